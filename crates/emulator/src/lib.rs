@@ -1,0 +1,1 @@
+//! An Ascend device on the CPU, behind the ACL interface.

@@ -1,0 +1,1 @@
+//! Jumar's graph, its operators and its text form.

@@ -1,0 +1,1 @@
+//! A graph compiler that lowers whole training graphs to Huawei Ascend operators.
