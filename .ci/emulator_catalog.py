@@ -1,0 +1,158 @@
+"""Writes the emulator's catalog from the vendor's facts, for the op types that the emulator has kernels for.
+
+Usage: emulator_catalog.py FACTS [--check]
+
+FACTS is the folder that holds prototypes.json and the kernel tables. With --check, nothing is written, and the exit
+status says whether the catalog is up to date.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+SOURCES = Path(__file__).resolve().parent.parent / "crates/emulator/src"
+CATALOG = SOURCES / "catalog/ops.txt"
+HEAD = """\
+The op types of the emulated device, as of CANN 8.1.RC1. Written and checked by .ci/emulator_catalog.py.
+  in, out   name:dtypes for each slot; ? marks an optional one, * any number
+  attrs     name:type=default; without a default it is required
+  private   the vendor publishes no prototype
+  A, B, AB  the AI Core kernel of the 910A, the 910B or both: a rule for its layouts; or a layout for each slot, then
+            each list of dtypes that runs in them (one dtype stands for all slots, _ for a free slot). "twin" marks the
+            kernel that takes constant inputs as attributes, "rewritten" an op that runs as other ops
+  cpu       the dtypes of the AI CPU kernel, for each slot
+"""
+
+DTYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64", "bool": "b8"}
+DTYPES |= {f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+LAYOUTS = {"NC1HWC0": "5HD", "NDC1HWC0": "6HD", "FRACTAL_Z": "FZ", "FRACTAL_Z_3D": "FZ3D", "FRACTAL_NZ": "NZ", "*": "*"}
+LAYOUTS |= dict.fromkeys(["ND", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC", "DHWCN"], "ND")
+PATTERNS = {"formatAgnostic": "agnostic", "broadcast": "broadcast", "reduce": "reduce"}
+FAMILIES = {"A": "Ascend910", "B": "Ascend910B"}
+REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
+# The kernel tables name the attributes of an op type without a prototype, but not their types.
+PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"]}
+
+
+def dtype_list(names: Iterable[str]) -> str:
+    known = set(names)
+    return ",".join(short for name, short in DTYPES.items() if name in known) or "_"
+
+
+def slot_text(slot: Json) -> str:
+    mark = {"required": "", "optional": "?", "dynamic": "*"}[slot["kind"]]
+    return f"{slot['name']}{mark}:{dtype_list(slot.get('dtypes', DTYPES))}"
+
+
+def attr_text(attr: Json) -> str:
+    if attr["required"]:
+        return f"{attr['name']}:{attr['type']}"
+    default = attr["default"]
+    text = default if isinstance(default, str) else json.dumps(default, separators=(",", ":"))
+    return f"{attr['name']}:{attr['type']}={text}"
+
+
+def columns(prototype: Json, kernel: Json) -> list[int | None]:
+    """For each of the prototype's slots, the column of the kernel's rows that describes it."""
+    found: list[int | None] = []
+    start = 0
+    for side in ("inputs", "outputs"):
+        ours, theirs = ([slot["name"] for slot in entry[side]] for entry in (prototype, kernel))
+        if len(ours) != len(theirs) and (set(theirs) <= set(ours) or set(ours) <= set(theirs)):
+            found += [start + theirs.index(name) if name in theirs else None for name in ours]
+        else:
+            # The names differ, so go by position, past the inputs that a twin takes as attributes.
+            free = iter(range(start, start + len(theirs)))
+            constant = set(kernel["attrs"]) if len(ours) > len(theirs) else set()
+            found += [None if name in constant else next(free, None) for name in ours]
+        start += len(theirs)
+    return found
+
+
+def row_lines(prototype: Json, kernel: Json, rows: list[list[str]]) -> Iterator[str]:
+    order = columns(prototype, kernel)
+    signatures: dict[str, dict[str, None]] = {}
+    for row in rows:
+        cells = [None if column is None or column >= len(row) else row[column].split(":") for column in order]
+        # A mask of single bits is passed as bytes.
+        cells = [["uint8", cell[1]] if cell and cell[0] == "uint1" else cell for cell in cells]
+        if all(cell is None or (cell[0] in DTYPES and cell[1] in LAYOUTS) for cell in cells):
+            dtypes = [DTYPES[cell[0]] if cell else "_" for cell in cells]
+            distinct = set(dtypes) - {"_"}
+            layouts = ",".join(LAYOUTS[cell[1]] if cell else "_" for cell in cells)
+            signatures.setdefault(layouts, {})[",".join(distinct if len(distinct) == 1 else dtypes)] = None
+    return (" ".join([layouts, *dtypes]) for layouts, dtypes in signatures.items())
+
+
+class Facts:
+    def __init__(self, folder: Path) -> None:
+        def load(name: str) -> Any:
+            return json.loads((folder / name).read_text())
+
+        self.prototypes, self.cpu, socs = load("prototypes.json"), load("aicpu.json"), load("socs.json")
+        self.kernels = {letter: load(f"kernels-{family.lower()}.json") for letter, family in FAMILIES.items()}
+        self.selected: dict[tuple[str, str], list[list[str]]] = {}
+        for case in load("format-selection.json"):
+            self.selected.setdefault((case["op"], socs[case["soc"]]["family"]), []).extend(case.get("rows") or [])
+
+    def core_lines(self, name: str, prototype: Json, letter: str) -> Iterator[str]:
+        kernel, twin = self.kernels[letter].get(name), self.kernels[letter].get(name + "D")
+        if name in REWRITTEN:
+            yield "rewritten"
+        if kernel:
+            rows = kernel["rows"] or self.selected.get((name, FAMILIES[letter]), [])
+            if pattern := PATTERNS.get(kernel.get("pattern")) or (not kernel["rows"] and "selector"):
+                yield pattern
+            yield from row_lines(prototype, kernel, rows)
+        if twin:
+            if not kernel and not twin["rows"]:
+                yield "selector"
+            yield from (f"twin {line}" for line in row_lines(prototype, twin, twin["rows"]))
+
+    def cpu_dtypes(self, name: str, prototype: Json) -> Iterator[str]:
+        libraries = [library for library in self.cpu[name].values() if isinstance(library, dict)]
+        for side in ("inputs", "outputs"):
+            for index, slot in enumerate(prototype[side]):
+                listed = (library[side][index]["dtypes"] if index < len(library[side]) else [] for library in libraries)
+                yield dtype_list(dtype for dtypes in listed for dtype in dtypes or slot.get("dtypes", DTYPES))
+
+    def entry(self, name: str) -> Iterator[str]:
+        prototype = self.prototypes.get(name) or self.kernels["B"][name]
+        yield name
+        if name not in self.prototypes:
+            yield "  private"
+        attrs = map(attr_text, prototype["attrs"]) if name in self.prototypes else PRIVATE_ATTRS.get(name, [])
+        for key, words in ("in", map(slot_text, prototype["inputs"])), ("out", map(slot_text, prototype["outputs"])), ("attrs", attrs):
+            if text := " ".join(words):
+                yield f"  {key} {text}"
+        lines = {letter: list(self.core_lines(name, prototype, letter)) for letter in FAMILIES}
+        for line in dict.fromkeys(lines["A"] + lines["B"]):
+            yield f"  {''.join(letter for letter in FAMILIES if line in lines[letter])} {line}"
+        if name in self.cpu:
+            yield f"  cpu {' '.join(self.cpu_dtypes(name, prototype))}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("facts", type=Path)
+    parser.add_argument("--check", action="store_true")
+    args = parser.parse_args()
+    facts = Facts(args.facts)
+    code = "".join(path.read_text() for path in (SOURCES / "kernels").rglob("*.rs"))
+    names = sorted(set(re.findall(r'Kernel::(?!find)\w+\(\s*"(\w+)"', code)))
+    text = "\n".join([HEAD, *("\n".join(facts.entry(name)) + "\n" for name in names)])
+    if not args.check:
+        CATALOG.write_text(text)
+    elif CATALOG.read_text() != text:
+        sys.exit(f"{CATALOG} differs from the vendor's facts: run this script without --check")
+
+
+if __name__ == "__main__":
+    main()
