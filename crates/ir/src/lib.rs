@@ -1,1 +1,39 @@
 //! Jumar's graph, its operators and its text form.
+//!
+//! A [`Graph`] holds two dialects. `aten.*` ops, with a few `prim.*` ones, have PyTorch's semantics on logical shapes.
+//! `ascend.*` ops are the vendor's op types for one [`Chip`]. Graphs are made by a [`Builder`], which checks every
+//! argument and infers every type as it goes, and they never change: a pass [rewrites](Graph::rewrite) one into the next.
+
+mod arg;
+mod ascend;
+mod builder;
+mod call;
+mod chip;
+mod error;
+mod graph;
+mod literal;
+mod op;
+mod ops;
+mod origin;
+mod rewrite;
+pub mod shape;
+mod signature;
+mod text;
+mod types;
+mod verify;
+
+pub use arg::{Arg, Args, Scalar};
+pub use ascend::{Engine, FormatRule, Kernel};
+pub use builder::{Builder, Target};
+pub use call::Call;
+pub use chip::{Chip, Generation};
+pub use error::{Error, Result};
+pub use graph::{Graph, InputKind, Node, NodeId, Output, Stage, Value, Values};
+pub use literal::Literal;
+pub use op::{Dialect, Family, Op, OpDef};
+pub use origin::Origin;
+pub use rewrite::Rewriter;
+pub use shape::Shape;
+pub use signature::{Param, ParamKind};
+pub use text::JIR_VERSION;
+pub use types::{DType, Format, Padding, TensorType, Types};

@@ -1,0 +1,134 @@
+"""Checks the compiler's operator table against the vendor's facts, or with --update writes it.
+
+The table holds every op type that the compiler's source names in a string, so using a new one takes only an update.
+"""
+
+import argparse
+import difflib
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Row = tuple[str, tuple[str, ...], tuple[str, ...]]  # engine, formats, dtypes
+
+ROOT = Path(__file__).resolve().parent.parent
+TABLE = ROOT / "crates/ir/src/ascend/operators.txt"
+SOURCES = ["crates/ir/src/ops", "crates/ir/src/builder", "passes/src", "src"]
+HEADER = """\
+# The vendor's op types that Jumar issues, from CANN 8.1.RC1. `.ci/operator_table.py --update` writes this file.
+# An entry is a prototype, perhaps the pattern that decides its formats, and its kernels on each generation of chip:
+#   generation engine [formats]: dtypes, dtypes, ...
+# with a slot for each input and then each output. `*` is any dtype and `-` none that Jumar has."""
+
+CHIPS = {"910A": ("kernels-ascend910.json", "Ascend910A"), "910B": ("kernels-ascend910b.json", "Ascend910B3")}
+DTYPES = {"bool": "bool", "uint8": "u8", "int32": "i32", "int64": "i64", "float16": "f16", "bfloat16": "bf16"}
+DTYPES |= {"float32": "f32", "uint16": "u16", "uint1": "u1"}
+FLOATS = {"f16", "bf16", "f32"}
+FORMATS = dict.fromkeys(["ND", "NCHW", "NCDHW"], "ND")
+FORMATS |= {name: name for name in ["NC1HWC0", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D", "FRACTAL_NZ"]}
+INPUTS = {"required": "Input", "optional": "Input?", "dynamic": "Tensor[]"}
+RESULTS = {"required": "", "optional": "?", "dynamic": "*"}
+ATTRS = {"Int": "int", "Bool": "bool", "Float": "float", "String": "str", "Type": "ScalarType"}
+ATTRS |= {"ListInt": "int[]", "ListFloat": "float[]", "ListBool": "bool[]"}
+# CANN splits these into AI Core kernels of other names, so only their prototypes give their dtypes.
+REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
+
+
+def prototype_line(op: str, prototype: Json) -> str:
+    params = [f"{INPUTS[slot['kind']]} {slot['name']}" for slot in prototype["inputs"]]
+    params += [
+        f"{ATTRS[attr['type']]}{'' if attr['required'] else '?'} {attr['name']}"
+        for attr in prototype["attrs"]
+        if attr["required"] or attr["type"] in ATTRS
+    ]
+    results = ", ".join(slot["name"] + RESULTS[slot["kind"]] for slot in prototype["outputs"])
+    return f"ascend.{op}({', '.join(params)}) -> {results}"
+
+
+def slots(entry: Json) -> list[Json]:
+    return [*entry.get("inputs", []), *entry.get("outputs", [])]
+
+
+def align(prototype: Json, kernel: Json, cells: list[Any]) -> list[Any]:
+    """A kernel's cells in the prototype's slots, with None where the kernel has no such slot."""
+    inputs = len(kernel.get("inputs", []))
+    aligned: list[Any] = []
+    for side, own in (("inputs", cells[:inputs]), ("outputs", cells[inputs:])):
+        names = [slot["name"] for slot in prototype[side]]
+        by_name = {slot["name"]: cell for slot, cell in zip(kernel.get(side, []), own, strict=False)}
+        padded = [*own, *[None] * len(names)][: len(names)]
+        aligned += [by_name.get(name) for name in names] if by_name.keys() <= set(names) else padded
+    return aligned
+
+
+def listed_rows(prototype: Json, kernel: Json, rows: list[list[str]]) -> Iterator[Row]:
+    for row in rows:
+        cells = [cell.split(":") if cell else ["*", "ND"] for cell in align(prototype, kernel, row)]
+        dtypes = tuple("*" if dtype == "*" else DTYPES.get(dtype, "-") for dtype, _ in cells)
+        formats = tuple(FORMATS.get(form, form) for _, form in cells)
+        # CANN reaches a format that Jumar lacks by converting inside the command, so such a row still gives dtypes.
+        yield "core", formats if set(formats) <= set(FORMATS.values()) else (), dtypes
+
+
+def dtype_set(names: list[str], keep: set[str]) -> str:
+    return "|".join(short for name, short in DTYPES.items() if name in names and short in keep) or "-"
+
+
+def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:
+    table, soc = CHIPS[chip]
+    kernel = facts[table].get(op)
+    twin = facts[table].get(op + "D")
+    available = set(DTYPES.values()) - ({"bf16"} if chip == "910A" else set())
+    cases = [case for case in facts["format-selection.json"] if case["op"] == op and case["soc"] == soc]
+    sampled = [row for case in cases for row in case.get("rows") or []]
+    if kernel and (kernel["rows"] or sampled or kernel.get("rowsDynamicShape")):
+        yield from listed_rows(prototype, kernel, kernel["rows"] or sampled or kernel["rowsDynamicShape"])
+        if sampled and not kernel["rows"]:  # Only the selectors' float rows were sampled.
+            yield "core", (), tuple(dtype_set(slot["dtypes"], available - FLOATS) for slot in slots(prototype))
+    elif twin and twin["rows"]:
+        yield from listed_rows(prototype, twin, twin["rows"])
+    elif (kernel and not kernel.get("placeholder")) or twin or op in REWRITTEN:
+        yield "core", (), tuple(dtype_set(slot["dtypes"], available) for slot in slots(prototype))
+    for library in facts["aicpu.json"].get(op, {}).values():
+        given = align(prototype, library, [slot["dtypes"] for slot in slots(library)])
+        pairs = zip(given, slots(prototype), strict=True)
+        yield "cpu", (), tuple(dtype_set(dtypes or slot["dtypes"], available) for dtypes, slot in pairs)
+
+
+def entry(op: str, facts: Json) -> str:
+    prototype = facts["prototypes.json"][op]
+    required = [slot["kind"] != "optional" for slot in slots(prototype)]
+    pattern = next((facts[table][op].get("pattern") for table, _ in CHIPS.values() if op in facts[table]), None)
+    lines = [prototype_line(op, prototype) + (f"; {pattern}" if pattern else "")]
+    for chip in CHIPS:
+        groups: dict[str, list[str]] = {}
+        for engine, formats, dtypes in dict.fromkeys(rows_of(op, prototype, chip, facts)):
+            usable = all(dtype != "-" or not needed for dtype, needed in zip(dtypes, required, strict=True))
+            if usable and not (chip == "910A" and "bf16" in dtypes):
+                groups.setdefault(" ".join([chip, engine, *formats]), []).append(" ".join(dtypes))
+        lines += [f"  {head}: {', '.join(rows)}" for head, rows in groups.items()]
+    return "\n".join(lines)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("facts", type=Path, help="the folder of the vendor's facts")
+    parser.add_argument("--update", action="store_true")
+    args = parser.parse_args()
+    facts = {path.name: json.loads(path.read_text()) for path in args.facts.glob("*.json")}
+    source = "".join(path.read_text() for folder in SOURCES for path in (ROOT / folder).rglob("*.rs"))
+    used = sorted(set(re.findall(r'"(?:ascend\.)?([A-Z]\w+)"', source)) & facts["prototypes.json"].keys())
+    wanted = "\n\n".join([HEADER, *(entry(op, facts) for op in used)]) + "\n"
+    if args.update:
+        TABLE.write_text(wanted)
+    differences = list(difflib.unified_diff(TABLE.read_text().splitlines(), wanted.splitlines(), lineterm=""))
+    print(*differences or [f"The compiler's {len(used)} operators agree with the vendor's facts."], sep="\n")
+    return bool(differences)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

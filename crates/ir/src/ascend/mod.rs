@@ -1,0 +1,141 @@
+//! The `ascend.*` dialect: the vendor's op types, read from `operators.txt`.
+
+mod kernel;
+mod traits;
+
+use std::sync::OnceLock;
+
+pub use kernel::{Engine, Kernel};
+pub use traits::FormatRule;
+
+use crate::arg::Arg;
+use crate::call::Call;
+use crate::chip::Chip;
+use crate::error::{Error, Result};
+use crate::graph::{Graph, Node};
+use crate::literal::Literal;
+use crate::op::{Meaning, Op, OpDef};
+use crate::signature::ParamKind;
+use crate::types::{DType, TensorType};
+
+const TABLE: &str = include_str!("operators.txt");
+
+/// What the table says of one op type, beyond its signature.
+pub(crate) struct VendorFacts {
+    /// The prototype's outputs. `?` ends an optional one and `*` a dynamic one.
+    results: Vec<&'static str>,
+    rule: FormatRule,
+    kernel_lines: &'static str,
+    /// Parsed on first use, since a graph needs few of the ops.
+    kernels: OnceLock<Vec<Kernel>>,
+}
+
+pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
+    TABLE.split("\n\n").filter(|entry| entry.starts_with("ascend.")).map(|entry| {
+        let (head, kernel_lines) = entry.split_once('\n').unwrap_or((entry, ""));
+        let (schema, tail) = head.split_once(" -> ").expect("an entry starts with a prototype");
+        let (results, pattern) = tail.split_once("; ").unwrap_or((tail, ""));
+        let op_type = schema.trim_start_matches("ascend.").split('(').next().unwrap_or_default();
+        let (family, rule) = traits::classify(op_type, pattern);
+        let facts =
+            VendorFacts { results: results.split(", ").collect(), rule, kernel_lines, kernels: OnceLock::new() };
+        OpDef::new(schema, Meaning::Vendor(facts)).family(family)
+    })
+}
+
+impl VendorFacts {
+    pub(crate) fn check(&self, graph: &Graph, call: &Call, types: &[TensorType]) -> Result<()> {
+        let required = self.results.iter().filter(|name| !name.ends_with('?')).count();
+        let is_dynamic = self.results.iter().any(|name| name.ends_with('*'));
+        if types.len() < required || (types.len() > self.results.len() && !is_dynamic) {
+            let names = self.results.join(", ");
+            return Err(Error::Invalid(format!("has the results ({names}), but {} types are given", types.len())));
+        }
+        for (param, arg) in call.op().params().iter().zip(call.args()).filter(|(param, _)| param.is_tensor()) {
+            let is_typed = *arg == Arg::None || dtype_of(graph, arg).is_some();
+            crate::check!(is_typed, param.name, "must be a tensor, or a host literal such as i32[2]{{4, 8}}");
+        }
+        Ok(())
+    }
+}
+
+impl Op {
+    /// The name that ACL knows a vendor op by: `Conv2D`.
+    pub fn op_type(self) -> &'static str {
+        self.name().trim_start_matches("ascend.")
+    }
+
+    /// How a vendor op's formats are decided.
+    pub fn format_rule(self) -> FormatRule {
+        self.vendor_facts().map_or(FormatRule::Listed, |facts| facts.rule)
+    }
+
+    /// The kernels of a vendor op on `chip`.
+    pub fn kernels(self, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
+        let parsed = |facts: &'static VendorFacts| facts.kernels.get_or_init(|| Kernel::parse_all(facts.kernel_lines));
+        let generation = chip.generation;
+        self.vendor_facts().into_iter().flat_map(parsed).filter(move |kernel| kernel.generation == generation)
+    }
+
+    /// The parameter whose buffer a vendor op overwrites with its result at `position`. The prototypes say so by
+    /// giving the two one name.
+    pub fn overwritten_by(self, position: usize) -> Option<&'static str> {
+        let result = self.vendor_facts()?.results.get(position)?.trim_end_matches(['?', '*']);
+        self.params().iter().any(|param| param.is_tensor() && param.name == result).then_some(result)
+    }
+
+    pub(crate) fn vendor_inputs(self, call: &Call) -> impl Iterator<Item = &Arg> {
+        self.params().iter().zip(call.args()).filter(|(param, _)| param.is_tensor()).map(|(_, arg)| arg)
+    }
+
+    fn vendor_facts(self) -> Option<&'static VendorFacts> {
+        if let Meaning::Vendor(facts) = &self.def().meaning { Some(facts) } else { None }
+    }
+}
+
+impl Graph {
+    /// The kernels on `chip` that take the dtypes of a vendor op's node, those of the AI Core first.
+    pub fn kernels_for(&self, node: &Node, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
+        let inputs = node.op().vendor_inputs(node).map(|arg| dtype_of(self, arg));
+        let dtypes: Vec<_> = inputs.chain(node.types.iter().map(|ty| Some(ty.dtype))).collect();
+        node.op().kernels(chip).filter(move |kernel| kernel.takes(&dtypes))
+    }
+}
+
+/// The dtype of an input, or of the first tensor of a dynamic one.
+pub(crate) fn dtype_of(graph: &Graph, arg: &Arg) -> Option<DType> {
+    match arg {
+        Arg::Literal(literal) => Some(literal.ty().dtype),
+        other => other.values().next().map(|value| graph.dtype(value)),
+    }
+}
+
+pub(crate) fn describe_dtypes(graph: &Graph, call: &Call, types: &[TensorType]) -> String {
+    let inputs: Vec<_> =
+        call.op().vendor_inputs(call).filter_map(|arg| dtype_of(graph, arg)).map(DType::name).collect();
+    let results: Vec<_> = types.iter().map(|ty| ty.dtype.name()).collect();
+    format!("({}) -> ({})", inputs.join(", "), results.join(", "))
+}
+
+/// Turns each number given as an input into a host literal.
+pub(crate) fn settle_numbers(call: &mut Call, dtype: DType) {
+    settle(call, |arg| Some(Literal::scalar(dtype, arg.as_scalar()?)));
+}
+
+/// Turns each list of integers given as an input into a host literal.
+pub(crate) fn settle_integer_lists(call: &mut Call, dtype: DType) {
+    settle(
+        call,
+        |arg| if let Arg::Ints(list) = arg { Some(Literal::vector(dtype, list.iter().copied())) } else { None },
+    );
+}
+
+fn settle(call: &mut Call, literal_for: impl Fn(&Arg) -> Option<Literal>) {
+    for (param, arg) in call.op().params().iter().zip(call.args_mut()) {
+        if param.kind == ParamKind::Input
+            && let Some(literal) = literal_for(arg)
+        {
+            *arg = literal.into();
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The part of the builder that lowerings use: it adds vendor ops, and only ones that the chip has a kernel for.
+
+use super::Builder;
+use crate::arg::{Arg, Args};
+use crate::ascend::{self, Engine};
+use crate::call::Call;
+use crate::chip::Chip;
+use crate::error::{Error, Result};
+use crate::graph::{Value, Values};
+use crate::literal::Literal;
+use crate::op::{Family, Op};
+use crate::types::{DType, Format, TensorType, Types};
+use crate::{args, refuse};
+
+/// The highest rank that the device's kernels take.
+const DEVICE_RANK: usize = 8;
+
+/// Ways to reach a kernel that lacks a dtype: compute in a wider one that loses nothing.
+const WIDENINGS: [(DType, DType); 6] = [
+    (DType::F16, DType::F32),
+    (DType::BF16, DType::F32),
+    (DType::Bool, DType::F16),
+    (DType::Bool, DType::I32),
+    (DType::U8, DType::I32),
+    (DType::I32, DType::I64),
+];
+
+/// What a graph is lowered for.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[non_exhaustive]
+pub struct Target {
+    /// The chip.
+    pub chip: Chip,
+    /// Whether a float32 op that the chip has only in float16 may run in that.
+    pub allow_float16: bool,
+}
+
+impl Target {
+    /// A chip, with no loss of precision allowed.
+    pub fn new(chip: Chip) -> Self {
+        Self { chip, allow_float16: false }
+    }
+}
+
+/// A change of dtype around a vendor op.
+#[derive(Clone, Copy)]
+struct Retyping {
+    from: DType,
+    to: DType,
+    /// False for an op such as a comparison, whose result has its dtype whatever the operands'.
+    results_too: bool,
+}
+
+impl Retyping {
+    const NONE: Self = Self { from: DType::F32, to: DType::F32, results_too: false };
+
+    fn operand(self, dtype: DType) -> DType {
+        if dtype == self.from { self.to } else { dtype }
+    }
+
+    fn result(self, dtype: DType) -> DType {
+        if self.results_too { self.operand(dtype) } else { dtype }
+    }
+}
+
+impl Builder {
+    /// From here on, lowers each primitive as it is added.
+    pub fn lower_for(&mut self, target: Target) {
+        self.target = Some(target);
+    }
+
+    /// What is being lowered for.
+    pub fn target(&self) -> Target {
+        self.target.unwrap_or_default()
+    }
+
+    /// Whether anything reads this result of the op being lowered. For one that is not read, a lowering may return
+    /// any value.
+    pub fn is_read(&self, position: usize) -> bool {
+        !self.unread.contains(&position)
+    }
+
+    /// Adds a vendor op with one result. See [`ascend_many`](Self::ascend_many).
+    pub fn ascend(&mut self, op_type: &str, args: Args, ty: &TensorType) -> Result<Value> {
+        Ok(self.ascend_many(op_type, args, std::slice::from_ref(ty))?[0])
+    }
+
+    /// Adds a vendor op: inputs in the prototype's order, then attributes by name. All types are taken as plain, since
+    /// formats are chosen later.
+    ///
+    /// An input may be on the host: a [`Literal`]; a list of integers, which takes the width that the kernel wants; or a
+    /// number, which takes the dtype of the first tensor. Where the chip lacks a dtype the op runs in a wider one,
+    /// between casts, and an AI Core kernel reached so is preferred to an AI CPU one. It runs in a narrower one only if
+    /// the [`Target`] allows it.
+    pub fn ascend_many(&mut self, op_type: &str, args: Args, types: &[TensorType]) -> Result<Values> {
+        let mut call = self.vendor_call(op_type, args, types)?;
+        let ranks = call.operands().map(|operand| self.rank(operand)).chain(types.iter().map(TensorType::rank));
+        if let Some(rank) = ranks.max().filter(|&rank| rank > DEVICE_RANK) {
+            refuse!("{op_type} would get a tensor of rank {rank}, and the device's limit is {DEVICE_RANK}");
+        }
+        let (retyping, list_dtype) = self.choose_dtypes(&call, types)?;
+        for arg in call.args_mut() {
+            if let Arg::Literal(literal) = arg
+                && literal.ty().dtype != retyping.operand(literal.ty().dtype)
+            {
+                *literal = Literal::new(retyping.to, &literal.ty().shape, literal.elements())?;
+            }
+        }
+        ascend::settle_integer_lists(&mut call, list_dtype);
+        for operand in call.operands_mut() {
+            *operand = self.cast(*operand, retyping.operand(self.dtype(*operand)))?;
+        }
+        let computed: Types = types.iter().map(|ty| ty.with_dtype(retyping.result(ty.dtype))).collect();
+        let results = self.emit(call, computed)?;
+        results.into_iter().zip(types).map(|(result, ty)| self.cast(result, ty.dtype)).collect()
+    }
+
+    /// Where the chip would run this vendor op in exactly these dtypes, if it can.
+    pub fn engine_for(&self, op_type: &str, args: Args, types: &[TensorType]) -> Option<Engine> {
+        let call = self.vendor_call(op_type, args, types).ok()?;
+        [Engine::AiCore, Engine::AiCpu]
+            .into_iter()
+            .find(|&on| self.list_dtype(&call, types, Retyping::NONE, on).is_some())
+    }
+
+    /// Gives the bytes of `x` from `offset` on another type, at no cost. The offset must be a multiple of 64.
+    pub fn reinterpret(&mut self, x: Value, offset: u64, ty: TensorType) -> Result<Value> {
+        if offset == 0 && *self.ty(x) == ty {
+            return Ok(x);
+        }
+        Ok(self.emit(Call::new(Op::find("reinterpret")?, args![x, offset as i64])?, ty)?[0])
+    }
+
+    /// Runs a primitive's lowering, and holds it to the types that its shape rule gave.
+    pub(super) fn lower(
+        &mut self,
+        call: &Call,
+        types: &Types,
+        lowering: impl Fn(&mut Self, &Call, &Types) -> Result<Values>,
+    ) -> Result<Values> {
+        let chip = self.target().chip;
+        let mut dtypes = call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype));
+        if let Some(dtype) = dtypes.find(|&dtype| !chip.has_dtype(dtype)) {
+            refuse!("the {chip} has no {dtype}");
+        }
+        if types.iter().all(|ty| ty.numel() == 0) {
+            return types.iter().map(|ty| self.constant(Literal::from_bytes(ty.dtype, &ty.shape, [])?)).collect();
+        }
+        let results = lowering(self, call, types)?;
+        if results.len() != types.len() {
+            return Err(Error::Invalid(format!("its lowering gave {} results, not {}", results.len(), types.len())));
+        }
+        for (position, (&result, ty)) in results.iter().zip(types).enumerate() {
+            let lowered = self.ty(result).with_format(Format::Plain);
+            if self.is_read(position) && lowered != *ty {
+                return Err(Error::Invalid(format!("its lowering gave {lowered} for result {position}, not {ty}")));
+            }
+        }
+        Ok(results)
+    }
+
+    fn vendor_call(&self, op_type: &str, args: Args, types: &[TensorType]) -> Result<Call> {
+        let mut call = Call::new(Op::find(&format!("ascend.{op_type}"))?, args)?;
+        let first_tensor =
+            call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype)).next();
+        ascend::settle_numbers(&mut call, first_tensor.unwrap_or(DType::F32));
+        Ok(call)
+    }
+
+    fn choose_dtypes(&self, call: &Call, types: &[TensorType]) -> Result<(Retyping, DType)> {
+        let both_ways = |(from, to)| [false, true].map(|results_too| Retyping { from, to, results_too });
+        // A cast that needed casts around it would never end.
+        let widenings = if call.op().family() == Family::Cast { &[][..] } else { &WIDENINGS };
+        let lossless = || [Retyping::NONE].into_iter().chain(widenings.iter().copied().flat_map(both_ways));
+        let on = |engine| move |retyping| Some((retyping, self.list_dtype(call, types, retyping, engine)?));
+        if let Some(found) = lossless().find_map(on(Engine::AiCore)).or_else(|| lossless().find_map(on(Engine::AiCpu)))
+        {
+            return Ok(found);
+        }
+        let Target { chip, allow_float16 } = self.target();
+        let op_type = call.op().op_type();
+        match both_ways((DType::F32, DType::F16)).into_iter().find_map(on(Engine::AiCore)) {
+            Some(found) if allow_float16 => Ok(found),
+            Some(_) => refuse!(
+                "the {chip} has {op_type} in float16 but not in float32; use float16, or set `allow_float16` to accept the loss"
+            ),
+            None => refuse!("the {chip} has no {op_type} kernel for {}", ascend::describe_dtypes(self, call, types)),
+        }
+    }
+
+    /// The dtype of integer lists with which `engine` has a kernel for the retyped call.
+    fn list_dtype(&self, call: &Call, types: &[TensorType], retyping: Retyping, engine: Engine) -> Option<DType> {
+        let kernels = || call.op().kernels(&self.target().chip).filter(|kernel| kernel.engine == engine);
+        [DType::I32, DType::I64].into_iter().find(|&list_dtype| {
+            let fits = |list: &[i64]| list_dtype == DType::I64 || list.iter().all(|&int| i32::try_from(int).is_ok());
+            let operand = |arg: &Arg| match arg {
+                Arg::Ints(_) => Some(list_dtype),
+                other => ascend::dtype_of(self, other).map(|dtype| retyping.operand(dtype)),
+            };
+            let inputs = || call.op().vendor_inputs(call);
+            let results = types.iter().map(|ty| Some(retyping.result(ty.dtype)));
+            let dtypes: Vec<_> = inputs().map(operand).chain(results).collect();
+            inputs().all(|arg| !matches!(arg, Arg::Ints(list) if !fits(list))) && kernels().any(|k| k.takes(&dtypes))
+        })
+    }
+}

@@ -1,0 +1,282 @@
+//! The graph.
+
+use std::ops::Deref;
+
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::EdgeRef;
+use smallvec::SmallVec;
+
+use crate::call::Call;
+use crate::error::Error;
+use crate::op::Family;
+use crate::origin::Origin;
+use crate::types::{DType, Format, TensorType, Types};
+
+/// A node of one graph. Ids rise in the order of execution.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(NodeIndex);
+
+impl NodeId {
+    /// Its position in the graph.
+    pub fn index(self) -> usize {
+        self.0.index()
+    }
+
+    /// Its result at `position`.
+    pub fn result(self, position: usize) -> Value {
+        Value { node: self, position: position as u32 }
+    }
+}
+
+/// One result of a node: an immutable tensor.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value {
+    node: NodeId,
+    position: u32,
+}
+
+impl Value {
+    /// The node that gives it.
+    pub fn node(self) -> NodeId {
+        self.node
+    }
+
+    /// Which of that node's results it is.
+    pub fn position(self) -> usize {
+        self.position as usize
+    }
+}
+
+/// The results of an op.
+pub type Values = SmallVec<[Value; 2]>;
+
+impl From<Value> for Values {
+    fn from(value: Value) -> Self {
+        smallvec::smallvec![value]
+    }
+}
+
+/// When a node runs. It may read values of its own stage and of earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Once, when the program is loaded.
+    Load,
+    /// On each call. A graph that is not cut in two has only this stage.
+    #[default]
+    Forward,
+    /// On each backward call, with what one forward call saved for it.
+    Backward,
+}
+
+impl Stage {
+    /// Every stage, in order.
+    pub const ALL: &[Self] = &[Self::Load, Self::Forward, Self::Backward];
+
+    /// Its label in `.jir` text.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Load => "load",
+            Self::Forward => "forward",
+            Self::Backward => "backward",
+        }
+    }
+}
+
+/// What an input is to the caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputKind {
+    /// Data, which the caller keeps unchanged until the backward stage has run.
+    Data,
+    /// Data that may change or go once its own stage has run. The program saves what a later stage needs of it.
+    Transient,
+    /// A weight. It may change between steps, so nothing derived from it outlives one.
+    Parameter,
+    /// The `i64[1]` that every random op draws from. The caller gives a new one for each step.
+    Seed,
+}
+
+impl InputKind {
+    const ALL: [Self; 4] = [Self::Data, Self::Transient, Self::Parameter, Self::Seed];
+
+    /// Its op in `.jir` text.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data => "input",
+            Self::Transient => "transient",
+            Self::Parameter => "parameter",
+            Self::Seed => "seed",
+        }
+    }
+}
+
+/// An op in a graph. It dereferences to its [`Call`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Node {
+    /// The op and its arguments.
+    pub call: Call,
+    /// The types of its results.
+    pub types: Types,
+    /// When it runs.
+    pub stage: Stage,
+    /// Where it came from.
+    pub origin: Origin,
+}
+
+impl Node {
+    /// What passes may assume about its op.
+    pub fn family(&self) -> Family {
+        self.op().family()
+    }
+
+    /// What kind of input it is, if it is one.
+    pub fn input_kind(&self) -> Option<InputKind> {
+        InputKind::ALL.into_iter().find(|kind| kind.name() == self.op().name())
+    }
+
+    /// Names this node as the one that has the fault.
+    pub fn blame(&self, fault: Error) -> Error {
+        self.origin.blame(self.op().name(), fault)
+    }
+}
+
+impl Deref for Node {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.call
+    }
+}
+
+/// A value that the caller gets.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Output {
+    /// Its name, unique among the outputs.
+    pub name: String,
+    /// The value.
+    pub value: Value,
+    /// The stage that delivers it.
+    pub stage: Stage,
+    /// The format that the caller wants.
+    pub format: Format,
+    /// The input whose memory it overwrites, in that input's format.
+    pub updates: Option<Value>,
+}
+
+impl Output {
+    /// A plain output in memory of its own.
+    pub fn new(name: impl Into<String>, value: Value) -> Self {
+        Self { name: name.into(), value, stage: Stage::Forward, format: Format::Plain, updates: None }
+    }
+
+    /// Asks for a blocked format.
+    pub fn in_format(self, format: Format) -> Self {
+        Self { format, ..self }
+    }
+
+    /// Makes it the new content of `input`.
+    pub fn updating(self, input: Value) -> Self {
+        Self { updates: Some(input), ..self }
+    }
+}
+
+/// Typed ops in the order of execution, and the outputs. `Display` gives its `.jir` text.
+#[derive(Debug, Clone, Default)]
+pub struct Graph {
+    /// An edge runs from a node to each reader, and holds the position of the result that is read.
+    dag: DiGraph<Node, u32>,
+    inputs: Vec<Value>,
+    outputs: Vec<Output>,
+}
+
+impl Graph {
+    /// The number of nodes.
+    pub fn node_count(&self) -> usize {
+        self.dag.node_count()
+    }
+
+    /// The nodes in the order of execution.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> + ExactSizeIterator {
+        self.dag.node_indices().map(|index| (NodeId(index), &self.dag[index]))
+    }
+
+    /// One node.
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.dag[id.0]
+    }
+
+    /// The node that gives `value`.
+    pub fn producer(&self, value: Value) -> &Node {
+        self.node(value.node)
+    }
+
+    /// The results of a node.
+    pub fn results(&self, id: NodeId) -> impl ExactSizeIterator<Item = Value> + use<> {
+        (0..self.node(id).types.len()).map(move |position| id.result(position))
+    }
+
+    /// The nodes that read `value`, last one first and once for each reading. Outputs are not among them.
+    pub fn users(&self, value: Value) -> impl Iterator<Item = NodeId> {
+        let edges = self.dag.edges_directed(value.node.0, Direction::Outgoing);
+        edges.filter(move |edge| *edge.weight() == value.position).map(|edge| NodeId(edge.target()))
+    }
+
+    /// The inputs of every kind, in the order of their declaration, which every pass keeps.
+    pub fn inputs(&self) -> &[Value] {
+        &self.inputs
+    }
+
+    /// The outputs.
+    pub fn outputs(&self) -> &[Output] {
+        &self.outputs
+    }
+
+    /// The type of a value.
+    pub fn ty(&self, value: Value) -> &TensorType {
+        &self.producer(value).types[value.position()]
+    }
+
+    /// The logical shape of a value.
+    pub fn shape(&self, value: Value) -> crate::Shape {
+        self.ty(value).shape.clone()
+    }
+
+    /// The rank of a value.
+    pub fn rank(&self, value: Value) -> usize {
+        self.ty(value).rank()
+    }
+
+    /// The dtype of a value.
+    pub fn dtype(&self, value: Value) -> DType {
+        self.ty(value).dtype
+    }
+
+    pub(crate) fn contains(&self, value: Value) -> bool {
+        self.dag.node_weight(value.node.0).is_some_and(|node| value.position() < node.types.len())
+    }
+
+    pub(crate) fn with_capacity(nodes: usize) -> Self {
+        Self { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Self::default() }
+    }
+
+    pub(crate) fn push(&mut self, node: Node) -> NodeId {
+        let operands: SmallVec<[Value; 8]> = node.operands().collect();
+        let is_input = node.family() == Family::Input;
+        let id = NodeId(self.dag.add_node(node));
+        for operand in operands {
+            self.dag.add_edge(operand.node.0, id.0, operand.position);
+        }
+        if is_input {
+            self.inputs.push(id.result(0));
+        }
+        id
+    }
+
+    pub(crate) fn push_output(&mut self, output: Output) {
+        self.outputs.push(output);
+    }
+}

@@ -1,0 +1,15 @@
+//! The ops that issue no command.
+
+use crate::op::{Family, Meaning, OpDef};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    let ops = [
+        ("input()", Family::Input),
+        ("transient()", Family::Input),
+        ("parameter()", Family::Input),
+        ("seed()", Family::Input),
+        ("constant(Literal value)", Family::Constant),
+        ("reinterpret(Tensor x, int offset=0)", Family::Reshape),
+    ];
+    ops.into_iter().map(|(signature, family)| OpDef::new(signature, Meaning::Core).family(family)).collect()
+}

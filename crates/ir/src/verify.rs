@@ -1,0 +1,103 @@
+//! The invariants of a graph.
+//!
+//! - A node reads only earlier nodes, of its own stage or an earlier one. The builder cannot make it otherwise.
+//! - A primitive has the types that its shape rule gives.
+//! - An input has one result and a name of its own, and a constant has its literal's type.
+//! - A `reinterpret` starts on a multiple of 64 bytes and stays inside its operand.
+//! - A vendor op has its prototype's inputs and results, and on a given chip a kernel for their dtypes.
+//! - Every type is within the limits on rank and size, in a format that takes its rank.
+//! - An output that updates an input has that input's dtype and shape, and no input is updated twice.
+
+use rustc_hash::FxHashSet;
+
+use crate::ascend;
+use crate::call::Call;
+use crate::chip::Chip;
+use crate::error::{Error, Result};
+use crate::graph::{Graph, InputKind, Node, Output};
+use crate::op::{Dialect, Family, Meaning};
+use crate::types::{DType, Format, TensorType};
+
+impl Graph {
+    /// Checks every invariant, and names the first node that breaks one.
+    pub fn verify(&self, chip: &Chip) -> Result<()> {
+        for (_, node) in self.nodes() {
+            self.verify_node(node, chip).map_err(|fault| node.blame(fault))?;
+        }
+        let mut updated = FxHashSet::default();
+        for declared in self.outputs() {
+            output(self, declared)?;
+            if declared.updates.is_some_and(|input| !updated.insert(input)) {
+                return invalid(format!("output `{}` updates an input that another output updates", declared.name));
+            }
+        }
+        Ok(())
+    }
+
+    fn verify_node(&self, node: &Node, chip: &Chip) -> Result<()> {
+        stated_types(self, node, &node.types)?;
+        if node.op().dialect() == Dialect::Ascend && self.kernels_for(node, chip).next().is_none() {
+            let dtypes = ascend::describe_dtypes(self, node, &node.types);
+            return Err(Error::unsupported(format_args!("the {chip} has no kernel for {dtypes}")));
+        }
+        Ok(())
+    }
+}
+
+fn invalid(reason: String) -> Result<()> {
+    Err(Error::Invalid(reason))
+}
+
+/// Checks that `call` can have results of these types.
+pub(crate) fn stated_types(graph: &Graph, call: &Call, types: &[TensorType]) -> Result<()> {
+    types.iter().try_for_each(TensorType::check_limits)?;
+    match (&call.op().def().meaning, types) {
+        (Meaning::Composite(_), _) => invalid("a composite op cannot be a node".into()),
+        (Meaning::Primitive { infer, .. }, _) => {
+            let inferred: Vec<_> = infer(graph, call)?.iter().map(|ty| ty.with_format(Format::Plain)).collect();
+            same_types(types, &inferred)
+        }
+        (Meaning::Vendor(facts), _) => facts.check(graph, call, types),
+        (Meaning::Core, [ty]) => core_type(graph, call, ty),
+        (Meaning::Core, _) => invalid(format!("has one result, not {}", types.len())),
+    }
+}
+
+pub(crate) fn same_types(stated: &[TensorType], inferred: &[TensorType]) -> Result<()> {
+    let list = |types: &[TensorType]| types.iter().map(TensorType::to_string).collect::<Vec<_>>().join(", ");
+    if stated == inferred { Ok(()) } else { invalid(format!("gives {}, not {}", list(inferred), list(stated))) }
+}
+
+fn core_type(graph: &Graph, call: &Call, ty: &TensorType) -> Result<()> {
+    let ty_as_list = std::slice::from_ref(ty);
+    match call.op().family() {
+        Family::Constant => same_types(ty_as_list, std::slice::from_ref(call.literal("value").ty())),
+        Family::Reshape => {
+            let (offset, held) = (call.int("offset"), graph.ty(call.operand()).bytes());
+            crate::check!(offset >= 0 && offset % 64 == 0, "offset", "must be a multiple of 64, not {offset}");
+            crate::check!(offset as u64 + ty.bytes() <= held, "x", "has {held} bytes, too few for {ty} at {offset}");
+            Ok(())
+        }
+        _ if call.op().name() == InputKind::Seed.name() => same_types(ty_as_list, &[TensorType::new(DType::I64, [1])]),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn output(graph: &Graph, output: &Output) -> Result<()> {
+    let (name, ty) = (&output.name, graph.ty(output.value));
+    if !output.format.takes_rank(ty.rank()) {
+        return invalid(format!("output `{name}` is {ty}, which {} cannot hold", output.format));
+    }
+    let Some(input) = output.updates else { return Ok(()) };
+    let (target, target_ty) = (graph.producer(input), graph.ty(input));
+    if target.family() != Family::Input || target.stage > output.stage {
+        return invalid(format!("output `{name}` updates %{}, which is no input of its stage", target.origin.name()));
+    }
+    if (ty.dtype, &ty.shape) != (target_ty.dtype, &target_ty.shape) {
+        return invalid(format!(
+            "output `{name}` is {ty}, but updates %{}, which is {target_ty}",
+            target.origin.name()
+        ));
+    }
+    Ok(())
+}

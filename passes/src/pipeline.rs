@@ -1,0 +1,147 @@
+//! The order of the passes, and running them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jumar_ir::{Graph, Target};
+
+use crate::error::{Error, Result};
+use crate::program::Program;
+
+type Run = dyn Fn(&Graph, &Target) -> Result<Graph> + Send + Sync;
+
+/// What happens when a pass is switched off.
+#[derive(Clone, Copy)]
+pub(crate) enum WhenOff {
+    Skip,
+    Refuse,
+    /// Something must do its job, so a naive version does.
+    Run(fn(&Graph, &Target) -> Result<Graph>),
+}
+
+/// A named function from one graph to the next.
+#[derive(Clone)]
+pub struct Pass {
+    name: &'static str,
+    run: Arc<Run>,
+    when_off: WhenOff,
+}
+
+impl Pass {
+    /// A pass that a program can do without.
+    pub fn new(name: &'static str, run: impl Fn(&Graph, &Target) -> Result<Graph> + Send + Sync + 'static) -> Self {
+        Self { name, run: Arc::new(run), when_off: WhenOff::Skip }
+    }
+
+    pub(crate) fn when_off(self, when_off: WhenOff) -> Self {
+        Self { when_off, ..self }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Whether it can be switched off.
+    pub fn is_optional(&self) -> bool {
+        !matches!(self.when_off, WhenOff::Refuse)
+    }
+}
+
+impl fmt::Debug for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// A list of passes. The default is the standard one. A name may stand in it more than once.
+#[derive(Debug, Clone)]
+pub struct Pipeline {
+    passes: Vec<Pass>,
+    verifies: bool,
+}
+
+impl Default for Pipeline {
+    fn default() -> Self {
+        Self { passes: crate::standard_passes(), verifies: cfg!(debug_assertions) }
+    }
+}
+
+impl Pipeline {
+    /// The standard pipeline with every optimisation off.
+    pub fn unoptimized() -> Self {
+        Self::default().switch_off(Pass::is_optional)
+    }
+
+    /// The passes, in order.
+    pub fn passes(&self) -> &[Pass] {
+        &self.passes
+    }
+
+    /// Only the passes named, in the order given.
+    pub fn only(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let named = |name: &str| Ok(self.passes[self.position(name)?].clone());
+        Ok(Self { passes: names.into_iter().map(|name| named(name.as_ref())).collect::<Result<_>>()?, ..self })
+    }
+
+    /// Switches a pass off.
+    pub fn without(self, name: &str) -> Result<Self> {
+        let pass = &self.passes[self.position(name)?];
+        let name = pass.name;
+        if pass.is_optional() { Ok(self.switch_off(|pass| pass.name == name)) } else { Err(Error::RequiredPass(name)) }
+    }
+
+    /// Adds `pass` after the first one called `name`.
+    pub fn with_pass_after(mut self, name: &str, pass: Pass) -> Result<Self> {
+        self.passes.insert(self.position(name)? + 1, pass);
+        Ok(self)
+    }
+
+    /// Whether to verify the graph after every pass, as debug builds do. The graph given is always verified.
+    pub fn verifying(self, verifies: bool) -> Self {
+        Self { verifies, ..self }
+    }
+
+    /// Runs the passes, and shows `observe` the graph after each.
+    pub fn run(&self, graph: &Graph, target: &Target, mut observe: impl FnMut(&Pass, &Graph)) -> Result<Graph> {
+        graph.verify(&target.chip)?;
+        let mut latest = None;
+        for pass in &self.passes {
+            let _span = tracing::debug_span!("pass", name = pass.name).entered();
+            let next = (pass.run)(latest.as_ref().unwrap_or(graph), target)?;
+            if self.verifies {
+                next.verify(&target.chip).map_err(|fault| Error::BrokenByPass { pass: pass.name, fault })?;
+            }
+            observe(pass, &next);
+            latest = Some(next);
+        }
+        Ok(latest.unwrap_or_else(|| graph.clone()))
+    }
+
+    /// Runs the passes and lays out the result.
+    pub fn compile(&self, graph: &Graph, target: &Target) -> Result<Program> {
+        Program::new(self.run(graph, target, |_, _| {})?, target.chip)
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let wanted = name.trim().replace('_', "-");
+        self.passes.iter().position(|pass| pass.name.eq_ignore_ascii_case(&wanted)).ok_or_else(|| {
+            let mut known: Vec<_> = Vec::new();
+            for pass in &self.passes {
+                if !known.contains(&pass.name) {
+                    known.push(pass.name);
+                }
+            }
+            Error::UnknownPass { name: name.to_owned(), known }
+        })
+    }
+
+    fn switch_off(self, is_off: impl Fn(&Pass) -> bool) -> Self {
+        let stand_in = |pass: Pass| match pass.when_off {
+            WhenOff::Skip if is_off(&pass) => None,
+            WhenOff::Run(naive) if is_off(&pass) => Some(Pass { run: Arc::new(naive), ..pass }),
+            _ => Some(pass),
+        };
+        Self { passes: self.passes.into_iter().filter_map(stand_in).collect(), ..self }
+    }
+}
