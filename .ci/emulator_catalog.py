@@ -38,7 +38,8 @@ PATTERNS = {"formatAgnostic": "agnostic", "broadcast": "broadcast", "reduce": "r
 FAMILIES = {"A": "Ascend910", "B": "Ascend910B"}
 REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
 # The kernel tables name the attributes of an op type without a prototype, but not their types.
-PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"]}
+PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"], "ApplyAdamW": ["amsgrad:Bool=false", "maximize:Bool=false"]}
+PRIVATE_ATTRS |= {name: ["approximate:String=none"] for name in ("GeluV2", "GeluGradV2")}
 
 
 def dtype_list(names: Iterable[str]) -> str:

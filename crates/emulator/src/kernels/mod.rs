@@ -2,8 +2,28 @@
 //!
 //! To add an op type, write its function, list it in its module's `KERNELS`, and add its facts to the catalog.
 
+mod activation;
+mod arithmetic;
+mod batch_norm;
 mod call;
+mod compute;
+mod convolution;
+mod create;
+mod grid_sample;
+mod indexing;
+mod layer_norm;
+mod loss;
+mod matmul;
 mod movement;
+mod pad;
+mod pool;
+mod random;
+mod reduce;
+mod resize;
+mod separable;
+mod shape;
+mod softmax;
+mod window;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -16,6 +36,8 @@ use crate::tensor::Tensor;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Refusal(String);
+
+const MAX_RANK: usize = 8;
 
 type Result<T> = std::result::Result<T, Refusal>;
 type Outputs = Result<Vec<Tensor>>;
@@ -57,7 +79,25 @@ pub struct Kernel {
     pub mask_output: Option<usize>,
 }
 
-const FAMILIES: &[&[Kernel]] = &[movement::KERNELS];
+const FAMILIES: &[&[Kernel]] = &[
+    activation::KERNELS,
+    arithmetic::KERNELS,
+    batch_norm::KERNELS,
+    convolution::KERNELS,
+    create::KERNELS,
+    grid_sample::KERNELS,
+    indexing::KERNELS,
+    layer_norm::KERNELS,
+    loss::KERNELS,
+    matmul::KERNELS,
+    movement::KERNELS,
+    pad::KERNELS,
+    pool::KERNELS,
+    random::KERNELS,
+    reduce::KERNELS,
+    resize::KERNELS,
+    softmax::KERNELS,
+];
 
 impl Kernel {
     const fn new(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
@@ -66,6 +106,22 @@ impl Kernel {
 
     const fn lanewise(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
         Self { lanes: Lanes::Wise, ..Self::new(name, compute) }
+    }
+
+    const fn per_channel(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
+        Self { lanes: Lanes::PerChannel, ..Self::new(name, compute) }
+    }
+
+    const fn summing(name: &'static str, inputs: &'static [usize], compute: fn(&Call) -> Outputs) -> Self {
+        Self { lanes: Lanes::Summed(inputs), ..Self::new(name, compute) }
+    }
+
+    const fn reading_mask(self, input: usize) -> Self {
+        Self { mask_input: Some(input), ..self }
+    }
+
+    const fn writing_mask(self, output: usize) -> Self {
+        Self { mask_output: Some(output), ..self }
     }
 
     /// The kernel of the op type with this name.
@@ -77,7 +133,19 @@ impl Kernel {
 
     /// Computes one tensor for each declared output, with its declared shape and dtype, not yet rounded.
     pub fn run(&self, call: &Call) -> Outputs {
+        let rank = call.inputs.iter().flatten().map(Tensor::rank).max().unwrap_or(0);
+        require!(rank <= MAX_RANK, "an input has {rank} axes, and the limit is {MAX_RANK}");
+        let empty = |output: &Option<Declared>| {
+            output.as_ref().filter(|output| output.shape.contains(&0)).map(|o| Tensor::full(o.dtype, &o.shape, 0.0))
+        };
+        if let Some(nothing) = call.outputs.iter().map(empty).collect() {
+            return Ok(nothing);
+        }
         let results = (self.compute)(call)?;
+        if self.name == "ViewCopy" {
+            // The vendor's client declares the view as the output, but the whole destination is written.
+            return Ok(results);
+        }
         let count = call.outputs.len();
         require!(count <= results.len(), "{count} outputs are declared, but there are {}", results.len());
         let outputs = call.outputs.iter().zip(results).enumerate();
@@ -85,7 +153,7 @@ impl Kernel {
             .map(|(index, (declared, result))| {
                 let Some(Declared { dtype, shape }) = declared else { return Ok(result) };
                 let fits = if call.strict {
-                    shape.iter().filter(|size| **size != 1).eq(result.shape().iter().filter(|size| **size != 1))
+                    shape::alike(shape, result.shape())
                 } else {
                     shape.iter().product::<usize>() == result.len()
                 };

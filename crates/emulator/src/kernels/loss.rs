@@ -1,0 +1,150 @@
+//! Losses and their gradients.
+
+use super::activation::{sigmoid, softplus};
+use super::arithmetic::sign;
+use super::compute::{larger, map, mul, scaled, sum, sum_to};
+use super::reduce::SUM;
+use super::shape::{dims, expand, expect, fit, position};
+use super::softmax::softmax;
+use super::{Call, Kernel, Outputs, Refusal, Result, require};
+use crate::tensor::{DType, Tensor};
+
+pub(super) const KERNELS: &[Kernel] = &[
+    Kernel::new("MseLoss", |c| loss(c, &pairwise(c, 0, &|x, y| (x - y) * (x - y))?)),
+    Kernel::new("MseLossGrad", |c| loss_grad(c, 2, &pairwise(c, 0, &|x, y| 2.0 * (x - y))?)),
+    Kernel::new("LpLoss", |c| {
+        require!(c.int("p")? == 1, "p must be 1");
+        loss(c, &pairwise(c, 0, &|x, y| (x - y).abs())?)
+    }),
+    Kernel::new("L1LossGrad", |c| loss_grad(c, 0, &pairwise(c, 1, &|x, y| sign(x - y))?)),
+    Kernel::new("SmoothL1LossV2", |c| {
+        let sigma = c.float("sigma")?;
+        let smooth = |gap: f32| if gap < sigma { 0.5 * gap * gap / sigma } else { gap - 0.5 * sigma };
+        loss(c, &pairwise(c, 0, &|x, y| smooth((x - y).abs()))?)
+    }),
+    Kernel::new("SmoothL1LossGradV2", |c| {
+        let sigma = c.float("sigma")?;
+        loss_grad(c, 2, &pairwise(c, 0, &|x, y| if (x - y).abs() < sigma { (x - y) / sigma } else { sign(x - y) })?)
+    }),
+    Kernel::new("SoftMarginLoss", |c| loss(c, &pairwise(c, 0, &|x, y| softplus(-x * y))?)),
+    Kernel::new("SoftMarginLossGrad", |c| loss_grad(c, 2, &pairwise(c, 0, &|x, y| -y * sigmoid(-x * y))?)),
+    Kernel::new("BinaryCrossEntropy", |c| {
+        let log = |x: f32| larger(x.ln(), -100.0);
+        loss(c, &weighted(c, 2, &pairwise(c, 0, &|x, y| -y * log(x) - (1.0 - y) * log(1.0 - x))?)?)
+    }),
+    Kernel::new("BinaryCrossEntropyGrad", |c| {
+        loss_grad(c, 2, &weighted(c, 3, &pairwise(c, 0, &|x, y| (x - y) / larger(x * (1.0 - x), 1e-12))?)?)
+    }),
+    Kernel::new("SigmoidCrossEntropyWithLogitsV2", |c| {
+        loss(c, &with_logits(c, 2, |[x, y, positive]| (1.0 - y) * softplus(x) + positive * y * softplus(-x))?)
+    }),
+    Kernel::new("SigmoidCrossEntropyWithLogitsGradV2", |c| {
+        loss_grad(c, 2, &with_logits(c, 3, |[x, y, positive]| (1.0 - y) * sigmoid(x) - positive * y * sigmoid(-x))?)
+    }),
+    Kernel::new("NLLLoss", negative_log_likelihood),
+    Kernel::new("NLLLossGrad", negative_log_likelihood_grad),
+    Kernel::new("SoftmaxCrossEntropyWithLogits", |c| cross_entropy(c.input(0)?, c.input(1)?)),
+    Kernel::new("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reduction {
+    None,
+    Sum,
+    Mean,
+}
+
+fn reduction(call: &Call) -> Result<Reduction> {
+    call.choice("reduction", &[("none", Reduction::None), ("sum", Reduction::Sum), ("mean", Reduction::Mean)])
+}
+
+/// `f` of each prediction in input `first` and its label in the next.
+fn pairwise(call: &Call, first: usize, f: &(dyn Fn(f32, f32) -> f32 + Sync)) -> Result<Tensor> {
+    map([call.input(first)?, call.input(first + 1)?], |[x, y]| f(x, y))
+}
+
+fn weighted(call: &Call, weight: usize, terms: &Tensor) -> Result<Tensor> {
+    mul(terms, &call.input_or(weight, 1.0))
+}
+
+/// `f` of each logit, its label and the weight of positives, which follows input `weight`.
+fn with_logits(call: &Call, weight: usize, f: fn([f32; 3]) -> f32) -> Result<Tensor> {
+    weighted(call, weight, &map([call.input(0)?, call.input(1)?, &call.input_or(weight + 1, 1.0)], f)?)
+}
+
+/// `terms` reduced, where a mean divides by `weight`.
+fn reduce(call: &Call, terms: &Tensor, weight: f32) -> Result<Tensor> {
+    match reduction(call)? {
+        Reduction::None => Ok(terms.clone()),
+        Reduction::Sum => Ok(sum_to(terms, &[])),
+        Reduction::Mean => map([&sum_to(terms, &[])], |[sum]| sum / weight),
+    }
+}
+
+fn loss(call: &Call, terms: &Tensor) -> Outputs {
+    Ok(vec![reduce(call, terms, terms.len() as f32)?])
+}
+
+/// `slopes` times the gradient in input `dy`, taken back through [`reduce`].
+fn unreduce(call: &Call, dy: usize, slopes: &Tensor, weight: f32) -> Result<Tensor> {
+    let dy = if call.input(dy)?.len() == 1 { call.scalar(dy)? } else { expand(call.input(dy)?, slopes.shape())? };
+    mul(slopes, &if reduction(call)? == Reduction::Mean { scaled(&dy, weight.recip())? } else { dy })
+}
+
+fn loss_grad(call: &Call, dy: usize, slopes: &Tensor) -> Outputs {
+    Ok(vec![unreduce(call, dy, slopes, slopes.len() as f32)?])
+}
+
+/// For each sample, where its class is in input 0, and the weight of that class, which is zero if it is ignored.
+fn targets(call: &Call, target: usize) -> Result<(Vec<usize>, Tensor)> {
+    let (x, ignored) = (call.input(0)?, call.int("ignore_index")?);
+    let (samples, classes) = match *x.shape() {
+        [classes] => (1, classes),
+        [samples, classes] => (samples, classes),
+        _ => return Err(Refusal(format!("x must have 1 or 2 axes, not shape {:?}", x.shape()))),
+    };
+    require!(classes > 0, "there are no classes");
+    let labels = fit("target", call.input(target)?, &[samples])?;
+    let class_weights = expand(&call.input_or(target + 1, 1.0), &[classes])?;
+    let (mut starts, mut weights) = (Vec::new(), Vec::new());
+    for (sample, &label) in labels.ints().iter().enumerate() {
+        let class = if label == ignored { None } else { Some(position(label, classes, false)?) };
+        starts.push(sample * classes + class.unwrap_or(0));
+        weights.push(class.map_or(0.0, |class| class_weights.floats()[class]));
+    }
+    Ok((starts, Tensor::from_floats(&[samples], weights)))
+}
+
+fn negative_log_likelihood(call: &Call) -> Outputs {
+    let (starts, weights) = targets(call, 1)?;
+    let picked = call.input(0)?.take(weights.shape(), &starts, 1);
+    let terms = map([&picked, &weights], |[x, weight]| if weight == 0.0 { 0.0 } else { -x * weight })?;
+    let total = sum_to(&weights, &[]);
+    Ok(vec![reduce(call, &terms, total.floats()[0])?, total])
+}
+
+fn negative_log_likelihood_grad(call: &Call) -> Outputs {
+    let (starts, weights) = targets(call, 2)?;
+    let terms = unreduce(call, 1, &weights, call.float_input(4)?)?;
+    let terms = map([&terms, &weights], |[term, weight]| if weight == 0.0 { 0.0 } else { -term })?;
+    Ok(vec![SUM.scatter(&Tensor::full(DType::Float32, call.input(0)?.shape(), 0.0), &starts, &terms)])
+}
+
+/// The loss of each row, and its gradient if the labels of a row sum to one.
+fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Outputs {
+    let labels = expand(labels, &dims::<2>("features", logits)?)?;
+    let log = softmax(logits, &[1], true);
+    let losses = sum(&map([&log, &labels], |[log, label]| -log * label)?, &[1]);
+    Ok(vec![losses, map([&log, &labels], |[log, label]| log.exp() - label)?])
+}
+
+fn sparse_cross_entropy(call: &Call) -> Outputs {
+    let [logits, labels] = call.first()?;
+    let [samples, classes] = dims("features", logits)?;
+    expect("labels", labels, &[samples])?;
+    let mut hot = vec![0.0; logits.len()];
+    for (sample, &label) in labels.ints().iter().enumerate() {
+        hot[sample * classes + position(label, classes, false)?] = 1.0;
+    }
+    cross_entropy(logits, &Tensor::from_floats(logits.shape(), hot))
+}

@@ -1,0 +1,152 @@
+//! Random numbers and dropout.
+//!
+//! Draws depend on the seed and the offset alone, as on the device, but they are not the device's own numbers.
+
+use super::compute::{build, map};
+use super::shape::{count, expand, sizes};
+use super::{Call, Kernel, Outputs, Result, require};
+use crate::tensor::{DType, Tensor};
+
+pub(super) const KERNELS: &[Kernel] = &[
+    Kernel::new("StatelessRandomUniformV2", uniform),
+    Kernel::new("StatelessRandomNormalV2", normal),
+    Kernel::new("StatelessBernoulli", bernoulli),
+    Kernel::new("StatelessRandperm", permutation),
+    Kernel::new("StatelessDropOutGenMask", |c| bit_mask(c, Stream::of_inputs(c, 2..5))).writing_mask(0),
+    Kernel::new("DropOutGenMask", |c| bit_mask(c, Stream::of_attrs(c)?)).writing_mask(0),
+    Kernel::new("DropOutGenMaskV3", byte_mask).writing_mask(0),
+    Kernel::lanewise("DropOutDoMask", |c| {
+        drop_out(c, &unpack_bits(c.input(1)?, c.input(0)?.shape())?, c.float_input(2)?)
+    })
+    .reading_mask(1),
+    Kernel::lanewise("DropOutDoMaskV3", |c| drop_out(c, &unpack_bytes(c)?, c.float_input(2)?)).reading_mask(1),
+    Kernel::lanewise("DropOutDoMaskV3D", |c| drop_out(c, &unpack_bytes(c)?, c.float("keep_prob")?)).reading_mask(1),
+];
+
+/// Masks are whole blocks of this many elements.
+const MASK_BLOCK: usize = 128;
+
+/// A sequence of draws, any of which can be had without those before it.
+#[derive(Clone, Copy)]
+struct Stream(u64);
+
+impl Stream {
+    /// The finaliser of SplitMix64.
+    fn mix(state: u64, value: u64) -> u64 {
+        let z = state.wrapping_add(value.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    }
+
+    fn new(keys: &[i64]) -> Self {
+        Self(keys.iter().fold(0, |state, &key| Self::mix(state, key as u64)))
+    }
+
+    fn of_inputs(call: &Call, inputs: std::ops::Range<usize>) -> Self {
+        Self::new(&inputs.filter_map(|index| call.optional(index)).map(Tensor::ints).collect::<Vec<_>>().concat())
+    }
+
+    fn of_attrs(call: &Call) -> Result<Self> {
+        Ok(Self::new(&[call.int("seed")?, call.int("seed2")?]))
+    }
+
+    /// A draw from [0, 1) with `bits` binary digits.
+    fn fraction(self, index: usize, bits: u32) -> f32 {
+        (Self::mix(self.0, index as u64) >> (64 - bits)) as f32 / (1_u32 << bits) as f32
+    }
+
+    fn unit(self, index: usize) -> f32 {
+        self.fraction(index, f32::MANTISSA_DIGITS)
+    }
+}
+
+/// A tensor of the shape in input 0.
+fn draw(call: &Call, element: &dyn Fn(usize) -> f32) -> Result<Tensor> {
+    let shape = call.sizes_input(0)?;
+    call.expect_output(&shape)?;
+    Ok(Tensor::from_floats(&shape, (0..count(&shape)).map(element).collect()))
+}
+
+fn uniform(call: &Call) -> Outputs {
+    // With no more digits than the dtype has, no draw is rounded up to 1.
+    let bits = match call.declared(0)?.dtype {
+        DType::Float16 => half::f16::MANTISSA_DIGITS,
+        DType::BFloat16 => half::bf16::MANTISSA_DIGITS,
+        _ => f32::MANTISSA_DIGITS,
+    };
+    let stream = Stream::of_inputs(call, 1..3);
+    Ok(vec![draw(call, &|index| stream.fraction(index, bits))?])
+}
+
+fn normal(call: &Call) -> Outputs {
+    let stream = Stream::of_inputs(call, 1..3);
+    let radius = |index| (-2.0 * (1.0 - stream.unit(2 * index)).ln()).sqrt();
+    Ok(vec![draw(call, &|index| radius(index) * (std::f32::consts::TAU * stream.unit(2 * index + 1)).cos())?])
+}
+
+fn bernoulli(call: &Call) -> Outputs {
+    let (stream, chance) = (Stream::of_inputs(call, 2..4), call.input(1)?);
+    let draws = draw(call, &|index| stream.unit(index))?;
+    let chance = if chance.len() == 1 { chance.reshaped(&[]) } else { expand(chance, draws.shape())? };
+    Ok(vec![map([&draws, &chance], |[draw, chance]| (draw < chance).into())?])
+}
+
+fn permutation(call: &Call) -> Outputs {
+    let (shape, stream) = (sizes(&[call.int_input(0)?])?, Stream::of_inputs(call, 1..3));
+    call.expect_output(&shape)?;
+    let mut order: Vec<_> = (0..shape[0] as i64).collect();
+    for last in 1..order.len() {
+        order.swap(last, (Stream::mix(stream.0, last as u64) % (last as u64 + 1)) as usize);
+    }
+    Ok(vec![Tensor::from_ints(&shape, order)])
+}
+
+/// A byte tensor of `shape` that holds `len` bits, the lowest of each byte first.
+pub fn pack_bits(shape: &[usize], len: usize, bit: &(dyn Fn(usize) -> bool + Sync)) -> Result<Tensor> {
+    require!(count(shape) * 8 >= len, "a mask of {shape:?} bytes cannot hold {len} bits");
+    Ok(build(shape, 1024, &|piece, bytes: &mut [i64]| {
+        for (byte, first) in bytes.iter_mut().zip((piece * 1024 * 8..len).step_by(8)) {
+            *byte = (first..len.min(first + 8)).map(|index| i64::from(bit(index)) << (index % 8)).sum();
+        }
+    }))
+}
+
+/// Ones and zeros of `shape` from the first bits of `mask`.
+pub fn unpack_bits(mask: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let (bytes, len) = (mask.ints(), count(shape));
+    require!(bytes.len() * 8 >= len, "a mask of {:?} bytes cannot hold {len} bits", mask.shape());
+    Ok(Tensor::from_floats(shape, (0..len).map(|index| (bytes[index / 8] >> (index % 8) & 1) as f32).collect()))
+}
+
+fn unpack_bytes(call: &Call) -> Result<Tensor> {
+    let [x, mask] = call.first()?;
+    require!(mask.len() >= x.len(), "a mask of {:?} bytes is too small for {:?}", mask.shape(), x.shape());
+    Ok(mask.take(x.shape(), &[0], x.len()))
+}
+
+/// The elements that the mask for the shape in input 0 covers.
+fn mask_len(call: &Call, block: usize) -> Result<usize> {
+    Ok(call
+        .sizes_input(0)?
+        .iter()
+        .fold(1_usize, |len, &size| len.saturating_mul(size))
+        .min(1 << 48)
+        .next_multiple_of(block))
+}
+
+fn bit_mask(call: &Call, stream: Stream) -> Outputs {
+    let (len, keep) = (mask_len(call, MASK_BLOCK)?, call.float_input(1)?);
+    call.expect_output(&[len / 8])?;
+    Ok(vec![pack_bits(&[len / 8], len, &|index| stream.unit(index) < keep)?])
+}
+
+fn byte_mask(call: &Call) -> Outputs {
+    let (len, keep, stream) = (mask_len(call, MASK_BLOCK)?, call.float_input(1)?, Stream::of_attrs(call)?);
+    call.expect_output(&[len])?;
+    Ok(vec![Tensor::from_ints(&[len], (0..len).map(|index| (stream.unit(index) < keep).into()).collect())])
+}
+
+fn drop_out(call: &Call, kept: &Tensor, keep_prob: f32) -> Outputs {
+    Ok(vec![map([call.input(0)?, kept], |[x, kept]| if kept == 0.0 { 0.0 } else { x / keep_prob })?])
+}

@@ -1,0 +1,113 @@
+//! Resizing and its gradients.
+
+use super::separable::{AxisMap, Separable, Terms};
+use super::shape::{dims, sizes};
+use super::{Call, Kernel, Outputs, Result, require};
+
+pub(super) const KERNELS: &[Kernel] = &[
+    Kernel::per_channel("ResizeNearestNeighborV2", |c| to_size(c, Filter::Nearest)),
+    Kernel::per_channel("ResizeNearestNeighborV2Grad", |c| to_size_grad(c, Filter::Nearest, &c.sizes_input(1)?)),
+    Kernel::per_channel("ResizeBilinearV2", |c| to_size(c, Filter::Linear)),
+    Kernel::per_channel("ResizeBilinearV2Grad", |c| {
+        to_size_grad(c, Filter::Linear, &dims::<4>("original_image", c.input(1)?)?[2..])
+    }),
+    Kernel::new("UpsampleNearest3d", |c| upsampling(c, c.input(0)?.shape())?.apply(c)),
+    Kernel::new("UpsampleTrilinear3d", |c| upsampling(c, c.input(0)?.shape())?.apply(c)),
+    Kernel::new("UpsampleNearest3dGrad", upsample_grad),
+    Kernel::new("UpsampleTrilinear3dGrad", upsample_grad),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Filter {
+    Nearest,
+    Linear,
+}
+
+/// Which points of the input and the output coincide.
+#[derive(Clone, Copy, PartialEq)]
+enum Anchor {
+    /// The centres of the first and of the last elements.
+    Corners,
+    /// The outer edges.
+    Edges,
+    /// The centres of the first elements.
+    Origin,
+}
+
+/// The weights of the four elements around a point that is `fraction` past the second, and their derivatives.
+pub fn cubic_weights(fraction: f32) -> [(f32, f32); 4] {
+    const A: f32 = -0.75;
+    let near = |x: f32, sign: f32| {
+        (((A + 2.0) * x - (A + 3.0)) * x * x + 1.0, sign * (3.0 * (A + 2.0) * x - 2.0 * (A + 3.0)) * x)
+    };
+    let far = |x: f32, sign: f32| (A * (((x - 5.0) * x + 8.0) * x - 4.0), sign * A * ((3.0 * x - 10.0) * x + 8.0));
+    [far(1.0 + fraction, 1.0), near(fraction, 1.0), near(1.0 - fraction, -1.0), far(2.0 - fraction, -1.0)]
+}
+
+/// Resizes one axis. A `scale` overrides the ratio of the sizes.
+fn axis_map(filter: Filter, anchor: Anchor, input: usize, output: usize, scale: Option<f32>) -> AxisMap {
+    let step = match anchor {
+        Anchor::Corners => input.saturating_sub(1) as f32 / (output.max(2) - 1) as f32,
+        _ => scale.map_or(input as f32 / output as f32, f32::recip),
+    };
+    let inside = |at: f32| (at as usize).min(input - 1);
+    AxisMap::new(input, output, &|index| -> Terms {
+        let shift = if anchor == Anchor::Edges { 0.5 } else { 0.0 };
+        let at = (index as f32 + shift) * step;
+        match filter {
+            Filter::Nearest => vec![(inside(if anchor == Anchor::Corners { at.round() } else { at }), 1.0)],
+            Filter::Linear => {
+                let at = (at - shift).max(0.0);
+                vec![(inside(at), 1.0 - at.fract()), (inside(at.floor() + 1.0), at.fract())]
+            }
+        }
+    })
+}
+
+fn image_resizing(call: &Call, filter: Filter, x: &[usize], size: &[usize]) -> Result<Separable> {
+    let (corners, edges) = (call.flag("align_corners")?, call.flag("half_pixel_centers")?);
+    require!(!(corners && edges), "align_corners and half_pixel_centers exclude each other");
+    require!(x.len() == 4 && size.len() == 2, "images {x:?} cannot be resized to {size:?}");
+    let anchor = match (corners, edges) {
+        (true, _) => Anchor::Corners,
+        (_, true) => Anchor::Edges,
+        _ => Anchor::Origin,
+    };
+    Separable::new(x, (0..2).map(|axis| axis_map(filter, anchor, x[2 + axis], size[axis], None)).collect())
+}
+
+fn to_size(call: &Call, filter: Filter) -> Outputs {
+    let (x, size) = (call.input(0)?, call.sizes_input(1)?);
+    call.expect_output(&[&dims::<4>("x", x)?[..2], &size].concat())?;
+    image_resizing(call, filter, x.shape(), &size)?.apply(call)
+}
+
+fn to_size_grad(call: &Call, filter: Filter, size: &[usize]) -> Outputs {
+    let dy = call.input(0)?;
+    let shape = [&dims::<4>("grads", dy)?[..2], size].concat();
+    call.expect_output(&shape)?;
+    image_resizing(call, filter, &shape, &dy.shape()[2..])?.apply_transposed(dy)
+}
+
+fn upsampling(call: &Call, x: &[usize]) -> Result<Separable> {
+    let (size, scales) = (sizes(call.ints("output_size")?)?, call.floats("scales")?);
+    require!(x.len() == 5, "the input must have 5 axes, not shape {x:?}");
+    let exclusive = matches!((size.len(), scales.len()), (3, 0) | (0, 3));
+    require!(exclusive, "exactly one of output_size {size:?} and scales {scales:?} must have 3 entries");
+    require!(scales.iter().all(|scale| (1e-6..1e6).contains(scale)), "scales {scales:?} are out of range");
+    let (filter, anchor) = match call.op.attr("align_corners") {
+        Some(_) => (Filter::Linear, if call.flag("align_corners")? { Anchor::Corners } else { Anchor::Edges }),
+        None => (Filter::Nearest, Anchor::Origin),
+    };
+    let axis = |axis: usize| {
+        let output = size.get(axis).copied().unwrap_or_else(|| (x[2 + axis] as f32 * scales[axis]) as usize);
+        axis_map(filter, anchor, x[2 + axis], output, scales.get(axis).copied())
+    };
+    Separable::new(x, (0..3).map(axis).collect())
+}
+
+fn upsample_grad(call: &Call) -> Outputs {
+    let shape = sizes(call.ints("input_size")?)?;
+    call.expect_output(&shape)?;
+    upsampling(call, &shape)?.apply_transposed(call.input(0)?)
+}
