@@ -54,7 +54,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("Mul", |c| numbers(c, |[a, b]| a * b, |[a, b]| a.wrapping_mul(b))),
     Kernel::lanewise("MulNoNan", |c| pair(c, |a, b| if b == 0.0 { 0.0 } else { a * b })),
     Kernel::lanewise("RealDiv", divide),
-    Kernel::lanewise("Div", |c| numbers(c, |[a, b]| a / b, floor_div)),
+    Kernel::lanewise("Div", divide),
     Kernel::lanewise("DivNoNan", |c| pair(c, |a, b| if b == 0.0 { 0.0 } else { a / b })),
     Kernel::lanewise("FloorDiv", |c| numbers(c, |[a, b]| (a / b).floor(), floor_div)),
     Kernel::lanewise("FloorMod", |c| numbers(c, floor_mod, |[a, b]| a.wrapping_sub(floor_div([a, b]).wrapping_mul(b)))),
@@ -130,8 +130,10 @@ fn minus(call: &Call) -> Outputs {
     numbers(call, |[a, b]| a - b, |[a, b]| a.wrapping_sub(b))
 }
 
+/// The device rounds a quotient of int64 toward zero, but one of narrower integers down.
 fn divide(call: &Call) -> Outputs {
-    numbers(call, |[a, b]| a / b, |[a, b]| a.checked_div(b).unwrap_or(-1))
+    let wide = call.input(0)?.dtype().size() == 8;
+    numbers(call, |[a, b]| a / b, if wide { |[a, b]| a.checked_div(b).unwrap_or(-1) } else { floor_div })
 }
 
 fn remainder(call: &Call) -> Outputs {

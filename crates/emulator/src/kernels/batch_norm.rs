@@ -1,7 +1,7 @@
-//! Batch normalisation, in the steps into which the vendor splits it.
+//! Batch and instance normalisation, in the steps into which the vendor splits them.
 
-use super::compute::{map, mul, sum_to};
-use super::shape::{expect, fit, resized};
+use super::compute::{larger, map, mul, scaled, sum, sum_to};
+use super::shape::{expand, expect, fit, resized};
 use super::{Call, Kernel, Outputs, Result, require};
 use crate::catalog::Family;
 use crate::tensor::Tensor;
@@ -15,18 +15,30 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::per_channel("BNTrainingUpdateV3", update_with_reserves),
     Kernel::per_channel("BNTrainingUpdateGrad", parameter_grads),
     Kernel::per_channel("BN3DTrainingUpdateGrad", parameter_grads),
-    Kernel::per_channel("BNTrainingReduceGrad", input_grad),
-    Kernel::per_channel("BN3DTrainingReduceGrad", input_grad),
+    Kernel::per_channel("BNTrainingReduceGrad", batch_input_grad),
+    Kernel::per_channel("BN3DTrainingReduceGrad", batch_input_grad),
     Kernel::per_channel("BNInfer", infer),
     Kernel::per_channel("BNInferGrad", infer_grad),
+    Kernel::per_channel("INTrainingReduceV2", sums),
+    Kernel::per_channel("INTrainingUpdateV2", instance_update),
+    Kernel::per_channel("INTrainingUpdateGrad", parameter_grads),
+    Kernel::per_channel("INTrainingReduceGrad", instance_input_grad),
+    Kernel::per_channel("INTrainingUpdateGradGammaBeta", |c| Ok(c.first::<2>()?.map(sum_over_samples).into())),
 ];
+
+/// The gradients of instance norm have no epsilon attribute: they use this, whatever the forward op used.
+pub const INSTANCE_EPSILON: f32 = 1e-6;
+
+fn is_instance(call: &Call) -> bool {
+    call.op.name.starts_with("IN")
+}
 
 /// The shape in which statistics broadcast against input 0: one for each channel, and for instance norm each sample.
 fn statistics_shape(call: &Call) -> Result<Vec<usize>> {
     let x = call.input(0)?;
     require!(x.rank() >= 2 && !x.is_empty(), "x must have a batch and channels, not shape {:?}", x.shape());
     let mut shape = resized(&vec![1; x.rank()], 1, x.shape()[1]);
-    if call.op.name.starts_with("IN") {
+    if is_instance(call) {
         shape[0] = x.shape()[0];
     }
     Ok(shape)
@@ -65,7 +77,7 @@ fn moments(call: &Call) -> Result<[Tensor; 2]> {
     let ([sum, squares], n) = (statistics(call, 1)?, population(call)?);
     let floor = if call.family == Family::Ascend910B { 0.0 } else { f32::NEG_INFINITY };
     let mean = map([&sum], |[sum]| sum / n)?;
-    let variance = map([&squares, &mean], |[squares, mean]| super::compute::larger(squares / n - mean * mean, floor))?;
+    let variance = map([&squares, &mean], |[squares, mean]| larger(squares / n - mean * mean, floor))?;
     Ok([mean, variance])
 }
 
@@ -76,7 +88,7 @@ fn normalise(call: &Call) -> Result<[Tensor; 3]> {
 
 fn unbiased(call: &Call, variance: &Tensor) -> Result<Tensor> {
     let n = population(call)?;
-    super::compute::scaled(variance, if n > 1.0 { n / (n - 1.0) } else { 0.0 })
+    scaled(variance, if n > 1.0 { n / (n - 1.0) } else { 0.0 })
 }
 
 fn blend(old: &Tensor, new: &Tensor, factor: f32) -> Result<Tensor> {
@@ -96,16 +108,22 @@ fn update_with_reserves(call: &Call) -> Outputs {
 }
 
 fn parameter_grads(call: &Call) -> Outputs {
-    let ([dy, x], [mean, variance]) = (call.first()?, statistics(call, 2)?);
+    let ([dy, x], [first, second]) = (call.first()?, statistics(call, 2)?);
+    let (mean, variance, epsilon) =
+        if is_instance(call) { (second, first, INSTANCE_EPSILON) } else { (first, second, call.float("epsilon")?) };
     expect("x", x, dy.shape())?;
     let centred = sum_to(&map([dy, x, &mean], |[dy, x, mean]| dy * (x - mean))?, mean.shape());
-    Ok(vec![mul(&centred, &inverse_deviation(&variance, call.float("epsilon")?)?)?, sum_to(dy, mean.shape())])
+    Ok(vec![mul(&centred, &inverse_deviation(&variance, epsilon)?)?, sum_to(dy, mean.shape())])
 }
 
-fn input_grad(call: &Call) -> Outputs {
-    let ([dy, x], [scale_grad, offset_grad, scale, mean, variance]) = (call.first()?, statistics(call, 2)?);
+fn batch_input_grad(call: &Call) -> Outputs {
+    input_grad(call, statistics(call, 2)?, call.float("epsilon")?)
+}
+
+fn input_grad(call: &Call, [scale_grad, offset_grad, scale, mean, variance]: [Tensor; 5], epsilon: f32) -> Outputs {
+    let [dy, x] = call.first()?;
     expect("x", x, dy.shape())?;
-    let (inverse, n) = (inverse_deviation(&variance, call.float("epsilon")?)?, population(call)?);
+    let (inverse, n) = (inverse_deviation(&variance, epsilon)?, population(call)?);
     let slope = map([&scale_grad, &inverse], |[grad, inverse]| -grad / n * inverse)?;
     let addend = map([&slope, &mean, &offset_grad], |[slope, mean, grad]| -slope * mean - grad / n)?;
     let terms = [dy, x, &slope, &addend, &mul(&scale, &inverse)?];
@@ -119,4 +137,30 @@ fn infer(call: &Call) -> Outputs {
 fn infer_grad(call: &Call) -> Outputs {
     let [scale, variance] = statistics(call, 1)?;
     Ok(vec![mul(call.input(0)?, &mul(&scale, &inverse_deviation(&variance, call.float("epsilon")?)?)?)?])
+}
+
+/// An optional parameter of instance norm, given for each channel or for each sample and channel.
+fn instance_parameter(call: &Call, index: usize, absent: f32) -> Result<Tensor> {
+    let (shape, given) = (statistics_shape(call)?, call.input_or(index, absent));
+    expand(&if given.len() == shape[1] { given.reshaped(&resized(&shape, 0, 1)) } else { given }, &shape)
+}
+
+/// The variance that comes out is the unbiased one, and with running statistics both are blended into those.
+fn instance_update(call: &Call) -> Outputs {
+    let (gamma, beta) = (instance_parameter(call, 3, 1.0)?, instance_parameter(call, 4, 0.0)?);
+    require!(call.optional(3).is_some() == call.optional(4).is_some(), "gamma and beta must be given together");
+    let [mean, variance] = moments(call)?;
+    let y = affine(call, [&gamma, &beta, &mean, &variance])?;
+    let factor = if call.optional(5).and(call.optional(6)).is_some() { call.float("momentum")? } else { 1.0 };
+    let running = |index, new: &Tensor| blend(&instance_parameter(call, index, 0.0)?, new, factor);
+    Ok(vec![y, running(5, &mean)?, running(6, &unbiased(call, &variance)?)?])
+}
+
+fn instance_input_grad(call: &Call) -> Outputs {
+    let [variance, mean, gamma_grad, beta_grad] = statistics(call, 2)?;
+    input_grad(call, [gamma_grad, beta_grad, instance_parameter(call, 6, 1.0)?, mean, variance], INSTANCE_EPSILON)
+}
+
+fn sum_over_samples(x: &Tensor) -> Tensor {
+    sum(x, &[0])
 }

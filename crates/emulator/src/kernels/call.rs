@@ -92,6 +92,11 @@ impl Call<'_> {
         output.ok_or_else(|| Refusal(format!("output {index} is missing")))
     }
 
+    /// What is left in an output that the device's kernel does not write.
+    pub(super) fn unwritten(&self, index: usize) -> Tensor {
+        Tensor::full(DType::Float32, self.declared(index).map_or(&[], |output| &output.shape), f32::NAN)
+    }
+
     /// Refuses a first output of `shape` before it is allocated, unless it has the declared size.
     pub(super) fn expect_output(&self, shape: &[usize]) -> Result<()> {
         let declared = &self.declared(0)?.shape;

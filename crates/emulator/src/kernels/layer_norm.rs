@@ -51,7 +51,7 @@ impl Normalised {
         Ok(Self { y, mean: centre, variance, inverse })
     }
 
-    fn with_inverse(self) -> Vec<Tensor> {
+    pub fn with_inverse(self) -> Vec<Tensor> {
         vec![self.y, self.mean, self.inverse]
     }
 }
@@ -87,8 +87,7 @@ fn add_layer_norm(call: &Call) -> Outputs {
     let (x, gamma, beta) = (add(&residual(call, 0)?, &call.input_or(4, 0.0))?, call.input(2)?, call.input(3)?);
     expect("beta", beta, gamma.shape())?;
     let norm = Normalised::new(&x, &trailing(&x, gamma.shape())?, [gamma, beta], call.float("epsilon")?)?;
-    // Without additional_output the sum is not written.
-    let x = if call.flag("additional_output")? { x } else { Tensor::full(x.dtype(), x.shape(), f32::NAN) };
+    let x = if call.flag("additional_output")? { x } else { call.unwritten(3) };
     Ok([norm.with_inverse(), vec![x]].concat())
 }
 

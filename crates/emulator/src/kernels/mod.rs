@@ -4,17 +4,20 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod batch_norm;
 mod call;
 mod compute;
 mod convolution;
 mod create;
 mod grid_sample;
+mod group_norm;
 mod indexing;
 mod layer_norm;
 mod loss;
 mod matmul;
 mod movement;
+mod optimizer;
 mod pad;
 mod pool;
 mod random;
@@ -77,20 +80,25 @@ pub struct Kernel {
     pub mask_input: Option<usize>,
     /// The output that is a bit mask. It is declared and returned in its storage shape, and never converted.
     pub mask_output: Option<usize>,
+    /// The inputs that it changes in place, although they are not outputs.
+    pub updates: &'static [usize],
 }
 
 const FAMILIES: &[&[Kernel]] = &[
     activation::KERNELS,
     arithmetic::KERNELS,
+    attention::KERNELS,
     batch_norm::KERNELS,
     convolution::KERNELS,
     create::KERNELS,
     grid_sample::KERNELS,
+    group_norm::KERNELS,
     indexing::KERNELS,
     layer_norm::KERNELS,
     loss::KERNELS,
     matmul::KERNELS,
     movement::KERNELS,
+    optimizer::KERNELS,
     pad::KERNELS,
     pool::KERNELS,
     random::KERNELS,
@@ -101,7 +109,7 @@ const FAMILIES: &[&[Kernel]] = &[
 
 impl Kernel {
     const fn new(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
-        Self { name, compute, lanes: Lanes::Ignored, mask_input: None, mask_output: None }
+        Self { name, compute, lanes: Lanes::Ignored, mask_input: None, mask_output: None, updates: &[] }
     }
 
     const fn lanewise(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
@@ -124,6 +132,10 @@ impl Kernel {
         Self { mask_output: Some(output), ..self }
     }
 
+    const fn updating(self, inputs: &'static [usize]) -> Self {
+        Self { updates: inputs, ..self }
+    }
+
     /// The kernel of the op type with this name.
     pub fn find(name: &str) -> Option<&'static Self> {
         static BY_NAME: LazyLock<HashMap<&str, &Kernel>> =
@@ -131,7 +143,8 @@ impl Kernel {
         BY_NAME.get(name).copied()
     }
 
-    /// Computes one tensor for each declared output, with its declared shape and dtype, not yet rounded.
+    /// Computes one tensor for each declared output, with its declared shape and dtype, not yet rounded, and
+    /// then one for each input that it [`updates`](Self::updates).
     pub fn run(&self, call: &Call) -> Outputs {
         let rank = call.inputs.iter().flatten().map(Tensor::rank).max().unwrap_or(0);
         require!(rank <= MAX_RANK, "an input has {rank} axes, and the limit is {MAX_RANK}");
@@ -141,11 +154,13 @@ impl Kernel {
         if let Some(nothing) = call.outputs.iter().map(empty).collect() {
             return Ok(nothing);
         }
-        let results = (self.compute)(call)?;
+        let mut results = (self.compute)(call)?;
         if self.name == "ViewCopy" {
             // The vendor's client declares the view as the output, but the whole destination is written.
             return Ok(results);
         }
+        let updated = results.split_off(results.len() - self.updates.len()).into_iter().zip(self.updates);
+        let updated = updated.map(|(value, &index)| Ok(value.with_dtype(call.input(index)?.dtype())));
         let count = call.outputs.len();
         require!(count <= results.len(), "{count} outputs are declared, but there are {}", results.len());
         let outputs = call.outputs.iter().zip(results).enumerate();
@@ -160,6 +175,7 @@ impl Kernel {
                 require!(fits, "output {index} is declared as {shape:?}, but comes out as {:?}", result.shape());
                 Ok(result.reshaped(shape).with_dtype(*dtype))
             })
+            .chain(updated)
             .collect()
     }
 }

@@ -11,6 +11,8 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::per_channel("ResizeBilinearV2Grad", |c| {
         to_size_grad(c, Filter::Linear, &dims::<4>("original_image", c.input(1)?)?[2..])
     }),
+    Kernel::new("ResizeD", |c| by_mode(c, c.input(0)?.shape(), &sizes(c.ints("sizes")?)?)?.apply(c)),
+    Kernel::new("ResizeGradD", by_mode_grad),
     Kernel::new("UpsampleNearest3d", |c| upsampling(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("UpsampleTrilinear3d", |c| upsampling(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("UpsampleNearest3dGrad", upsample_grad),
@@ -21,6 +23,7 @@ pub(super) const KERNELS: &[Kernel] = &[
 enum Filter {
     Nearest,
     Linear,
+    Cubic,
 }
 
 /// Which points of the input and the output coincide.
@@ -60,6 +63,10 @@ fn axis_map(filter: Filter, anchor: Anchor, input: usize, output: usize, scale: 
                 let at = (at - shift).max(0.0);
                 vec![(inside(at), 1.0 - at.fract()), (inside(at.floor() + 1.0), at.fract())]
             }
+            Filter::Cubic => {
+                let (low, weights) = ((at - shift).floor(), cubic_weights((at - shift).rem_euclid(1.0)));
+                (0..4).map(|tap| (inside(low + tap as f32 - 1.0), weights[tap].0)).collect()
+            }
         }
     })
 }
@@ -87,6 +94,35 @@ fn to_size_grad(call: &Call, filter: Filter, size: &[usize]) -> Outputs {
     let shape = [&dims::<4>("grads", dy)?[..2], size].concat();
     call.expect_output(&shape)?;
     image_resizing(call, filter, &shape, &dy.shape()[2..])?.apply_transposed(dy)
+}
+
+/// Cubic resizing of images, or linear resizing of single rows. A scale of zero stands for the ratio of the sizes.
+fn by_mode(call: &Call, x: &[usize], size: &[usize]) -> Result<Separable> {
+    let (filter, axes) = call.choice("mode", &[("linear", (Filter::Linear, 1)), ("cubic", (Filter::Cubic, 2))])?;
+    let anchors = [("half_pixel", Anchor::Edges), ("align_corners", Anchor::Corners)];
+    let (anchor, scales) = (call.choice("coordinate_transformation_mode", &anchors)?, call.floats("scales")?);
+    let fits = x.len() == 4 && size.len() == axes && (axes == 2 || x[2] == 1);
+    require!(fits, "{x:?} cannot be resized to {size:?} in this mode");
+    require!(
+        call.float("cubic_coeff_a")? == -0.75 && !call.flag("exclude_outside")?,
+        "only PyTorch's cubic is emulated"
+    );
+    let scale = |axis: usize| scales.get(axis).copied().filter(|scale| *scale > 0.0);
+    Separable::new(
+        x,
+        (0..axes).map(|axis| axis_map(filter, anchor, x[4 - axes + axis], size[axis], scale(axis))).collect(),
+    )
+}
+
+fn by_mode_grad(call: &Call) -> Outputs {
+    dims::<4>("grads", call.input(0)?)?;
+    let dy = call.input(0)?.permuted(&call.choice("data_format", &[("NCHW", [0, 1, 2, 3]), ("HWNC", [2, 3, 0, 1])])?);
+    let mut shape = sizes(call.ints("original_size")?)?;
+    if shape.len() == 3 {
+        shape.insert(2, 1);
+    }
+    call.expect_output(&shape)?;
+    by_mode(call, &shape, &dy.shape()[if call.text("mode")? == "linear" { 3 } else { 2 }..])?.apply_transposed(&dy)
 }
 
 fn upsampling(call: &Call, x: &[usize]) -> Result<Separable> {

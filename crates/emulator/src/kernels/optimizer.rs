@@ -1,0 +1,95 @@
+//! Fused steps of optimisers.
+
+use super::compute::{larger, map, scaled};
+use super::shape::expect;
+use super::{Call, Kernel, Outputs, Result};
+use crate::tensor::Tensor;
+
+pub(super) const KERNELS: &[Kernel] = &[
+    Kernel::lanewise("ApplyGradientDescent", |c| Ok(vec![descend(c, like_var(c, 2)?, c.float_input(1)?)?])),
+    Kernel::lanewise("ApplyMomentum", |c| momentum(c, 1.0)).updating(&[1]),
+    Kernel::lanewise("ApplyMomentumD", |c| momentum(c, 1.0)),
+    Kernel::lanewise("FusedMulApplyMomentum", |c| momentum(c, c.float_input(5)?)),
+    Kernel::lanewise("SGD", sgd).updating(&[3, 5]),
+    Kernel::lanewise("ApplyAdam", adam).updating(&[1, 2]),
+    Kernel::lanewise("ApplyAdamD", adam),
+    Kernel::lanewise("ApplyAdamW", adam_w),
+    Kernel::lanewise("AdamApplyOne", |c| adam_one(c, 0.0, c.float_input(9)?)),
+    Kernel::lanewise("AdamApplyOneWithDecay", |c| adam_one(c, c.float_input(9)?, c.float_input(10)?)),
+];
+
+/// An input that must have the shape of the first.
+fn like_var<'a>(call: &'a Call, index: usize) -> Result<&'a Tensor> {
+    expect(call.op.inputs[index].name, call.input(index)?, call.input(0)?.shape())?;
+    call.input(index)
+}
+
+fn scalars<const N: usize>(call: &Call, first: usize) -> Result<[f32; N]> {
+    let values = (first..first + N).map(|index| call.float_input(index)).collect::<Result<Vec<_>>>()?;
+    Ok(std::array::from_fn(|index| values[index]))
+}
+
+/// `a * x + b * y`.
+fn mix(a: f32, x: &Tensor, b: f32, y: &Tensor) -> Result<Tensor> {
+    map([x, y], |[x, y]| a * x + b * y)
+}
+
+fn descend(call: &Call, direction: &Tensor, rate: f32) -> Result<Tensor> {
+    mix(1.0, call.input(0)?, -rate, direction)
+}
+
+fn momentum(call: &Call, grad_scale: f32) -> Outputs {
+    let (grad, momentum) = (like_var(call, 3)?, call.float_input(4)?);
+    let velocity = mix(momentum, like_var(call, 1)?, grad_scale, grad)?;
+    let direction =
+        if call.flag("use_nesterov")? { mix(grad_scale, grad, momentum, &velocity)? } else { velocity.clone() };
+    Ok(vec![descend(call, &direction, call.float_input(2)?)?, velocity])
+}
+
+/// `stat` is 1 before the first step, which is not dampened. Without momentum the state is left alone.
+fn sgd(call: &Call) -> Outputs {
+    let (old, first) = (like_var(call, 3)?, like_var(call, 5)?);
+    let (momentum, dampening) = (call.float_input(4)?, call.float("dampening")?);
+    let grad = mix(1.0, like_var(call, 1)?, call.float("weight_decay")?, call.input(0)?)?;
+    let velocity =
+        map([old, &grad, first], |[old, grad, first]| old * momentum + grad - grad * (1.0 - first) * dampening)?;
+    let direction = if call.flag("nesterov")? { mix(1.0, &grad, momentum, &velocity)? } else { velocity.clone() };
+    let (velocity, first) =
+        if momentum == 0.0 { (old.clone(), first.clone()) } else { (velocity, scaled(first, 0.0)?) };
+    Ok(vec![descend(call, &direction, call.float_input(2)?)?, velocity, first])
+}
+
+/// The running means in inputs 1 and 2, of the gradient and of its square, after this step.
+fn moments(call: &Call, grad: &Tensor, beta1: f32, beta2: f32) -> Result<[Tensor; 2]> {
+    let second = map([like_var(call, 2)?, grad], |[v, grad]| beta2 * v + (1.0 - beta2) * grad * grad)?;
+    Ok([mix(beta1, like_var(call, 1)?, 1.0 - beta1, grad)?, second])
+}
+
+/// TensorFlow's Adam: the powers are this step's, and epsilon is added before the bias is corrected.
+fn adam(call: &Call) -> Outputs {
+    let ([power1, power2, rate, beta1, beta2, epsilon], grad) = (scalars(call, 3)?, like_var(call, 9)?);
+    let [m, v] = moments(call, grad, beta1, beta2)?;
+    let ahead = if call.flag("use_nesterov")? { mix(beta1, &m, 1.0 - beta1, grad)? } else { m.clone() };
+    let direction = map([&ahead, &v], |[m, v]| m / (v.sqrt() + epsilon))?;
+    Ok(vec![descend(call, &direction, rate * (1.0 - power2).sqrt() / (1.0 - power1))?, m, v])
+}
+
+/// PyTorch's AdamW. The powers are the previous step's.
+fn adam_w(call: &Call) -> Outputs {
+    let [power1, power2, rate, decay, beta1, beta2, epsilon] = scalars(call, 3)?;
+    let grad = like_var(call, 10)?;
+    let [m, v] = moments(call, &if call.flag("maximize")? { scaled(grad, -1.0)? } else { grad.clone() }, beta1, beta2)?;
+    let peak = if call.flag("amsgrad")? { map([&v, like_var(call, 11)?], |[a, b]| larger(a, b))? } else { v.clone() };
+    let (step, correction) = (rate / (1.0 - power1 * beta1), 1.0 - power2 * beta2);
+    let update = |[var, m, v]: [f32; 3]| var * (1.0 - rate * decay) - step * (m / ((v / correction).sqrt() + epsilon));
+    Ok(vec![map([call.input(0)?, &m, &peak], update)?, m, v])
+}
+
+/// Adam with no bias correction. The inputs are the gradient, v, m and the variable; the outputs v, m and the variable.
+fn adam_one(call: &Call, decay: f32, epsilon: f32) -> Outputs {
+    let (grad, [rate, keep1, take1, keep2, take2]) = (call.input(0)?, scalars(call, 4)?);
+    let v = map([like_var(call, 1)?, grad], |[v, grad]| keep2 * v + take2 * grad * grad)?;
+    let m = mix(keep1, like_var(call, 2)?, take1, grad)?;
+    let var = map([like_var(call, 3)?, &m, &v], |[var, m, v]| var - rate * (m / (v.sqrt() + epsilon) + decay * var))?;
+    Ok(vec![v, m, var])
+}
