@@ -66,6 +66,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("SquaredDifference", |c| pair(c, |a, b| (a - b) * (a - b))),
     Kernel::lanewise("Atan2", |c| pair(c, f32::atan2)),
     Kernel::lanewise("Xlogy", |c| pair(c, |a, b| if a == 0.0 { 0.0 } else { a * b.ln() })),
+    Kernel::lanewise("LogAddExp", log_add_exp),
     Kernel::lanewise("Axpy", axpy),
     Kernel::lanewise("AxpyV2", |c| numbers(c, |[a, b, alpha]| a + b * alpha, |[a, b, alpha]| mul_add([b, alpha, a]))),
     Kernel::lanewise("FusedMulAdd", |c| numbers(c, |[a, b, c]| a * b + c, mul_add)),
@@ -101,6 +102,8 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("Select", select),
     Kernel::lanewise("SelectV2", |c| choose(c.first()?)),
     Kernel::lanewise("MaskedFill", |c| choose([c.input(1)?, &c.scalar(2)?, c.input(0)?])),
+    Kernel::lanewise("IndexFillD", |c| choose([c.input(1)?, c.input(0)?, c.input(2)?])),
+    Kernel::new("TensorEqual", all_equal),
     Kernel::new("BiasAdd", bias_add),
 ];
 
@@ -199,6 +202,12 @@ fn log(call: &Call) -> Outputs {
     floats(call, |[x]| (scale * x + shift).ln() / base)
 }
 
+fn log_add_exp(call: &Call) -> Outputs {
+    require!(call.float("scale")? == 1.0 && call.float("shift")? == 0.0, "scale and shift are not emulated");
+    let base = log_base(call)?;
+    floats(call, |[a, b]| larger(a, b) + (if a == b { 0.0 } else { -(a - b).abs() * base }).exp().ln_1p() / base)
+}
+
 fn power(call: &Call) -> Outputs {
     let (power, scale, shift) = (call.float("power")?, call.float("scale")?, call.float("shift")?);
     floats(call, |[x]| pow(scale * x + shift, power))
@@ -272,6 +281,12 @@ fn compare(call: &Call, accepted: &[Option<Ordering>]) -> Outputs {
     } else {
         floats(call, |[a, b]| accepted.contains(&a.partial_cmp(&b)).into())
     }
+}
+
+fn all_equal(call: &Call) -> Outputs {
+    let equal =
+        call.input(0)?.shape() == call.input(1)?.shape() && !compare(call, &[Some(Equal)])?[0].ints().contains(&0);
+    Ok(vec![Tensor::from_ints(&[], vec![equal.into()])])
 }
 
 fn is_close(call: &Call) -> Outputs {

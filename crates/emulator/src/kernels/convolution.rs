@@ -65,6 +65,11 @@ impl Convolution {
         at_most("strides", &strides[rank - 4..], 63)?;
         at_most("dilations", &dilations[rank - 4..], 255)?;
         at_most("pads", &pads, 255)?;
+        if call.strict && rank == 4 {
+            let is_forward = call.op.name.ends_with("Conv2D");
+            at_most("the feature map's height", &x[2..3], if is_forward { 100_000 } else { 4096 })?;
+            at_most("the feature map's width", &x[3..], 4096)?;
+        }
         let y = [&[x[0], outputs], &window.output[..]].concat();
         Ok(Self { x: x.to_vec(), y, groups, filters: outputs / groups, depth: inputs * window.taps(), window })
     }

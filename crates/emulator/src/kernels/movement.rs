@@ -122,7 +122,7 @@ fn pack(call: &Call) -> Outputs {
 }
 
 /// `len` elements of `x` along `axis`, from `start`.
-pub fn narrow(x: &Tensor, axis: usize, start: usize, len: usize) -> Tensor {
+fn narrow(x: &Tensor, axis: usize, start: usize, len: usize) -> Tensor {
     let strides = dense_strides(x.shape());
     x.view(&resized(x.shape(), axis, len), &strides, start * strides[axis] as usize)
 }

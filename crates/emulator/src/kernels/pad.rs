@@ -1,7 +1,6 @@
 //! Padding and its gradient.
 
 use super::indexing::select;
-use super::movement::narrow;
 use super::separable::{AxisMap, Separable};
 use super::shape::{expand, sizes};
 use super::{Call, Kernel, Outputs, Result, require};
@@ -60,6 +59,9 @@ fn paddings(call: &Call, sign: i64) -> Result<(Vec<[i64; 2]>, Vec<usize>)> {
     let rank = x.rank();
     require!(values.len() == 2 * rank, "paddings {values:?} must have two entries for each of {rank} axes");
     require!(values.iter().all(|&value| i32::try_from(value).is_ok()), "paddings {values:?} are out of range");
+    // The vendor's client crops by slicing, except in the modes of PadV3 that repeat the input.
+    let may_crop = !call.strict && call.text("mode").is_ok_and(|mode| matches!(mode, "edge" | "reflect"));
+    require!(may_crop || values.iter().all(|&value| value >= 0), "paddings {values:?} must not be negative");
     let paired = call.op.attr("paddings_contiguous").is_none() || call.flag("paddings_contiguous")?;
     let pair = |axis: usize| {
         if paired { [values[2 * axis], values[2 * axis + 1]] } else { [values[axis], values[rank + axis]] }
@@ -72,17 +74,11 @@ fn paddings(call: &Call, sign: i64) -> Result<(Vec<[i64; 2]>, Vec<usize>)> {
 }
 
 fn constant(call: &Call) -> Outputs {
-    let (mut x, (pairs, shape)) = (call.input(0)?.clone(), paddings(call, 1)?);
+    let (x, (pairs, shape)) = (call.input(0)?, paddings(call, 1)?);
     let value = if call.optional(2).is_some() { call.scalar(2)? } else { Tensor::full(x.dtype(), &[], 0.0) };
-    let (mut y, strides, mut start) = (expand(&value.with_dtype(x.dtype()), &shape)?, dense_strides(&shape), 0);
-    for (axis, &[before, after]) in pairs.iter().enumerate() {
-        if before.min(after) < 0 {
-            let [first, last] = [before, after].map(|pad| (-pad).max(0) as usize);
-            x = narrow(&x, axis, first, x.shape()[axis].saturating_sub(first + last));
-        }
-        start += before.max(0) as usize * strides[axis] as usize;
-    }
-    y.write_view(&strides, start, &x);
+    let (mut y, strides) = (expand(&value.with_dtype(x.dtype()), &shape)?, dense_strides(&shape));
+    let start = pairs.iter().zip(&strides).map(|(pair, &stride)| pair[0] as usize * stride as usize).sum();
+    y.write_view(&strides, start, x);
     Ok(vec![y])
 }
 

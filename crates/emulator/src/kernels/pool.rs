@@ -50,7 +50,22 @@ fn planar(call: &Call, x: &[usize]) -> Result<Window> {
     }
     let (kernel, strides) = (spatial(call, "ksize")?, spatial(call, "strides")?);
     let pads = pads(call, "padding_mode", &x[2..], &kernel, &strides)?;
-    Window::from_lists(&x[2..], [&kernel, &strides, &[1, 1], &pads], call.flag("ceil_mode")?)
+    let window = Window::from_lists(&x[2..], [&kernel, &strides, &[1, 1], &pads], call.flag("ceil_mode")?)?;
+    if call.strict {
+        at_most("the area of ksize", &[window.taps()], 255)?;
+        at_most("strides", &strides, 63)?;
+    }
+    if call.strict && call.flag("ceil_mode")? {
+        // PyTorch drops a last window that begins in the padding. These kernels keep it, and find nothing in it.
+        let covers = |(slide, places): (&Slide, &usize)| {
+            (places - 1) * slide.stride + slide.kernel >= slide.input + slide.pads[0] + slide.pads[1]
+        };
+        require!(
+            window.slides.iter().zip(&window.output).all(covers),
+            "with ceil_mode, a last window begins in the padding"
+        );
+    }
+    Ok(window)
 }
 
 /// An attribute of a 3-D pool, given for all axes, for the spatial ones, or once.
@@ -71,6 +86,10 @@ fn volumetric(call: &Call, x: &[usize]) -> Result<Window> {
         &[depth, height, width] => sizes(&[depth, depth, height, height, width, width])?,
         pairs => sizes(pairs)?,
     };
+    if call.strict {
+        at_most("ksize", &kernel, 255)?;
+        at_most("strides", &strides, 63)?;
+    }
     if call.op.attr("dilation").is_some() {
         at_most("dilation", &triple(call, "dilation")?, 1)?;
     }
@@ -217,6 +236,7 @@ fn averages(call: &Call, x: &[usize]) -> Result<Separable> {
         None => (volumetric(call, x)?, call.flag("count_include_pad")?),
     };
     let divisor = if call.op.attr("divisor_override").is_some() { call.int("divisor_override")? } else { 0 };
+    require!(!call.strict || (0..=255).contains(&divisor), "divisor_override {divisor} is not in [1, 255]");
     let axis = |(axis, (slide, &places)): (usize, (&Slide, &usize))| {
         AxisMap::new(slide.input, places, &|place| {
             let (start, [before, after]) = (place * slide.stride, slide.pads);
