@@ -1,0 +1,160 @@
+//! Compiling and launching operators.
+
+use std::sync::Arc;
+
+use jumar_acl::sys::*;
+
+use super::stream::on_stream;
+use super::{Opaque, answer, list, text};
+use crate::command::Command;
+use crate::fault::{Result, ensure};
+use crate::plan::Plan;
+use crate::runtime::{self, Buffer, State};
+
+impl Opaque for aclopHandle {
+    type Value = Arc<Plan>;
+}
+
+/// A count, and that many pointers.
+type Array<T> = (c_int, *const *const T);
+
+/// # Safety
+/// The arrays hold live buffers.
+unsafe fn buffers(inputs: Array<aclDataBuffer>, outputs: Array<aclDataBuffer>) -> Result<Vec<Buffer>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let pointers = list(inputs.1, inputs.0)?.iter().chain(list(outputs.1, outputs.0)?);
+        pointers.map(|&buffer| aclDataBuffer::get(buffer).copied()).collect()
+    }
+}
+
+/// # Safety
+/// The objects are alive, and the buffers, if any, of host inputs are readable.
+unsafe fn command(
+    op: *const c_char,
+    inputs: Array<aclTensorDesc>,
+    outputs: Array<aclTensorDesc>,
+    attr: *const aclopAttr,
+    buffers: &[Buffer],
+) -> Result<Command> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let op_type = text(op)?;
+        let mut buffers = buffers.iter().copied();
+        let mut operands = |(count, descs): Array<aclTensorDesc>| -> Result<Vec<_>> {
+            let operands = list(descs, count)?.iter().map(|&desc| aclTensorDesc::get(desc)?.operand(buffers.next()));
+            operands.collect::<Result<_>>().map_err(|fault| fault.within(&op_type))
+        };
+        let (inputs, outputs) = (operands(inputs)?, operands(outputs)?);
+        let attrs = if attr.is_null() { Default::default() } else { aclopAttr::get(attr)?.clone() };
+        Ok(Command { op_type, inputs, outputs, attrs })
+    }
+}
+
+fn compile(state: &State, command: Command) -> Result<Arc<Plan>> {
+    Plan::new(command, state.chip.family, state.options).map(Arc::new)
+}
+
+fn look_up(state: &State, command: Command) -> Result<Arc<Plan>> {
+    ensure!(state.compiled.contains(&command.to_string()), OP_NOT_FOUND, "aclopCompile has not seen {command}");
+    compile(state, command)
+}
+
+pub(super) unsafe fn aclopCompile(
+    op: *const c_char,
+    input_count: c_int,
+    input_descs: *const *const aclTensorDesc,
+    output_count: c_int,
+    output_descs: *const *const aclTensorDesc,
+    attr: *const aclopAttr,
+    _: aclopEngineType,
+    _: aclopCompileType,
+    _path: *const c_char,
+) -> Result {
+    // SAFETY: ACL's contract.
+    let command = unsafe { command(op, (input_count, input_descs), (output_count, output_descs), attr, &[]) }?;
+    let device = runtime::current()?.device;
+    let mut state = device.state();
+    let plan = compile(&state, command)?;
+    state.compiled.insert(plan.command.to_string());
+    Ok(())
+}
+
+pub(super) unsafe fn aclopCreateHandle(
+    op: *const c_char,
+    input_count: c_int,
+    input_descs: *const *const aclTensorDesc,
+    output_count: c_int,
+    output_descs: *const *const aclTensorDesc,
+    attr: *const aclopAttr,
+    handle: *mut *mut aclopHandle,
+) -> Result {
+    // SAFETY: ACL's contract.
+    unsafe {
+        let command = command(op, (input_count, input_descs), (output_count, output_descs), attr, &[])?;
+        let plan = look_up(&runtime::current()?.device.state(), command)?;
+        answer(handle, || Ok(aclopHandle::create(plan)))
+    }
+}
+
+pub(super) unsafe fn aclopDestroyHandle(handle: *mut aclopHandle) -> Result {
+    // SAFETY: ACL's contract.
+    unsafe { aclopHandle::destroy(handle) }
+}
+
+pub(super) unsafe fn aclopExecWithHandle(
+    handle: *mut aclopHandle,
+    input_count: c_int,
+    inputs: *const *const aclDataBuffer,
+    output_count: c_int,
+    outputs: *const *mut aclDataBuffer,
+    stream: aclrtStream,
+) -> Result {
+    // SAFETY: ACL's contract.
+    let (plan, buffers) =
+        unsafe { (aclopHandle::get(handle)?, buffers((input_count, inputs), (output_count, outputs.cast()))?) };
+    let expected = (plan.command.inputs.len(), plan.command.outputs.len());
+    let given = (input_count as usize, output_count as usize);
+    ensure!(given == expected, OP_INPUT_NOT_MATCH, "{given:?} buffers are given to {}", plan.command);
+    on_stream(stream, |state, stream| state.launch(stream, plan.clone(), &buffers))
+}
+
+/// Defines a function that describes a command and launches it, with the plan that `$plan` gives.
+macro_rules! launchers {
+    ($($name:ident($descs:ty, $inputs:ty, $outputs:ty, $attr:ty $(; $($ignored:ty),*)?) by $plan:ident;)*) => {$(
+        pub(super) unsafe fn $name(
+            op: *const c_char,
+            input_count: c_int,
+            input_descs: $descs,
+            inputs: $inputs,
+            output_count: c_int,
+            output_descs: $descs,
+            outputs: $outputs,
+            attr: $attr,
+            $($(_: $ignored,)*)?
+            stream: aclrtStream,
+        ) -> Result {
+            // SAFETY: ACL's contract.
+            let (command, buffers) = unsafe {
+                let buffers = buffers((input_count, inputs as _), (output_count, outputs as _))?;
+                let (inputs, outputs) = ((input_count, input_descs as _), (output_count, output_descs as _));
+                (command(op, inputs, outputs, attr, &buffers)?, buffers)
+            };
+            on_stream(stream, |state, stream| state.launch(stream, $plan(state, command)?, &buffers))
+        }
+    )*};
+}
+
+type Descs = *mut *mut aclTensorDesc;
+type Buffers = *mut *mut aclDataBuffer;
+
+// No modelled op type has a shape that depends on data, so the V2 calls have nothing to write back.
+launchers! {
+    aclopCompileAndExecute(
+        *const *const aclTensorDesc, *const *const aclDataBuffer, *const *mut aclDataBuffer, *const aclopAttr;
+        aclopEngineType, aclopCompileType, *const c_char
+    ) by compile;
+    aclopCompileAndExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr; aclopEngineType, aclopCompileType, *const c_char)
+        by compile;
+    aclopExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr) by look_up;
+}

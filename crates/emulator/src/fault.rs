@@ -1,0 +1,50 @@
+//! What a failed call reports.
+
+use jumar_acl::Status;
+
+/// An error code, and the text for `aclGetRecentErrMsg`.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub status: Status,
+    pub message: String,
+}
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Fault>;
+
+impl Fault {
+    /// Says which operand is at fault.
+    pub fn about(self, operand: &str) -> Self {
+        Self { message: format!("{operand}: {}", self.message), ..self }
+    }
+
+    /// Says which command the fault is in.
+    pub fn within(self, command: impl std::fmt::Display) -> Self {
+        Self { message: format!("{}, in {command}", self.message), ..self }
+    }
+}
+
+/// A [`Fault`] with this status and formatted message.
+macro_rules! fault {
+    ($status:ident, $($message:tt)+) => {
+        $crate::fault::Fault { status: jumar_acl::Status::$status, message: format!($($message)+) }
+    };
+}
+
+/// Returns a [`Fault`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($fault:tt)+) => {
+        if !$condition {
+            return Err($crate::fault::fault!($($fault)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, fault};
+
+/// Runs `work`, and turns a panic into a fault.
+pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(fault!(FAILURE, "a bug in the emulator: {}", text.unwrap_or("a panic")))
+    })
+}

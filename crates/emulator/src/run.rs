@@ -1,0 +1,130 @@
+//! Computes a planned command from the tensors as they are stored, padding and all.
+
+use crate::catalog::Layout;
+use crate::fault::{Result, fault};
+use crate::kernels::{Call, Declared, Lanes};
+use crate::layout::Padding;
+use crate::plan::{Plan, Port, Role};
+use crate::tensor::{DType, Overflow, Tensor};
+
+/// What the padding of one axis of one input holds.
+struct Lane<'a> {
+    port: &'a Port,
+    axis: usize,
+    holds: Padding,
+}
+
+/// Takes one tensor for each input port and gives one for each output port, all in their stored shapes.
+pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Result<Vec<Tensor>> {
+    let on_blocks = runs_on_blocks(plan);
+    let mut lanes = Vec::new();
+    let mut inputs = vec![None; plan.command.inputs.len()];
+    for (port, mut tensor) in plan.inputs().zip(stored) {
+        if !(on_blocks && port.stays_blocked()) {
+            if let Some(blocking) = &port.stored {
+                let padding;
+                (tensor, padding) = blocking.unpack(&tensor);
+                // A conversion on the way to the kernel drops the padding.
+                if port.stays_blocked() && plan.role != Role::Conversion {
+                    lanes.extend(padding.into_iter().map(|(axis, holds)| Lane { port, axis, holds }));
+                }
+            }
+            if let Some(blocking) = port.blocking(port.kernel_layout).filter(|_| on_blocks && !port.is_mask) {
+                tensor = blocking.pack(&tensor, Padding::Zero);
+            }
+        }
+        if port.kernel_dtype != port.operand.dtype {
+            tensor = tensor.cast(port.kernel_dtype, overflow);
+        }
+        inputs[port.position] =
+            Some(if plan.hf32 && port.kernel_dtype == DType::Float32 { hf32(&tensor) } else { tensor });
+    }
+    if overflow == Overflow::Saturate && !plan.command.is_strict() {
+        // Such a chip would not have produced Inf or NaN there.
+        lanes.iter_mut().for_each(|lane| lane.holds = lane.holds.min(Padding::Finite));
+    }
+
+    let mut outputs = vec![None; plan.command.outputs.len()];
+    for port in plan.outputs() {
+        let shape = match port.blocking(port.kernel_layout).filter(|_| on_blocks) {
+            _ if port.is_mask => port.stored_shape().to_vec(),
+            Some(blocking) => blocking.storage_shape,
+            None => port.operand.shape.clone(),
+        };
+        outputs[port.position - inputs.len()] = Some(Declared { dtype: port.kernel_dtype, shape });
+    }
+    let (attrs, strict) = (&plan.command.attrs, plan.command.is_strict());
+    let call = Call { op: plan.op, family: plan.family, attrs, inputs: &inputs, outputs: &outputs, strict };
+    let results = plan.kernel.run(&call).map_err(|refusal| match plan.on_ai_cpu {
+        true => fault!(AI_CPU_EXCEPTION, "{refusal}"),
+        false => fault!(AI_CORE_EXCEPTION, "{refusal}"),
+    })?;
+
+    let (poisoned, padding) = (is_poisoned(plan, &lanes), output_padding(plan, &lanes));
+    let store = |port: &Port| {
+        let mut tensor = results[port.position - inputs.len()].clone();
+        if poisoned {
+            tensor = Tensor::full(tensor.dtype(), tensor.shape(), f32::NAN);
+        }
+        if port.kernel_dtype != port.operand.dtype {
+            tensor = tensor.cast(port.kernel_dtype, overflow).with_dtype(port.operand.dtype);
+        }
+        if port.is_mask || (on_blocks && port.stays_blocked()) {
+            return tensor;
+        }
+        if let Some(blocking) = port.blocking(port.kernel_layout).filter(|_| on_blocks) {
+            tensor = blocking.unpack(&tensor).0;
+        }
+        match &port.stored {
+            Some(blocking) => blocking.pack(&tensor, if port.stays_blocked() { padding } else { Padding::Zero }),
+            None => tensor,
+        }
+    };
+    Ok(plan.outputs().map(store).collect())
+}
+
+/// Whether the kernel can be given storage shapes, so that it computes on the padding as the device's does.
+fn runs_on_blocks(plan: &Plan) -> bool {
+    let Some(result) = plan.outputs().next() else { return false };
+    let layout = result.kernel_layout;
+    // Filter formats merge axes, so they broadcast nothing.
+    let broadcasts = !matches!(layout, Layout::FractalZ | Layout::FractalZ3d);
+    let follows = |port: &Port| match port.kernel_layout {
+        _ if port.is_mask => true,
+        Layout::Plain => port.operand.len() == 1 && port.operand.shape.len() <= 4,
+        _ => port.blocking(layout).is_some() && (broadcasts || port.operand.shape == result.operand.shape),
+    };
+    plan.role == Role::Elementwise && layout != Layout::Plain && plan.ports.iter().all(follows)
+}
+
+/// Whether dirty padding reaches real results. Any wrong value would do, so they become NaN, which shows.
+fn is_poisoned(plan: &Plan, lanes: &[Lane]) -> bool {
+    let Lanes::Summed(summed) = plan.kernel.lanes else { return false };
+    let reduced = (plan.role == Role::Reduction).then(|| plan.reduced_axes()).flatten();
+    let is_summed = |lane: &&Lane| match plan.role {
+        // The filter's gradient sums over the batch and the image, which are never padded.
+        Role::Convolution { filter, .. } => filter.is_some(),
+        Role::MatMul => lane.axis == plan.summed_axis(lane.port),
+        _ => reduced.as_ref().is_none_or(|reduced| reduced.get(lane.axis) == Some(&true)),
+    };
+    let dirty = lanes.iter().filter(|lane| lane.holds != Padding::Zero && summed.contains(&lane.port.position));
+    let dirty: Vec<_> = dirty.filter(is_summed).collect();
+    // In a product, the other side's zeros cancel junk, but only while it is finite.
+    let survives = |lane: &&Lane| lane.holds == Padding::NotFinite || lane.port.position != dirty[0].port.position;
+    if plan.role.is_cube() { dirty.iter().any(survives) } else { !dirty.is_empty() }
+}
+
+/// What a kernel that is not run on blocks leaves in its outputs' padding: junk in, junk out.
+fn output_padding(plan: &Plan, lanes: &[Lane]) -> Padding {
+    let own = if plan.op.name == "SoftmaxV2" && plan.command.is_strict() { Padding::Finite } else { Padding::Zero };
+    lanes.iter().map(|lane| lane.holds).fold(own, Padding::max)
+}
+
+/// Rounds to ten bits of mantissa.
+fn hf32(tensor: &Tensor) -> Tensor {
+    let round = |value: &f32| match value.is_finite() {
+        true => f32::from_bits((value.to_bits() + 0x1000) & !0x1fff),
+        false => *value,
+    };
+    Tensor::from_floats(tensor.shape(), tensor.floats().iter().map(round).collect())
+}

@@ -1,0 +1,123 @@
+//! One emulated chip.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::lock;
+use super::memory::Memory;
+use super::stream::Streams;
+use crate::Counters;
+use crate::catalog::Family;
+use crate::chip::Chip;
+use crate::fault::{Result, fault};
+use crate::plan::Options;
+use crate::tensor::Overflow;
+use crate::trace::{Record, Writer};
+
+pub(crate) struct Device {
+    pub index: i32,
+    pub chip: Chip,
+    /// Each description, buffer, attribute set and op handle made on this device holds a clone.
+    pub objects: Arc<()>,
+    /// Apart from `state`, so that describing a tensor does not wait for another thread's kernels.
+    calls: Mutex<Calls>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct Calls {
+    made: u64,
+    /// The number of the call that is to fail.
+    doomed: Option<u64>,
+    failed: Option<&'static str>,
+}
+
+pub(crate) struct State {
+    pub chip: Chip,
+    pub memory: Memory,
+    pub streams: Streams,
+    pub options: Options,
+    pub overflow: Overflow,
+    /// The commands that `aclopCompile` has seen.
+    pub compiled: HashSet<String>,
+    pub broken_op: Option<String>,
+    pub trace: Option<Writer>,
+    pub counters: Counters,
+}
+
+impl Device {
+    pub fn new(index: i32, chip: Chip, dry: bool) -> Self {
+        let state = State {
+            chip,
+            memory: Memory::new(chip.memory_bytes, dry),
+            streams: Streams::default(),
+            options: Options::default_for(chip.family),
+            overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
+            compiled: HashSet::new(),
+            broken_op: None,
+            trace: None,
+            counters: Counters::default(),
+        };
+        Self { index, chip, objects: Arc::new(()), calls: Mutex::default(), state: Mutex::new(state) }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn counters(&self) -> Counters {
+        let state = self.state();
+        Counters {
+            calls: lock(&self.calls).made,
+            live_bytes: state.memory.held(),
+            live_handles: Arc::strong_count(&self.objects) - 1 + state.streams.handle_count(),
+            ..state.counters
+        }
+    }
+
+    /// Counts a call, and fails it if it is the one that a test asked to fail.
+    pub fn admit(&self, call: &'static str) -> Result {
+        let mut calls = lock(&self.calls);
+        let number = calls.made;
+        calls.made += 1;
+        if calls.doomed.take_if(|doomed| *doomed == number).is_none() {
+            return Ok(());
+        }
+        calls.failed = Some(call);
+        Err(fault!(FAILURE, "{call} was made to fail"))
+    }
+
+    pub fn fail_call(&self, after: Option<u64>) {
+        let mut calls = lock(&self.calls);
+        (calls.doomed, calls.failed) = (after.map(|after| calls.made.saturating_add(after)), None);
+    }
+
+    pub fn failed_call(&self) -> Option<&'static str> {
+        lock(&self.calls).failed
+    }
+}
+
+impl State {
+    /// Adds a record to the trace, if there is one.
+    pub fn record(&mut self, record: impl FnOnce() -> Record) -> Result {
+        self.trace.as_mut().map_or(Ok(()), |trace| trace.write(&record()))
+    }
+
+    pub fn allocate(&mut self, size: usize) -> Result<usize> {
+        let address = self.memory.allocate(size)?;
+        self.record(|| Record::Malloc(size as u64)).inspect_err(|_| _ = self.memory.free(address))?;
+        self.counters.allocations += 1;
+        self.counters.peak_bytes = self.counters.peak_bytes.max(self.memory.held());
+        Ok(address)
+    }
+
+    pub fn free(&mut self, address: usize) -> Result {
+        let size = self.memory.free(address)?;
+        self.record(|| Record::Free(size as u64))
+    }
+
+    pub fn count_host_copy(&mut self, bytes: usize) -> Result {
+        self.counters.host_copy_bytes += bytes as u64;
+        self.record(|| Record::HostCopy(bytes as u64))
+    }
+}
