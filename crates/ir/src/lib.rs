@@ -23,7 +23,7 @@ mod types;
 mod verify;
 
 pub use arg::{Arg, Args, Scalar};
-pub use ascend::{Engine, FormatRule, Kernel};
+pub use ascend::{Engine, FormatRule, Kernel, PaddingRule};
 pub use builder::{Builder, Target};
 pub use call::Call;
 pub use chip::{Chip, Generation};

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use crate::builder::Builder;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, NodeId, Value, Values};
+use crate::graph::{Graph, NodeId, Stage, Value, Values};
 use crate::op::Family;
 
 /// Builds a new graph from an old one, node by node. It dereferences to the [`Builder`] of the new one.
@@ -74,7 +74,13 @@ impl<'g> Rewriter<'g> {
 
     /// Copies an old node as it is.
     pub fn keep(&mut self, id: NodeId) -> Result<()> {
+        self.keep_in(id, self.old.node(id).stage)
+    }
+
+    /// Copies an old node into another stage.
+    pub fn keep_in(&mut self, id: NodeId, stage: Stage) -> Result<()> {
         let call = self.enter(id);
+        self.builder.set_stage(stage);
         let results = self.builder.push(call, self.old.node(id).types.clone())?;
         self.replace(id, results);
         Ok(())

@@ -6,7 +6,7 @@ mod traits;
 use std::sync::OnceLock;
 
 pub use kernel::{Engine, Kernel};
-pub use traits::FormatRule;
+pub use traits::{FormatRule, PaddingRule};
 
 use crate::arg::Arg;
 use crate::call::Call;
@@ -24,7 +24,8 @@ const TABLE: &str = include_str!("operators.txt");
 pub(crate) struct VendorFacts {
     /// The prototype's outputs. `?` ends an optional one and `*` a dynamic one.
     results: Vec<&'static str>,
-    rule: FormatRule,
+    format_rule: FormatRule,
+    padding_rule: PaddingRule,
     kernel_lines: &'static str,
     /// Parsed on first use, since a graph needs few of the ops.
     kernels: OnceLock<Vec<Kernel>>,
@@ -36,9 +37,14 @@ pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
         let (schema, tail) = head.split_once(" -> ").expect("an entry starts with a prototype");
         let (results, pattern) = tail.split_once("; ").unwrap_or((tail, ""));
         let op_type = schema.trim_start_matches("ascend.").split('(').next().unwrap_or_default();
-        let (family, rule) = traits::classify(op_type, pattern);
-        let facts =
-            VendorFacts { results: results.split(", ").collect(), rule, kernel_lines, kernels: OnceLock::new() };
+        let (family, format_rule, padding_rule) = traits::classify(op_type, pattern);
+        let facts = VendorFacts {
+            results: results.split(", ").collect(),
+            format_rule,
+            padding_rule,
+            kernel_lines,
+            kernels: OnceLock::new(),
+        };
         OpDef::new(schema, Meaning::Vendor(facts)).family(family)
     })
 }
@@ -67,7 +73,12 @@ impl Op {
 
     /// How a vendor op's formats are decided.
     pub fn format_rule(self) -> FormatRule {
-        self.vendor_facts().map_or(FormatRule::Listed, |facts| facts.rule)
+        self.vendor_facts().map_or(FormatRule::Listed, |facts| facts.format_rule)
+    }
+
+    /// What a vendor op needs and leaves in padding lanes.
+    pub fn padding_rule(self) -> PaddingRule {
+        self.vendor_facts().map_or(PaddingRule::Moves, |facts| facts.padding_rule)
     }
 
     /// The kernels of a vendor op on `chip`.

@@ -1,15 +1,124 @@
-//! What passes may assume about each vendor op.
+//! What passes may assume about each vendor op. An op that is named nowhere here gets the cautious defaults.
 
 use crate::op::Family;
 
-/// How the formats of a vendor op are decided.
+/// How the formats of a vendor op are decided. All but `Listed` stand for a pattern or a selector of the vendor's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FormatRule {
-    /// Its kernels list them.
+    /// As its kernels list them.
     Listed,
+    /// Plain only, whatever its kernels list for some shapes.
+    Plain,
+    /// As listed, but the plain kernels serve too few shapes to count on.
+    Blocked,
+    /// As listed, but a grouped filter and all of float32 stay plain: their blocked forms have no name in ACL.
+    Convolution,
+    /// A convolution whose filter is always grouped.
+    Depthwise,
+    /// As listed; the first generation's cube unit takes only blocked matrices.
+    MatMul,
+    /// Any one format for all tensors whose blocked axes agree. Beside a scalar, only without padding.
+    Broadcast,
+    /// Like `Broadcast`, but never for two filters. A scalar needs no alignment, and aligned matrices may meet plain vectors.
+    Arithmetic,
+    /// Like `Arithmetic`, but the divisor may have no padding.
+    Division,
+    /// Any one format for tensors of one shape.
+    SameShape,
+    /// Any format that has no padding.
+    Unpadded,
+    /// Feature maps stay blocked if the channels are kept.
+    Reduce,
+    /// Feature maps stay blocked if the channels are cut or joined between blocks.
+    Pieces,
+    /// As listed; a matrix format only along the last axis.
+    Softmax,
+    /// As listed; a matrix format only along the last axis and without padding.
+    LayerNorm,
+    /// Plain only, but its mask is random bits, which serve any order of the elements that all their users share.
+    RandomMask,
 }
 
-pub(super) fn classify(op_type: &str, _pattern: &str) -> (Family, FormatRule) {
-    (if op_type == "Cast" { Family::Cast } else { Family::Other }, FormatRule::Listed)
+/// What a vendor op needs and leaves in padding lanes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PaddingRule {
+    /// Needs zeros, and may leave anything.
+    Unknown,
+    /// Sums over padded axes: needs zeros and leaves zeros.
+    Sums,
+    /// Needs zeros on the right. Finite junk on the left meets those, and stays in the result's padding.
+    MatMul,
+    /// Needs nothing, and leaves finite values.
+    Masks,
+    /// Copies lanes, so leaves what it finds.
+    Moves,
+    /// Keeps each lane to itself, and gives zero for zeros.
+    KeepsZero,
+    /// Like `KeepsZero` if its bounds lie on both sides of zero.
+    Clamps,
+    /// Gives zero for a zero times anything finite.
+    Product,
+    /// Gives zero for a zero divided by a number.
+    Quotient,
+    /// Gives a finite value for zeros.
+    Shifts,
+    /// Keeps each lane to itself, and may leave anything.
+    Dirties,
+}
+
+const CONVOLUTIONS: &str = "Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv2DTranspose \
+    Conv3D Conv3DBackpropInput Conv3DBackpropFilter Conv3DTranspose";
+const LAYER_NORMS: &str = "LayerNorm LayerNormV3 LayerNormXBackpropV3 LayerNormBetaGammaBackpropV2";
+const KEEP_ZERO: &str = "Abs AddN Add Axpy Cast Erf Floor Ceil Round Gelu GeluV2 LeakyRelu Maximum Minimum Muls Neg \
+    Relu Relu6 Sign Sin Sqrt Square Sub Swish Tanh HardSwish Elu Mish";
+/// Elementwise gradients. Each is linear in the incoming one, and finite at zero.
+const GRADIENTS: &str = "ReluGrad Relu6Grad LeakyReluGrad HardtanhGrad GeluGrad GeluGradV2 SigmoidGrad TanhGrad \
+    SiluGrad HardSwishGrad HardSigmoidGrad";
+const SHIFT: &str = "Adds Cos Exp Sigmoid HardSigmoid";
+/// Ops on feature maps that treat each channel alone.
+const PER_CHANNEL: &str = "MaxPool AvgPool ResizeNearestNeighbor ResizeBilinear ReluV2 ReluGradV2 BNInfer";
+
+pub(super) fn classify(op_type: &str, pattern: &str) -> (Family, FormatRule, PaddingRule) {
+    use {FormatRule as F, PaddingRule as P};
+    let among = |names: &str| names.split_whitespace().any(|name| name == op_type);
+    let starts_with = |prefixes: &str| prefixes.split_whitespace().any(|prefix| op_type.starts_with(prefix));
+    let lanes = match op_type {
+        "ClipByValue" | "ClipByValueV2" => P::Clamps,
+        "Mul" => P::Product,
+        "RealDiv" => P::Quotient,
+        _ if among(KEEP_ZERO) || among(GRADIENTS) => P::KeepsZero,
+        _ if among(SHIFT) => P::Shifts,
+        _ => P::Dirties,
+    };
+    match op_type {
+        "TransData" => (Family::Conversion, F::Listed, P::Moves),
+        "Transpose" => (Family::Permute, F::Plain, P::Moves),
+        "Cast" => (Family::Cast, F::SameShape, lanes),
+        "Fill" => (Family::Fill, F::Plain, P::Unknown),
+        "BroadcastTo" => (Family::Broadcast, F::Plain, P::Unknown),
+        "Add" | "Mul" => (Family::Elementwise, F::Arithmetic, lanes),
+        "RealDiv" => (Family::Elementwise, F::Division, lanes),
+        "Axpy" | "Select" => (Family::Elementwise, F::SameShape, lanes),
+        "Reciprocal" => (Family::Elementwise, F::Unpadded, lanes),
+        "DropOutDoMask" => (Family::Other, F::RandomMask, P::Unknown),
+        "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin" => (Family::Reduce, F::Reduce, P::KeepsZero),
+        "ConcatD" => (Family::Concat, F::Pieces, P::Moves),
+        "Slice" => (Family::Slice, F::Pieces, P::Moves),
+        "SplitD" => (Family::Other, F::Pieces, P::Moves),
+        "SoftmaxV2" => (Family::AlongAxis, F::Softmax, P::Masks),
+        "SoftmaxGrad" => (Family::AlongAxis, F::Softmax, P::MatMul),
+        "PadV3" | "BiasAdd" | "GridSampler2D" => (Family::Other, F::Plain, P::Unknown),
+        _ if among(CONVOLUTIONS) => (Family::Convolution, F::Convolution, P::Sums),
+        _ if starts_with("DepthwiseConv2D") => (Family::Convolution, F::Depthwise, P::Sums),
+        _ if starts_with("MatMul BatchMatMul") => (Family::MatMul, F::MatMul, P::MatMul),
+        _ if starts_with("BNTraining BN3DTraining") => (Family::Other, F::Blocked, P::KeepsZero),
+        _ if starts_with(PER_CHANNEL) => (Family::Other, F::Blocked, P::KeepsZero),
+        _ if among(LAYER_NORMS) => (Family::Other, F::LayerNorm, P::Unknown),
+        _ if pattern == "formatAgnostic" => (Family::Elementwise, F::SameShape, lanes),
+        _ if pattern == "broadcast" => (Family::Elementwise, F::Broadcast, lanes),
+        _ if lanes != P::Dirties => (Family::Elementwise, F::Listed, lanes),
+        _ => (Family::Other, F::Listed, P::Unknown),
+    }
 }

@@ -1,0 +1,74 @@
+//! Decides where forward ends and backward begins, so that the fewest bytes are saved between them.
+//!
+//! A node that needs no gradient and feeds no forward output may run in either stage, at the same cost in time. A cast
+//! to a narrower dtype is best done before saving, and one to a wider dtype after.
+
+use jumar_ir::{Family, Graph, InputKind, Rewriter, Stage, Target, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Result;
+use crate::memory::Views;
+use crate::min_cut::{Network, UNCUTTABLE, Vertex};
+
+pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
+    if graph.outputs().iter().all(|output| output.stage != Stage::Backward) {
+        return Ok(graph.clone());
+    }
+    let mut network = Network::new();
+    let vertices = vertices(graph, &mut network);
+    let vertex = |value: Value| vertices[value.node().index()];
+    let views = Views::new(graph);
+    let mut readers: FxHashMap<Value, Vec<Vertex>> = FxHashMap::default();
+    for (id, node) in graph.nodes() {
+        for operand in node.operands() {
+            network.charge(vertices[id.index()], vertex(operand), UNCUTTABLE);
+            if node.family() != Family::Reshape {
+                readers.entry(views.root(operand)).or_default().push(vertices[id.index()]);
+            }
+        }
+    }
+    for output in graph.outputs().iter().filter(|output| output.stage == Stage::Backward) {
+        readers.entry(views.root(output.value)).or_default().push(Network::SINK);
+    }
+    let updated: FxHashSet<_> = graph.outputs().iter().filter_map(|output| output.updates).collect();
+    for value in graph.nodes().flat_map(|(id, _)| graph.results(id)) {
+        let node = graph.producer(value);
+        let stays_anyway = node.stage == Stage::Load
+            || node.input_kind().is_some_and(|kind| kind != InputKind::Transient && !updated.contains(&value));
+        if let Some(readers) = readers.get(&value).filter(|_| !stays_anyway) {
+            network.charge_once(&[vertex(value)], readers, graph.ty(value).bytes());
+        }
+    }
+
+    let is_forward = network.source_side();
+    let mut rewriter = Rewriter::new(graph);
+    for (id, node) in graph.nodes() {
+        let stage = if is_forward[vertices[id.index()]] { node.stage.min(Stage::Forward) } else { Stage::Backward };
+        rewriter.keep_in(id, stage)?;
+    }
+    Ok(rewriter.finish()?)
+}
+
+/// The source for a node that must run before backward, the sink for one that must run in it, and else a new vertex.
+fn vertices(graph: &Graph, network: &mut Network) -> Vec<Vertex> {
+    let mut early = vec![false; graph.node_count()];
+    for output in graph.outputs().iter().filter(|output| output.stage != Stage::Backward) {
+        early[output.value.node().index()] = true;
+    }
+    for (id, node) in graph.nodes().rev() {
+        let is_fixed = node.stage == Stage::Load || node.family() == Family::Input;
+        if early[id.index()] || (is_fixed && node.stage != Stage::Backward) {
+            early[id.index()] = true;
+            node.operands().for_each(|operand| early[operand.node().index()] = true);
+        }
+    }
+    let mut vertices = Vec::with_capacity(graph.node_count());
+    for (id, node) in graph.nodes() {
+        let is_late = node.family() == Family::Input
+            || (node.origin.is_recomputed() && node.stage == Stage::Backward)
+            || node.operands().any(|operand| vertices[operand.node().index()] == Network::SINK);
+        let free_or_late = || if is_late { Network::SINK } else { network.add_vertex() };
+        vertices.push(early[id.index()].then_some(Network::SOURCE).unwrap_or_else(free_or_late));
+    }
+    vertices
+}

@@ -1,0 +1,109 @@
+//! Gives every value a storage format, and converts between them as seldom as possible.
+
+mod conversion;
+mod layout;
+mod padding;
+mod problem;
+mod storage;
+
+use jumar_ir::{Dialect, Family, Format, Graph, NodeId, Padding, Rewriter, Target, Types, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub(crate) use conversion::{as_converted, convert};
+
+use self::layout::Layout;
+use self::problem::Problem;
+use crate::Result;
+
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    let mut problem = Problem::new(graph, target.chip);
+    problem.offer_blocked_layouts();
+    apply(&problem, &problem.solve())
+}
+
+/// Blocks only what has no plain kernel.
+pub(crate) fn run_naively(graph: &Graph, target: &Target) -> Result<Graph> {
+    apply(&Problem::new(graph, target.chip), &vec![false; graph.node_count()])
+}
+
+/// Rewrites the graph with the nodes marked in `blocked` in their blocked layouts.
+fn apply(problem: &Problem, blocked: &[bool]) -> Result<Graph> {
+    let graph = problem.graph;
+    let mut rewriter = Rewriter::new(graph);
+    let mut copies = Copies { problem, made: FxHashMap::default() };
+    for (id, node) in graph.nodes() {
+        let choice = &problem.choices[id.index()];
+        match node.family() {
+            Family::Conversion => {}
+            Family::Input | Family::Constant => rewriter.keep(id)?,
+            _ => {
+                let layout = choice.blocked.as_ref().filter(|_| blocked[id.index()]).unwrap_or(&choice.default);
+                emit(&mut rewriter, &mut copies, id, layout)?;
+            }
+        }
+    }
+    Ok(rewriter.finish_with(|rewriter, position| {
+        let output = &graph.outputs()[position];
+        copies.get(rewriter, output.value, output.format, Padding::Zero, output.stage)
+    })?)
+}
+
+fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layout) -> Result<()> {
+    let node = rewriter.old().node(id);
+    let mut call = node.call.clone();
+    let mut paddings = SmallVec::<[_; 8]>::new();
+    for (slot, (operand, &format)) in call.operands_mut().zip(&layout.formats).enumerate() {
+        *operand = copies.get(rewriter, *operand, format, padding::tolerated(node, slot), node.stage)?;
+        paddings.push((format != Format::Plain).then_some(rewriter.ty(*operand).padding));
+    }
+    let formats = &layout.formats[paddings.len()..];
+    let mut types: Types =
+        node.types.iter().zip(formats).map(|(ty, &format)| padding::result(node, &paddings, ty, format)).collect();
+    rewriter.adopt(id);
+    let results = if layout.on_storage {
+        storage::emit(rewriter, call, &types)?
+    } else if node.op().dialect() == Dialect::Aten {
+        rewriter.apply(call)?
+    } else {
+        types.iter_mut().zip(&node.types).for_each(|(ty, stated)| ty.padding = ty.padding.max(stated.padding));
+        rewriter.emit(call, types)?
+    };
+    rewriter.replace(id, results);
+    Ok(())
+}
+
+/// The converted copies of each tensor, made when first wanted.
+struct Copies<'p> {
+    problem: &'p Problem<'p>,
+    made: FxHashMap<(Value, Format), Value>,
+}
+
+impl Copies<'_> {
+    /// The old graph's `value` in `format`, with nothing worse than `tolerated` in its padding, for a node of `stage`.
+    fn get(
+        &mut self,
+        rewriter: &mut Rewriter,
+        value: Value,
+        format: Format,
+        tolerated: Padding,
+        stage: jumar_ir::Stage,
+    ) -> jumar_ir::Result<Value> {
+        let source = self.problem.tensors[self.problem.tensor_of(value)].value;
+        let native = rewriter.mapped(source);
+        if rewriter.ty(native).format == format && rewriter.ty(native).padding <= tolerated {
+            return Ok(native);
+        }
+        if let Some(&copy) = self.made.get(&(source, format)).filter(|&&copy| rewriter.producer(copy).stage <= stage) {
+            return Ok(copy);
+        }
+        // Every way leads through plain, which also clears the padding.
+        let from =
+            if format == Format::Plain { native } else { self.get(rewriter, source, Format::Plain, tolerated, stage)? };
+        rewriter.adopt(source.node());
+        rewriter.set_stage(stage);
+        let copy = convert(rewriter, from, format)?;
+        self.made.insert((source, format), copy);
+        Ok(copy)
+    }
+}

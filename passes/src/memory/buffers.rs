@@ -1,0 +1,289 @@
+//! Decides which values share a buffer, and where a copy is needed.
+//!
+//! Values are immutable, but memory is not: a result takes over a dying operand's buffer, is written straight into the
+//! caller's where that is safe, and is copied only where it is not.
+
+use jumar_ir::{Family, Graph, InputKind, Node, NodeId, Output, Stage, TensorType, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Views;
+use crate::program::Region;
+
+/// A moment of a run. The end of a stage, when its outputs are read, comes after all its nodes.
+type Time = (Stage, usize);
+
+const END: usize = usize::MAX;
+
+pub(super) struct Buffer {
+    pub bytes: u64,
+    /// `None` for one that the arena places.
+    pub region: Option<Region>,
+    /// When the value that it now holds is last read.
+    busy_until: Time,
+}
+
+/// A tensor in a buffer.
+#[derive(Clone, PartialEq)]
+pub(super) struct Slot {
+    pub buffer: usize,
+    pub offset: u64,
+    pub ty: TensorType,
+}
+
+/// A node's command, or a copy made on its behalf.
+pub(super) struct Step {
+    pub node: NodeId,
+    pub stage: Stage,
+    pub is_copy: bool,
+    pub reads: SmallVec<[Slot; 2]>,
+    pub writes: SmallVec<[Slot; 1]>,
+}
+
+pub(super) struct Plan {
+    pub buffers: Vec<Buffer>,
+    pub steps: Vec<Step>,
+    /// Each `constant` node and its buffer.
+    pub literals: Vec<(NodeId, usize)>,
+}
+
+pub(super) fn plan(graph: &Graph) -> Plan {
+    let mut planner = Planner::new(graph);
+    for &stage in Stage::ALL {
+        planner.stage = stage;
+        planner.keep_inputs_for_backward();
+        for (id, node) in graph.nodes().filter(|(_, node)| node.stage == stage) {
+            if !Views::is_view(node) && !matches!(node.family(), Family::Input | Family::Constant) {
+                planner.add_command(id, node);
+            }
+        }
+        planner.deliver_outputs();
+    }
+    planner.plan
+}
+
+struct Planner<'g> {
+    graph: &'g Graph,
+    views: Views,
+    plan: Plan,
+    stage: Stage,
+    /// The buffer of each value that is no view.
+    homes: FxHashMap<Value, usize>,
+    last_reads: FxHashMap<Value, Time>,
+    /// The inputs that may be gone by the backward stage, which reads them, with their saved copies.
+    kept: Vec<(Value, Option<usize>)>,
+    /// The caller's buffer for each output.
+    destinations: Vec<usize>,
+    /// The first output that each value makes up whole.
+    claims: FxHashMap<Value, usize>,
+    /// The stage in which each input's buffer gets its update.
+    updated_in: FxHashMap<usize, Stage>,
+}
+
+impl<'g> Planner<'g> {
+    fn new(graph: &'g Graph) -> Self {
+        let mut planner = Self {
+            graph,
+            views: Views::new(graph),
+            plan: Plan { buffers: Vec::new(), steps: Vec::new(), literals: Vec::new() },
+            stage: Stage::Load,
+            homes: FxHashMap::default(),
+            last_reads: FxHashMap::default(),
+            kept: Vec::new(),
+            destinations: Vec::new(),
+            claims: FxHashMap::default(),
+            updated_in: FxHashMap::default(),
+        };
+        for (position, &input) in graph.inputs().iter().enumerate() {
+            let buffer = planner.new_buffer(graph.ty(input), Some(Region::Input(position)));
+            planner.homes.insert(input, buffer);
+        }
+        for (id, node) in graph.nodes().filter(|(_, node)| node.family() == Family::Constant) {
+            let buffer = planner.new_buffer(&node.types[0], Some(Region::Constants));
+            planner.homes.insert(id.result(0), buffer);
+            planner.plan.literals.push((id, buffer));
+        }
+        for (position, output) in graph.outputs().iter().enumerate() {
+            planner.add_destination(position, output);
+        }
+        planner.find_last_reads();
+        planner
+    }
+
+    fn add_destination(&mut self, position: usize, output: &Output) {
+        let (ty, root) = (self.graph.ty(output.value), self.views.root(output.value));
+        let destination = match output.updates {
+            Some(input) => {
+                self.updated_in.insert(self.homes[&input], output.stage);
+                self.homes[&input]
+            }
+            None => self.new_buffer(ty, Some(Region::Output(position))),
+        };
+        self.destinations.push(destination);
+        if self.graph.ty(root).bytes() == ty.bytes() {
+            self.claims.entry(root).or_insert(position);
+        }
+    }
+
+    fn find_last_reads(&mut self) {
+        let graph = self.graph;
+        let commands = graph.nodes().filter(|(_, node)| !Views::is_view(node));
+        let by_nodes =
+            commands.flat_map(|(id, node)| node.operands().map(move |operand| (operand, (node.stage, id.index()))));
+        for (value, time) in by_nodes.chain(graph.outputs().iter().map(|output| (output.value, (output.stage, END)))) {
+            let root = self.views.root(value);
+            let producer = graph.producer(root);
+            let is_gone = producer.stage < time.0
+                && (producer.input_kind() == Some(InputKind::Transient)
+                    || self
+                        .homes
+                        .get(&root)
+                        .and_then(|home| self.updated_in.get(home))
+                        .is_some_and(|&stage| stage < time.0));
+            if is_gone {
+                self.kept.push((root, None));
+            } else {
+                let last = self.last_reads.entry(root).or_insert(time);
+                *last = time.max(*last);
+            }
+        }
+        self.kept.sort_unstable();
+        self.kept.dedup();
+        for &input in graph.inputs() {
+            self.plan.buffers[self.homes[&input]].busy_until = self.last_reads.get(&input).copied().unwrap_or_default();
+        }
+    }
+
+    fn keep_inputs_for_backward(&mut self) {
+        for index in 0..self.kept.len() {
+            match (self.stage, self.kept[index]) {
+                (Stage::Forward, (input, _)) => {
+                    self.kept[index].1 = Some(self.copy_aside(input.node(), self.slot(input)).buffer)
+                }
+                (Stage::Backward, (input, Some(copy))) => {
+                    self.plan.buffers[copy].busy_until = (Stage::Backward, END);
+                    self.homes.insert(input, copy);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn add_command(&mut self, id: NodeId, node: &Node) {
+        let now = (self.stage, id.index());
+        let mut reads: SmallVec<[Slot; 2]> = node.operands().map(|operand| self.slot(operand)).collect();
+        let mut writes = SmallVec::new();
+        for (result, ty) in self.graph.results(id).zip(&node.types) {
+            let last_read = self.last_reads.get(&result).copied().unwrap_or(now);
+            let buffer = match overwritten_operand(node, result.position()) {
+                Some(at) => {
+                    let is_read_once = reads.iter().filter(|read| read.buffer == reads[at].buffer).count() == 1;
+                    if !(is_read_once && self.may_overwrite(&reads[at], now, last_read)) {
+                        reads[at] = self.copy_aside(id, reads[at].clone());
+                    }
+                    reads[at].buffer
+                }
+                None => self.buffer_for(result, node, &reads, now, last_read),
+            };
+            if self.stage == Stage::Load && last_read.0 > Stage::Load {
+                self.plan.buffers[buffer].region = Some(Region::Constants);
+            }
+            // Even an unread result holds its buffer past this command, so that no other result takes it.
+            self.plan.buffers[buffer].busy_until = last_read.max((now.0, now.1 + 1));
+            self.homes.insert(result, buffer);
+            writes.push(Slot { buffer, offset: 0, ty: ty.clone() });
+        }
+        if node.types.iter().any(|ty| ty.numel() > 0) {
+            self.plan.steps.push(Step { node: id, stage: self.stage, is_copy: false, reads, writes });
+        }
+    }
+
+    fn buffer_for(&mut self, result: Value, node: &Node, reads: &[Slot], now: Time, last_read: Time) -> usize {
+        let ty = self.graph.ty(result);
+        // Only an elementwise kernel may write over what it reads, and only element for element.
+        let is_alike = |read: &Slot| {
+            (read.offset, read.ty.dtype, &read.ty.shape, read.ty.format) == (0, ty.dtype, &ty.shape, ty.format)
+        };
+        let may_share = |buffer: usize| {
+            reads
+                .iter()
+                .filter(|read| read.buffer == buffer)
+                .all(|read| node.family() == Family::Elementwise && is_alike(read))
+        };
+        if let Some(&position) = self.claims.get(&result) {
+            let destination = self.destinations[position];
+            let is_free = self.plan.buffers[destination].busy_until <= now && may_share(destination);
+            if is_free && self.graph.outputs()[position].stage == self.stage && last_read.0 == self.stage {
+                return destination;
+            }
+        }
+        let in_arena = |read: &&Slot| self.plan.buffers[read.buffer].region.is_none();
+        let dying = reads
+            .iter()
+            .filter(in_arena)
+            .find(|read| self.may_overwrite(read, now, last_read) && may_share(read.buffer));
+        dying.map(|read| read.buffer).unwrap_or_else(|| self.new_buffer(ty, None))
+    }
+
+    /// Whether the buffer of `read` may take a value that is written `now` and lives until `last_read`.
+    fn may_overwrite(&self, read: &Slot, now: Time, last_read: Time) -> bool {
+        let buffer = &self.plan.buffers[read.buffer];
+        let is_ours = buffer.region.is_none()
+            || (self.updated_in.get(&read.buffer) == Some(&self.stage) && last_read.0 == self.stage);
+        is_ours && buffer.busy_until <= now && buffer.bytes == read.ty.bytes()
+    }
+
+    /// Copies each output of the stage that is not yet in its place. Updates come last, since they overwrite inputs.
+    fn deliver_outputs(&mut self) {
+        let mut updates = Vec::new();
+        for (position, output) in self.graph.outputs().iter().enumerate() {
+            let (node, destination) = (output.value.node(), self.destinations[position]);
+            if output.stage != self.stage || self.slot(output.value).buffer == destination {
+                continue;
+            }
+            let source = self.slot(output.value);
+            match output.updates {
+                None => drop(self.copy(node, source, destination)),
+                Some(_) if self.updated_in.contains_key(&source.buffer) => {
+                    updates.push((node, self.copy_aside(node, source), destination))
+                }
+                Some(_) => updates.push((node, source, destination)),
+            }
+        }
+        for (node, source, destination) in updates {
+            self.copy(node, source, destination);
+        }
+    }
+
+    fn copy_aside(&mut self, node: NodeId, source: Slot) -> Slot {
+        let buffer = self.new_buffer(&source.ty, None);
+        self.copy(node, source, buffer)
+    }
+
+    fn copy(&mut self, node: NodeId, source: Slot, buffer: usize) -> Slot {
+        let target = Slot { buffer, offset: 0, ty: source.ty.clone() };
+        if source.ty.numel() > 0 {
+            let (reads, writes) = ([source].into_iter().collect(), [target.clone()].into());
+            self.plan.steps.push(Step { node, stage: self.stage, is_copy: true, reads, writes });
+        }
+        target
+    }
+
+    fn slot(&self, value: Value) -> Slot {
+        let (root, offset) = self.views.resolve(value);
+        Slot { buffer: self.homes[&root], offset, ty: self.graph.ty(value).clone() }
+    }
+
+    fn new_buffer(&mut self, ty: &TensorType, region: Option<Region>) -> usize {
+        self.plan.buffers.push(Buffer { bytes: ty.bytes(), region, busy_until: Time::default() });
+        self.plan.buffers.len() - 1
+    }
+}
+
+/// Which of a node's operands its kernel overwrites with the result at `position`.
+fn overwritten_operand(node: &Node, position: usize) -> Option<usize> {
+    let name = node.op().overwritten_by(position)?;
+    node.arg(name).as_value()?;
+    let earlier = node.op().params().iter().zip(node.args()).take_while(|(param, _)| param.name != name);
+    Some(earlier.map(|(_, arg)| arg.values().count()).sum())
+}

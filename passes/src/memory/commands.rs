@@ -1,0 +1,89 @@
+//! Writes out the planned steps as a [`Program`].
+
+use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage, TensorType};
+
+use super::arena::{self, Arena};
+use super::buffers::{self, Slot, Step};
+use crate::Result;
+use crate::formats::as_converted;
+use crate::program::{Command, Operand, Place, Program, StagePlan};
+
+impl Program {
+    /// Lays out a graph that has been lowered and given its formats.
+    pub fn new(graph: Graph, chip: Chip) -> Result<Self> {
+        check_ready(&graph)?;
+        let plan = buffers::plan(&graph);
+        let arena = arena::place(&plan);
+        let mut stages = arena.scratch_bytes.map(|scratch_bytes| StagePlan { commands: Vec::new(), scratch_bytes });
+        let copy = Op::find("ascend.TensorMove")?;
+        for step in &plan.steps {
+            let node = graph.node(step.node);
+            let command =
+                if step.is_copy { copy_command(copy, step, node, &arena) } else { node_command(step, node, &arena) };
+            stages[step.stage as usize].commands.push(command);
+        }
+        let literal =
+            |&(id, buffer): &(_, usize)| (arena.places[buffer].offset, graph.node(id).literal("value").clone());
+        let constants = plan.literals.iter().map(literal).collect();
+        Ok(Self {
+            chip,
+            graph,
+            constants,
+            constant_bytes: arena.constant_bytes,
+            saved_bytes: arena.saved_bytes,
+            stages,
+        })
+    }
+}
+
+fn check_ready(graph: &Graph) -> Result<(), Error> {
+    for (_, node) in graph.nodes() {
+        if node.op().dialect() == Dialect::Aten {
+            return Err(node.blame(Error::Invalid("has not been lowered".into())));
+        }
+        if node.family() == Family::Input && node.stage == Stage::Load {
+            return Err(node.blame(Error::Invalid("the load stage has no inputs".into())));
+        }
+    }
+    match graph.outputs().iter().find(|output| graph.ty(output.value).format != output.format) {
+        Some(output) => {
+            Err(Error::Invalid(format!("output `{}` has not been converted to {}", output.name, output.format)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn operand(slot: &Slot, ty: TensorType, arena: &Arena) -> Operand {
+    let Place { region, offset } = arena.places[slot.buffer];
+    Operand::Device(ty, Place { region, offset: offset + slot.offset })
+}
+
+/// A copy moves the stored elements as a vector, which needs no kernel for their format or rank.
+fn copy_command(op: Op, step: &Step, node: &Node, arena: &Arena) -> Command {
+    let flat = |slot: &Slot| operand(slot, slot.ty.with_shape([slot.ty.storage_shape().iter().product()]), arena);
+    let (inputs, outputs) = (vec![(op.params()[0].name.to_owned(), flat(&step.reads[0]))], vec![flat(&step.writes[0])]);
+    Command { op, inputs, outputs, attrs: Vec::new(), node: step.node, origin: node.origin.clone() }
+}
+
+fn node_command(step: &Step, node: &Node, arena: &Arena) -> Command {
+    let converted = step.reads.iter().chain(&step.writes).map(|slot| slot.ty.format).max();
+    let converted = converted.filter(|_| node.family() == Family::Conversion).unwrap_or(Format::Plain);
+    let on_device = |slot: &Slot| operand(slot, as_converted(&slot.ty, converted), arena);
+    let mut reads = step.reads.iter().map(on_device);
+    let (mut inputs, mut attrs) = (Vec::new(), Vec::new());
+    for (param, arg) in node.op().params().iter().zip(node.args()) {
+        match arg {
+            Arg::None if param.is_tensor() => inputs.push((param.name.to_owned(), Operand::Absent)),
+            Arg::None => {}
+            Arg::Literal(literal) => inputs.push((param.name.to_owned(), Operand::Host(literal.clone()))),
+            Arg::Value(_) => inputs.extend(reads.next().map(|read| (param.name.to_owned(), read))),
+            Arg::Values(values) => {
+                inputs.extend((0..values.len()).map(|index| format!("{}{index}", param.name)).zip(&mut reads))
+            }
+            attr => attrs.push((param.name, attr.clone())),
+        }
+    }
+    while inputs.pop_if(|(_, input)| *input == Operand::Absent).is_some() {}
+    let outputs = step.writes.iter().map(on_device).collect();
+    Command { op: node.op(), inputs, outputs, attrs, node: step.node, origin: node.origin.clone() }
+}

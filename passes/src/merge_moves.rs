@@ -1,0 +1,78 @@
+//! Turns each chain of conversions, reshapes and transposes into one Transpose of the stored bytes, or into nothing.
+//!
+//! Splitting the heads of an attention layer, for one, takes a conversion to plain, a transpose and a conversion back.
+//! Without padding, all three only reorder the axes of the array that stores the tensor.
+
+use jumar_ir::{Arg, Builder, Dialect, Family, Graph, Node, NodeId, Target, TensorType, Value, args, shape};
+
+use crate::rearrangement::Rearrangement;
+use crate::{Result, dead_code};
+
+/// The highest rank that Transpose takes.
+const MAX_RANK: usize = 8;
+
+/// How a value comes from an earlier one.
+#[derive(Clone)]
+struct Chain {
+    root: Value,
+    moves: Rearrangement,
+    commands: usize,
+}
+
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    merge(graph, target, |_| true)
+}
+
+/// Merges the chains that end in a node for which `is_wanted`.
+pub(crate) fn merge(graph: &Graph, target: &Target, is_wanted: impl Fn(NodeId) -> bool) -> Result<Graph> {
+    let mut chains: Vec<Option<Chain>> = Vec::with_capacity(graph.node_count());
+    for (_, node) in graph.nodes() {
+        let earlier = node.operands().next().and_then(|operand| chains[operand.node().index()].as_ref());
+        let chain = earlier.and_then(|chain| extend(graph, chain, node)).or_else(|| {
+            let root = node.operands().next()?;
+            extend(graph, &Chain { root, moves: Rearrangement::identity(graph.ty(root).numel()), commands: 0 }, node)
+        });
+        chains.push(chain);
+    }
+    let shortens = |id: NodeId| {
+        let chain = chains[id.index()].as_ref().filter(|_| is_wanted(id) && graph.node(id).family() != Family::Reshape);
+        chain.filter(|chain| chain.commands > usize::from(!chain.moves.is_identity()))
+    };
+    if graph.nodes().all(|(id, _)| shortens(id).is_none()) {
+        return Ok(graph.clone());
+    }
+    let merged = graph.rewrite(|b, id, _| {
+        let Some(chain) = shortens(id) else { return Ok(None) };
+        b.lower_for(*target);
+        let root = b.mapped(chain.root);
+        rearrange(b, root, &chain.moves, &graph.node(id).types[0]).map(|moved| Some(moved.into()))
+    })?;
+    dead_code::run(&merged, target)
+}
+
+/// `chain` with `node` after it, if that node only moves elements and one Transpose can do it all.
+fn extend(graph: &Graph, chain: &Chain, node: &Node) -> Option<Chain> {
+    let (from, to) = (graph.ty(node.operands().next()?), &node.types[0]);
+    let moves = match (node.op().dialect(), node.family()) {
+        _ if (from.dtype, from.numel()) != (to.dtype, to.numel()) || from.numel() == 0 => return None,
+        _ if from.is_padded() || to.is_padded() => return None,
+        (Dialect::Core, Family::Reshape) => return Some(chain.clone()),
+        (Dialect::Ascend, Family::Conversion) => chain.moves.then_convert(from, to)?,
+        (Dialect::Ascend, Family::Permute) if matches!(node.arg("perm"), Arg::Literal(_)) => {
+            let order = shape::wrap_axes("perm", &node.ints("perm"), from.rank()).ok()?;
+            (order.len() == from.rank()).then(|| chain.moves.then(&from.shape, &order))??
+        }
+        _ => return None,
+    };
+    (moves.as_transpose().0.len() <= MAX_RANK).then(|| Chain { root: chain.root, moves, commands: chain.commands + 1 })
+}
+
+fn rearrange(b: &mut Builder, root: Value, moves: &Rearrangement, ty: &TensorType) -> jumar_ir::Result<Value> {
+    let mut moved = root;
+    if !moves.is_identity() {
+        let (shape, order) = moves.as_transpose();
+        let array = b.reinterpret(root, 0, ty.with_shape(&shape))?;
+        moved = b.ascend("Transpose", args![array, &order], &ty.with_shape(shape::permuted(&shape, &order)))?;
+    }
+    b.reinterpret(moved, 0, ty.clone())
+}

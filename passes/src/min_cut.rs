@@ -1,0 +1,140 @@
+//! Minimum cuts, by Dinic's algorithm on flat arrays and without recursion.
+
+use std::collections::VecDeque;
+
+/// A capacity that no minimum cut pays, unless every cut does.
+pub(crate) const UNCUTTABLE: u64 = 1 << 60;
+
+/// A vertex of a [`Network`].
+pub(crate) type Vertex = usize;
+
+const NO_EDGE: usize = usize::MAX;
+const UNREACHED: u32 = u32::MAX;
+
+struct Edge {
+    to: Vertex,
+    room: u64,
+    /// The next edge out of the same vertex.
+    next: usize,
+}
+
+/// Choices between two sides, and what each pair of choices costs.
+pub(crate) struct Network {
+    first_edge: Vec<usize>,
+    /// An edge and its reverse differ only in the lowest bit of their index.
+    edges: Vec<Edge>,
+}
+
+impl Network {
+    pub const SOURCE: Vertex = 0;
+    pub const SINK: Vertex = 1;
+
+    pub fn new() -> Self {
+        Self { first_edge: vec![NO_EDGE; 2], edges: Vec::new() }
+    }
+
+    pub fn add_vertex(&mut self) -> Vertex {
+        self.first_edge.push(NO_EDGE);
+        self.first_edge.len() - 1
+    }
+
+    /// Charges `cost` if `from` is on the source's side and `to` on the sink's.
+    pub fn charge(&mut self, from: Vertex, to: Vertex, cost: u64) {
+        if Self::may_be_cut(from, to) && cost > 0 {
+            for (from, to, room) in [(from, to, cost), (to, from, 0)] {
+                self.edges.push(Edge { to, room, next: self.first_edge[from] });
+                self.first_edge[from] = self.edges.len() - 1;
+            }
+        }
+    }
+
+    /// Charges `cost` once if any of `from` is on the source's side and any of `to` on the sink's.
+    pub fn charge_once(&mut self, from: &[Vertex], to: &[Vertex], cost: u64) {
+        if cost == 0 {
+            return;
+        }
+        let from = self.any_of(from, Self::SOURCE, |member, hub| (member, hub));
+        let to = self.any_of(to, Self::SINK, |member, hub| (hub, member));
+        self.charge(from, to, cost);
+    }
+
+    /// For each vertex, whether the cheapest cut leaves it with the source. In a tie it goes with the sink.
+    pub fn source_side(mut self) -> Vec<bool> {
+        loop {
+            let levels = self.levels();
+            if levels[Self::SINK] == UNREACHED {
+                return levels.into_iter().map(|level| level != UNREACHED).collect();
+            }
+            self.saturate(&levels);
+        }
+    }
+
+    fn may_be_cut(from: Vertex, to: Vertex) -> bool {
+        from != to && from != Self::SINK && to != Self::SOURCE && (from, to) != (Self::SOURCE, Self::SINK)
+    }
+
+    /// A vertex that is on the side of `terminal` whenever one of `members` is.
+    fn any_of(&mut self, members: &[Vertex], terminal: Vertex, link: fn(Vertex, Vertex) -> (Vertex, Vertex)) -> Vertex {
+        let other_terminal = terminal ^ 1;
+        let free = || members.iter().copied().filter(|&member| member != other_terminal);
+        match free().next() {
+            None => other_terminal,
+            Some(_) if members.contains(&terminal) => terminal,
+            Some(only) if free().all(|member| member == only) => only,
+            Some(_) => {
+                let hub = self.add_vertex();
+                for (from, to) in free().map(|member| link(member, hub)) {
+                    self.charge(from, to, UNCUTTABLE);
+                }
+                hub
+            }
+        }
+    }
+
+    fn levels(&self) -> Vec<u32> {
+        let mut levels = vec![UNREACHED; self.first_edge.len()];
+        levels[Self::SOURCE] = 0;
+        let mut queue = VecDeque::from([Self::SOURCE]);
+        while let Some(vertex) = queue.pop_front() {
+            let mut index = self.first_edge[vertex];
+            while let Some(edge) = self.edges.get(index) {
+                if edge.room > 0 && levels[edge.to] == UNREACHED {
+                    levels[edge.to] = levels[vertex] + 1;
+                    if edge.to != Self::SINK {
+                        queue.push_back(edge.to);
+                    }
+                }
+                index = edge.next;
+            }
+        }
+        levels
+    }
+
+    /// Pushes flow along paths that climb one level at each step, until none is left. The last step into the sink may
+    /// come from any level, so that parts of the network with paths of different lengths are served in one round.
+    fn saturate(&mut self, levels: &[u32]) {
+        let mut untried = self.first_edge.clone();
+        let mut path: Vec<usize> = Vec::new();
+        loop {
+            let vertex = path.last().map_or(Self::SOURCE, |&index| self.edges[index].to);
+            if vertex == Self::SINK {
+                let flow = path.iter().map(|&index| self.edges[index].room).min().unwrap_or(0);
+                for &index in &path {
+                    self.edges[index].room -= flow;
+                    self.edges[index ^ 1].room += flow;
+                }
+                path.truncate(path.iter().position(|&index| self.edges[index].room == 0).unwrap_or(0));
+            } else if let Some(edge) = self.edges.get(untried[vertex]) {
+                if edge.room > 0 && (edge.to == Self::SINK || levels[edge.to] == levels[vertex] + 1) {
+                    path.push(untried[vertex]);
+                } else {
+                    untried[vertex] = edge.next;
+                }
+            } else if let Some(dead_end) = path.pop() {
+                untried[self.edges[dead_end ^ 1].to] = self.edges[dead_end].next;
+            } else {
+                return;
+            }
+        }
+    }
+}

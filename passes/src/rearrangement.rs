@@ -1,0 +1,122 @@
+//! Reshapes, transposes and format conversions as one kind of value, so that they compose.
+
+use jumar_ir::{Format, Shape, TensorType, shape};
+use smallvec::{SmallVec, smallvec};
+
+/// One loop of a copy: `size` steps through the source, `stride` elements apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Digit {
+    size: i64,
+    stride: i64,
+}
+
+type Digits = SmallVec<[Digit; 8]>;
+
+/// A reordering of a dense array's elements: the loops, outermost first, that read them in their new order.
+/// Neighbouring loops are merged where they can be, so equal reorderings are equal values.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Rearrangement(Digits);
+
+impl Rearrangement {
+    pub fn identity(elements: i64) -> Self {
+        Self::merged([Digit { size: elements, stride: 1 }])
+    }
+
+    pub fn is_identity(&self) -> bool {
+        self.0.len() <= 1
+    }
+
+    /// This, then viewing the array in `shape` and permuting it by `order`. `None` if no single transpose does both.
+    pub fn then(&self, shape: &[i64], order: &[i64]) -> Option<Self> {
+        let (shape, order) = shape::coalesce(shape, order);
+        let mut rest = self.0.clone();
+        let mut axes = vec![Digits::new(); shape.len()];
+        for (digits, mut wanted) in axes.iter_mut().zip(shape).rev() {
+            while wanted > 1 {
+                let inner = rest.pop()?;
+                let size = inner.size.min(wanted);
+                if inner.size.max(wanted) % size != 0 {
+                    return None;
+                }
+                if size < inner.size {
+                    rest.push(Digit { size: inner.size / size, stride: inner.stride * size });
+                }
+                digits.insert(0, Digit { size, ..inner });
+                wanted /= size;
+            }
+        }
+        Some(Self::merged(order.iter().flat_map(|&axis| axes[axis as usize].iter().copied())))
+    }
+
+    /// This, then converting a tensor from one format to another. Neither may have padding.
+    pub fn then_convert(&self, from: &TensorType, to: &TensorType) -> Option<Self> {
+        if from.is_padded() || to.is_padded() || from.numel() == 0 {
+            return None;
+        }
+        let ((from_shape, from_order), (to_shape, to_order)) = (blocking(from), blocking(to));
+        self.then(&shape::permuted(&from_shape, &from_order), &shape::inverse(&from_order))?.then(&to_shape, &to_order)
+    }
+
+    /// The shape to view the source in, and the permutation of that shape.
+    pub fn as_transpose(&self) -> (Shape, Shape) {
+        let order: Shape =
+            self.0.iter().map(|d| self.0.iter().filter(|other| other.stride > d.stride).count() as i64).collect();
+        let sizes: Shape = self.0.iter().map(|digit| digit.size).collect();
+        (shape::permuted(&sizes, &shape::inverse(&order)), order)
+    }
+
+    fn merged(digits: impl IntoIterator<Item = Digit>) -> Self {
+        let mut merged = Digits::new();
+        for digit in digits.into_iter().filter(|digit| digit.size != 1) {
+            match merged.last_mut() {
+                Some(outer) if outer.stride == digit.size * digit.stride => {
+                    *outer = Digit { size: outer.size * digit.size, ..digit };
+                }
+                _ => merged.push(digit),
+            }
+        }
+        Self(merged)
+    }
+}
+
+/// How a format stores a tensor once it is padded: the shape to view it in, and the permutation of that shape.
+pub(crate) fn blocking(ty: &TensorType) -> (Shape, Shape) {
+    let lanes = Format::lanes(ty.dtype);
+    let blocks = |size: i64, edge: i64| (size + edge - 1) / edge;
+    match (ty.format, &ty.shape[..]) {
+        (Format::Nc1hwc0 | Format::Ndc1hwc0, &[c]) => (smallvec![blocks(c, lanes) * lanes], smallvec![0]),
+        (Format::Nc1hwc0, &[n, c, h, w]) => (smallvec![n, blocks(c, lanes), lanes, h * w], smallvec![0, 1, 3, 2]),
+        (Format::Ndc1hwc0, &[n, c, d, h, w]) => {
+            (smallvec![n, blocks(c, lanes), lanes, d, h * w], smallvec![0, 3, 1, 4, 2])
+        }
+        (Format::FractalZ | Format::FractalZ3d, &[o, i, ref depth @ .., h, w]) => (
+            smallvec![blocks(o, 16) * 16, blocks(i, lanes), lanes, shape::numel(depth), h * w],
+            smallvec![3, 1, 4, 0, 2],
+        ),
+        (Format::FractalNz, &[ref batch @ .., m, n]) => {
+            (smallvec![shape::numel(batch), blocks(m, 16) * 16, blocks(n, lanes), lanes], smallvec![0, 2, 1, 3])
+        }
+        _ => (smallvec![ty.numel()], smallvec![0]),
+    }
+}
+
+/// Whether a reshape or a conversion from one type to the other leaves every byte where it is.
+pub(crate) fn same_bytes(from: &TensorType, to: &TensorType) -> bool {
+    if (from.dtype, from.numel()) != (to.dtype, to.numel()) {
+        return false;
+    }
+    if from.is_padded() || to.is_padded() {
+        let stored = |ty: &TensorType| {
+            let (shape, order) = blocking(ty);
+            shape::coalesce(&shape, &order)
+        };
+        return from.format == to.format && around_blocks(from) == around_blocks(to) && stored(from) == stored(to);
+    }
+    from.numel() == 0 || Rearrangement::identity(from.numel()).then_convert(from, to).is_some_and(|r| r.is_identity())
+}
+
+/// The size of each blocked axis and of all that comes before it, which fix where the padding falls.
+fn around_blocks(ty: &TensorType) -> Shape {
+    let blocked = ty.format.blocked_axes(ty.rank(), ty.dtype);
+    blocked.flat_map(|(axis, _)| [shape::numel(&ty.shape[..axis]), ty.shape[axis]]).collect()
+}
