@@ -1,1 +1,33 @@
 //! A graph compiler that lowers whole training graphs to Huawei Ascend operators.
+//!
+//! A [`Graph`] comes from `.jir` text or from a [`Builder`]. A [`Pipeline`] compiles it to a [`Program`] for one
+//! [`Chip`], and an [`Executable`] runs that on a [`Device`]: CANN's where it is installed, and otherwise an emulator.
+//!
+//! ```
+//! use jumar::{Chip, DType, Device, Executable, Graph, Literal, Pipeline, Target, Tensors};
+//!
+//! let graph: Graph = "jir 1
+//!     %x = input : f32[1,2]
+//!     %t = aten.permute(%x, [1, 0])
+//!     %y = aten.mm(%x, %t)
+//!     output %y"
+//!     .parse()?;
+//! let chip = Chip::default();
+//! let program = Pipeline::default().compile(&graph, &Target::new(chip))?;
+//! let executable = Executable::load(program, &Device::open(chip)?)?;
+//!
+//! let x = Literal::new(DType::F32, [1, 2], [3.0, 4.0])?;
+//! let outputs = executable.run(&Tensors::from([("x".into(), x)]))?;
+//! assert_eq!(outputs["y"].to_string(), "f32[1,1]{25.0}");
+//! # Ok::<(), jumar::Error>(())
+//! ```
+
+mod error;
+mod executor;
+
+pub use error::{Error, Result};
+pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors};
+pub use jumar_acl::{Address, Memory, Stream};
+pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Literal, Stage, Target, TensorType};
+pub use jumar_passes::{Pass, Pipeline, Program};
+pub use {jumar_acl as acl, jumar_emulator as emulator, jumar_ir as ir, jumar_passes as passes};

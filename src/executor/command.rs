@@ -1,0 +1,178 @@
+//! One command, as ACL is told it and as a person reads it.
+
+use jumar_acl::{AttrValue, DataType, Op, TensorSpec};
+use jumar_ir::{Arg, Family, Format, Literal, ParamKind, Scalar, Shape, TensorType};
+use jumar_passes::{Command, Operand, Place};
+
+use super::Device;
+use crate::{Error, Result};
+
+/// What ACL compiles a kernel for: a command without its addresses.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Signature<'a> {
+    op: jumar_ir::Op,
+    operands: Vec<Described<'a>>,
+    input_count: usize,
+    attrs: &'a [(&'static str, Arg)],
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Described<'a> {
+    Absent,
+    Host(&'a Literal),
+    Device(TensorType),
+}
+
+impl<'a> Signature<'a> {
+    pub fn of(command: &'a Command) -> Self {
+        let described = |operand: &'a Operand| match operand {
+            // ACL is not told what the padding holds.
+            Operand::Device(ty, _) => Described::Device(ty.with_format(ty.format)),
+            Operand::Host(literal) => Described::Host(literal),
+            _ => Described::Absent,
+        };
+        let operands = operands(command).map(described).collect();
+        Self { op: command.op, operands, input_count: command.inputs.len(), attrs: &command.attrs }
+    }
+}
+
+fn operands(command: &Command) -> impl Iterator<Item = &Operand> {
+    command.inputs.iter().map(|(_, input)| input).chain(&command.outputs)
+}
+
+/// The operands on the device, each with its position among the inputs and then the outputs.
+pub(crate) fn device_operands(command: &Command) -> impl Iterator<Item = (usize, &TensorType, Place)> {
+    operands(command).enumerate().filter_map(|(position, operand)| match operand {
+        Operand::Device(ty, place) => Some((position, ty, *place)),
+        _ => None,
+    })
+}
+
+/// Describes the command to ACL and compiles its kernel.
+pub(super) fn prepare(device: &Device, command: &Command) -> Result<Op> {
+    let storage_shape = |operand: &Operand| match operand {
+        Operand::Device(ty, _) => ty.storage_shape(),
+        _ => Shape::new(),
+    };
+    let storage_shapes: Vec<Shape> = operands(command).map(storage_shape).collect();
+    let names = command.inputs.iter().map(|(name, _)| Some(name.as_str())).chain(std::iter::repeat(None));
+    let described: Vec<_> = (operands(command).zip(&storage_shapes).zip(names))
+        .map(|((operand, storage), name)| acl_operand(command, operand, storage, name))
+        .collect();
+    let (inputs, outputs) = described.split_at(command.inputs.len());
+
+    let lists: Vec<Lists> = command.attrs.iter().map(|(_, arg)| Lists::of(arg)).collect();
+    let attrs = (command.attrs.iter().zip(&lists))
+        .map(|((name, arg), lists)| Ok((*name, acl_attr(command, name, arg, lists)?)))
+        .collect::<Result<Vec<_>>>()?;
+
+    let compiled = Op::new(device.context(), command.op.op_type(), inputs, outputs, &attrs)
+        .and_then(|mut op| op.compile().map(|()| op));
+    compiled.map_err(|cause| blame(std::slice::from_ref(command), cause))
+}
+
+fn acl_operand<'a>(
+    command: &Command,
+    operand: &'a Operand,
+    storage_shape: &'a [i64],
+    name: Option<&'a str>,
+) -> jumar_acl::Operand<'a> {
+    let spec = |ty: &'a TensorType, origin: &str| {
+        let spec = TensorSpec::plain(DataType(ty.dtype.acl_code()), acl_format(origin), &ty.shape);
+        name.map_or(spec, |name| spec.named(name))
+    };
+    match operand {
+        Operand::Host(literal) => {
+            jumar_acl::Operand::Constant { spec: spec(literal.ty(), "ND"), data: literal.bytes() }
+        }
+        Operand::Device(ty, _) => {
+            let spec = spec(ty, origin_format(command, ty));
+            let is_plain = ty.format == Format::Plain;
+            let spec = if is_plain { spec } else { spec.stored_as(acl_format(ty.format.name()), storage_shape) };
+            jumar_acl::Operand::Device { spec, bytes: ty.bytes() as usize }
+        }
+        _ => jumar_acl::Operand::Absent,
+    }
+}
+
+/// A plain operand names its axes as the blocked ones beside it do, or CANN would convert between the two namings.
+fn origin_format(command: &Command, ty: &TensorType) -> &'static str {
+    let is_conversion = command.op.family() == Family::Conversion;
+    let decides = |format: &Format| *format == Format::FractalNz || is_conversion && *format != Format::Plain;
+    let neighbour = device_operands(command).map(|(_, ty, _)| ty.format).find(decides);
+    neighbour.filter(|_| ty.format == Format::Plain).unwrap_or(ty.format).origin_name(ty.rank())
+}
+
+fn acl_format(name: &str) -> jumar_acl::Format {
+    jumar_acl::Format::from_name(name).expect("the IR's formats have the vendor's names")
+}
+
+/// A list attribute in the element types that ACL takes.
+#[derive(Default)]
+struct Lists {
+    floats: Vec<f32>,
+    bools: Vec<bool>,
+}
+
+impl Lists {
+    fn of(arg: &Arg) -> Self {
+        let numbers: Vec<f64> = match arg {
+            Arg::Ints(ints) => ints.iter().map(|&int| int as f64).collect(),
+            Arg::Scalars(scalars) => scalars.iter().map(|scalar| scalar.as_f64()).collect(),
+            _ => return Self::default(),
+        };
+        Self { floats: numbers.iter().map(|&x| x as f32).collect(), bools: numbers.iter().map(|&x| x != 0.0).collect() }
+    }
+}
+
+/// ACL checks no attribute against the prototype, so the prototype's type decides the setter.
+fn acl_attr<'a>(command: &Command, name: &str, arg: &'a Arg, lists: &'a Lists) -> Result<AttrValue<'a>> {
+    let kind = command.op.params().iter().find(|param| param.name == name).map(|param| param.kind);
+    Ok(match (kind, arg) {
+        (Some(ParamKind::Float), Arg::Scalar(number)) => AttrValue::Float(number.as_f64() as f32),
+        (Some(ParamKind::Int), Arg::Scalar(number)) => AttrValue::Int(number.as_i64()),
+        (Some(ParamKind::Floats), _) => AttrValue::Floats(&lists.floats),
+        (Some(ParamKind::Bools), _) => AttrValue::Bools(&lists.bools),
+        (_, Arg::Scalar(Scalar::Bool(flag))) => AttrValue::Bool(*flag),
+        (_, Arg::Ints(ints)) => AttrValue::Ints(ints),
+        (_, Arg::Str(text)) => AttrValue::String(text),
+        (_, Arg::DType(dtype)) => AttrValue::DataType(DataType(dtype.acl_code())),
+        _ => {
+            let fault = jumar_ir::Error::argument(name, "is of no type that ACL takes as an attribute");
+            return Err(command.origin.blame(command.op.name(), fault).into());
+        }
+    })
+}
+
+/// The op type with its operands' dtypes, shapes and formats.
+pub(crate) fn listing(command: &Command) -> String {
+    const MOST_ELEMENTS_SHOWN: i64 = 16;
+    let show = |operand: &Operand| match operand {
+        Operand::Device(ty, _) => ty.to_string(),
+        Operand::Host(literal) if literal.ty().numel() <= MOST_ELEMENTS_SHOWN => literal.to_string(),
+        Operand::Host(literal) => format!("{}{{...}}", literal.ty()),
+        _ => "none".to_owned(),
+    };
+    let shown: Vec<String> = operands(command).map(show).collect();
+    let (inputs, outputs) = shown.split_at(command.inputs.len());
+    format!("{}({}) -> {}", command.op.op_type(), inputs.join(", "), outputs.join(", "))
+}
+
+/// The node, its listing and its source line.
+pub(crate) fn located(command: &Command) -> String {
+    let source = command.origin.source().map(|source| format!(" at {source}")).unwrap_or_default();
+    format!("%{} = {}{source}", command.origin.name(), listing(command))
+}
+
+/// Names the commands among which ACL's fault lies.
+#[cold]
+pub(super) fn blame(commands: &[Command], cause: jumar_acl::Error) -> Error {
+    let commands = match commands {
+        [] => return cause.into(),
+        [only] => located(only),
+        [first, .., last] => {
+            format!("one of the {} commands from {} to {}", commands.len(), located(first), located(last))
+        }
+    };
+    Error::Device { commands, cause }
+}

@@ -1,0 +1,140 @@
+//! Finding, opening and borrowing a device.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::{Mutex, PoisonError};
+
+use jumar_acl::{Acl, CompileOption, Memory, Stream};
+use jumar_emulator::Emulator;
+use jumar_ir::Chip;
+
+use crate::{Error, Result};
+
+/// What Jumar sets where no other client shares the options. Shapes are static, so each gets a kernel of its own.
+const OWN_OPTIONS: [(CompileOption, &str); 4] = [
+    (CompileOption::PRECISION_MODE, "must_keep_origin_dtype"),
+    (CompileOption::ALLOW_HF32, "00"),
+    (CompileOption::JIT_COMPILE, "enable"),
+    (CompileOption::CACHE_MODE, "enable"),
+];
+
+/// An Ascend device or its emulation. `Display` says which. Clones share it.
+#[derive(Debug, Clone)]
+pub struct Device {
+    context: jumar_acl::Device,
+    chip: Chip,
+}
+
+impl Device {
+    /// CANN's first device if CANN is installed, and otherwise the built-in emulator.
+    ///
+    /// A CANN that is present but broken is an error, and so is a device that is not `chip`.
+    pub fn open(chip: Chip) -> Result<Self> {
+        let device = Self::find(0)?.map_or_else(|| Self::emulator(chip), Ok)?;
+        device.require(&chip)?;
+        Ok(device)
+    }
+
+    /// CANN's device `index`, whatever its chip, or `None` if CANN is not installed.
+    ///
+    /// If another client loaded ACL first, the process-wide compile options stay as that client has them.
+    pub fn find(index: i32) -> Result<Option<Self>> {
+        // Set once only, because a client that came later may have chosen its own since.
+        static OPTIONS_ARE_DUE: Mutex<bool> = Mutex::new(false);
+        let mut options_are_due = OPTIONS_ARE_DUE.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_new = Acl::attach()?.is_none();
+        let Some(acl) = Acl::find()? else { return Ok(None) };
+        *options_are_due |= is_new;
+        let device = Self::from_acl(jumar_acl::Device::open(&acl, index)?)?;
+        if *options_are_due {
+            device.set_own_options()?;
+            *options_are_due = false;
+        }
+        Ok(Some(device))
+    }
+
+    /// A new built-in emulator of `chip`, whether or not CANN is installed.
+    pub fn emulator(chip: Chip) -> Result<Self> {
+        Self::on_emulator(&Emulator::new(chip.name).expect("the emulator has every chip"))
+    }
+
+    /// The device of an emulator that the caller keeps, to read its counters or to inject faults.
+    pub fn on_emulator(emulator: &Emulator) -> Result<Self> {
+        let device = Self::from_acl(emulator.open()?)?;
+        device.set_own_options()?;
+        Ok(device)
+    }
+
+    /// The device of a host framework, such as `torch_npu`: the ACL that it has loaded, and the context that it has
+    /// made current on this thread. Jumar never resets it, finalises it or changes its compile options.
+    ///
+    /// # Safety
+    /// The host must keep the context alive as long as the result, and anything made from it, is used.
+    pub unsafe fn borrow_current() -> Result<Self> {
+        let acl = Acl::attach()?.ok_or(Error::NoHost)?;
+        // SAFETY: the caller's promise.
+        Self::from_acl(unsafe { jumar_acl::Device::borrow_current(&acl) }?)
+    }
+
+    /// A context that the caller has opened or borrowed. Its compile options stay as they are.
+    pub fn from_acl(context: jumar_acl::Device) -> Result<Self> {
+        Ok(Self { chip: context.soc_name()?.parse()?, context })
+    }
+
+    /// Its chip.
+    pub fn chip(&self) -> Chip {
+        self.chip
+    }
+
+    /// Whether it is Jumar's emulator, built in or loaded in CANN's place.
+    pub fn is_emulated(&self) -> bool {
+        self.context.acl().is_emulated()
+    }
+
+    /// A new stream.
+    pub fn stream(&self) -> Result<Stream> {
+        Ok(Stream::new(&self.context)?)
+    }
+
+    /// A host framework's `aclrtStream`.
+    ///
+    /// # Safety
+    /// `raw` must be a stream of this device that outlives the result, and nobody else may issue on it during a launch.
+    pub unsafe fn borrow_stream(&self, raw: *mut c_void) -> Stream {
+        // SAFETY: the caller's promise.
+        unsafe { Stream::borrow(&self.context, raw) }
+    }
+
+    /// Allocates `bytes`, and ACL adds the slack that kernels need after them. An error names the `purpose`.
+    pub fn allocate(&self, bytes: u64, purpose: impl fmt::Display) -> Result<Memory> {
+        Memory::new(&self.context, bytes as usize).map_err(|cause| {
+            if !cause.is_out_of_memory() {
+                return cause.into();
+            }
+            let free = self.context.memory_info().ok().map(|(free, _)| free as u64);
+            Error::OutOfMemory { purpose: purpose.to_string(), needed: bytes, free }
+        })
+    }
+
+    pub(crate) fn context(&self) -> &jumar_acl::Device {
+        &self.context
+    }
+
+    pub(crate) fn require(&self, chip: &Chip) -> Result<()> {
+        if self.chip == *chip { Ok(()) } else { Err(Error::WrongChip { wanted: chip.name, found: self.chip.name }) }
+    }
+
+    fn set_own_options(&self) -> Result<()> {
+        Ok(OWN_OPTIONS.iter().try_for_each(|&(option, value)| self.context.set_compile_option(option, value))?)
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.context.acl().directory() {
+            None => write!(f, "the built-in emulator of an {}", self.chip),
+            Some(folder) if self.is_emulated() => write!(f, "the emulator of an {} in {}", self.chip, folder.display()),
+            Some(folder) => write!(f, "an {} through the ACL in {}", self.chip, folder.display()),
+        }
+    }
+}
