@@ -100,6 +100,21 @@ impl Device {
         unsafe { call!(self.table(), aclSetCompileopt(option, value.as_ptr())) }
     }
 
+    /// The value of an option, if it is set and ACL will tell. For `JIT_COMPILE`, CANN gives the chip's default.
+    pub fn compile_option(&self, option: CompileOption) -> Result<Option<String>> {
+        let _current = self.make_current()?;
+        // SAFETY: the buffer has the size that ACL asked for, and a NUL after that.
+        unsafe {
+            let size = (self.table().aclGetCompileoptSize)(option);
+            if size <= 1 {
+                return Ok(None);
+            }
+            let mut value = vec![0; size + 1];
+            call!(self.table(), aclGetCompileopt(option, value.as_mut_ptr(), size))?;
+            Ok(owned_text(value.as_ptr()))
+        }
+    }
+
     pub(crate) fn table(&self) -> &Table {
         self.0.acl.table()
     }

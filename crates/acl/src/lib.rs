@@ -38,7 +38,7 @@ pub mod sys;
 pub use attr::{AttrValue, STRICT_ATTR};
 pub use device::Device;
 pub use error::{Error, Result};
-pub use loader::{Acl, LoadError};
+pub use loader::{Acl, LoadError, library_folder};
 pub use memory::{Address, Memory};
 pub use op::Op;
 pub use operand::{Operand, TensorSpec};

@@ -5,6 +5,7 @@ use std::error::Error as _;
 use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::ptr;
 use std::sync::Arc;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
@@ -142,11 +143,16 @@ fn address(library: &Library, name: &str) -> Option<*mut c_void> {
 fn loaded_directory() -> Option<PathBuf> {
     // SAFETY: RTLD_NOLOAD runs no code.
     let library = unsafe { Library::open(Some(RUNTIME), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
-    let function = address(&library, "aclInit")?;
+    library_folder(address(&library, "aclInit")?.addr())
+}
+
+/// The folder of the shared library that holds the code at `function`.
+#[doc(hidden)]
+pub fn library_folder(function: usize) -> Option<PathBuf> {
     // SAFETY: `Dl_info` is plain data, and on success its file name is a C string that lives as long as the library.
     let file = unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(function, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
+        (libc::dladdr(ptr::without_provenance(function), &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
     };
     Path::new(OsStr::from_bytes(file.to_bytes())).parent().map(Path::to_owned)
 }

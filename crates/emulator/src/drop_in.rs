@@ -23,6 +23,7 @@ fn from_environment() -> Result<Emulator, String> {
     if let Some(path) = setting("JUMAR_EMULATOR_TRACE") {
         emulator.trace_to(path);
     }
+    emulator.break_kernel(env::var("JUMAR_EMULATOR_BREAK").ok().as_deref());
     Ok(emulator)
 }
 

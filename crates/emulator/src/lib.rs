@@ -26,8 +26,10 @@ mod plan;
 mod run;
 mod runtime;
 pub mod tensor;
+mod toolkit;
 mod trace;
 
 pub use audit::{Audit, AuditError, OpCost, Section};
 pub use chip::UnknownChip;
 pub use emulator::{Counters, Emulator};
+pub use toolkit::{ToolkitError, lay_out_toolkit};

@@ -14,7 +14,7 @@ struct Lane<'a> {
     holds: Padding,
 }
 
-/// Takes one tensor for each input port and gives one for each output port, all in their stored shapes.
+/// Takes one tensor for each input port and gives one for each written port, all in their stored shapes.
 pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Result<Vec<Tensor>> {
     let on_blocks = runs_on_blocks(plan);
     let mut lanes = Vec::new();
@@ -62,7 +62,8 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
 
     let (poisoned, padding) = (is_poisoned(plan, &lanes), output_padding(plan, &lanes));
     let store = |port: &Port| {
-        let mut tensor = results[port.position - inputs.len()].clone();
+        let updated = plan.kernel.updates.iter().position(|input| *input == port.position);
+        let mut tensor = results[updated.map_or_else(|| port.position - inputs.len(), |n| outputs.len() + n)].clone();
         if poisoned {
             tensor = Tensor::full(tensor.dtype(), tensor.shape(), f32::NAN);
         }
@@ -80,7 +81,7 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
             None => tensor,
         }
     };
-    Ok(plan.outputs().map(store).collect())
+    Ok(plan.written().map(store).collect())
 }
 
 /// Whether the kernel can be given storage shapes, so that it computes on the padding as the device's does.

@@ -12,6 +12,8 @@ macro_rules! with_functions {
                 fn aclInit(config_path: *const c_char) -> aclError;
                 fn aclGetRecentErrMsg() -> *const c_char;
                 fn aclSetCompileopt(option: aclCompileOpt, value: *const c_char) -> aclError;
+                fn aclGetCompileoptSize(option: aclCompileOpt) -> usize;
+                fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> aclError;
                 fn aclrtGetSocName() -> *const c_char;
                 fn aclrtGetDeviceCount(count: *mut u32) -> aclError;
                 fn aclrtSetDevice(device: i32) -> aclError;
@@ -90,8 +92,6 @@ macro_rules! with_functions {
             }
             provided {
                 fn aclFinalize() -> aclError;
-                fn aclGetCompileoptSize(option: aclCompileOpt) -> usize;
-                fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> aclError;
                 fn aclrtGetVersion(major: *mut i32, minor: *mut i32, patch: *mut i32) -> aclError;
                 fn aclrtGetRunMode(mode: *mut aclrtRunMode) -> aclError;
                 fn aclrtGetDevice(device: *mut i32) -> aclError;

@@ -97,7 +97,14 @@ fn guard<R: Outcome>(call: &'static str, body: impl FnOnce() -> Result<R::Value>
 
 /// Counts a call against the current device, unless it only releases, cannot report failure, or names its own device.
 fn admit(call: &'static str) -> Result {
-    let exempt = ["aclInit", "aclGetRecentErrMsg", "aclSetTensorDescName", "aclrtSetDevice", "aclrtSetCurrentContext"];
+    let exempt = [
+        "aclGetCompileoptSize",
+        "aclInit",
+        "aclGetRecentErrMsg",
+        "aclSetTensorDescName",
+        "aclrtSetDevice",
+        "aclrtSetCurrentContext",
+    ];
     let releases = ["aclDestroy", "aclopDestroy", "aclrtDestroy", "aclrtFree", "aclrtResetDevice"];
     if exempt.contains(&call) || releases.iter().any(|prefix| call.starts_with(prefix)) {
         return Ok(());

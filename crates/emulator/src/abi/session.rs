@@ -127,7 +127,8 @@ pub(super) unsafe fn aclSetCompileopt(option: aclCompileOpt, value: *const c_cha
     // SAFETY: ACL's contract.
     let value = unsafe { text(value) }?;
     let device = runtime::current_or_first()?;
-    let options = &mut device.state().options;
+    let mut state = device.state();
+    let options = &mut state.options;
     match (option, value.as_str()) {
         (aclCompileOpt::PRECISION_MODE, mode) => {
             options.precision = match mode {
@@ -148,21 +149,27 @@ pub(super) unsafe fn aclSetCompileopt(option: aclCompileOpt, value: *const c_cha
         }
         _ => {}
     }
+    state.option_texts.insert(option, value);
     Ok(())
 }
 
-/// As in CANN, only the JIT setting can be read, and the answer is the chip's default.
-fn readable_option(option: aclCompileOpt) -> Result<&'static [u8]> {
-    ensure!(option == aclCompileOpt::JIT_COMPILE, API_NOT_SUPPORTED, "the option {option:?} cannot be read");
-    Ok(if runtime::current_or_first()?.chip.family == Family::Ascend910 { b"enable\0" } else { b"disable\0" })
+/// With its NUL. As in CANN, the JIT setting reads as the chip's default.
+fn option_text(option: aclCompileOpt) -> Result<String> {
+    let device = runtime::current_or_first()?;
+    let text = match (option, device.chip.family) {
+        (aclCompileOpt::JIT_COMPILE, Family::Ascend910) => "enable".to_owned(),
+        (aclCompileOpt::JIT_COMPILE, Family::Ascend910B) => "disable".to_owned(),
+        _ => device.state().option_texts.get(&option).cloned().unwrap_or_default(),
+    };
+    Ok(text + "\0")
 }
 
 pub(super) fn aclGetCompileoptSize(option: aclCompileOpt) -> Result<usize> {
-    readable_option(option).map(<[u8]>::len)
+    option_text(option).map(|text| text.len())
 }
 
 pub(super) unsafe fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> Result {
-    let (setting, value) = (readable_option(option)?, ptr::NonNull::new(value).ok_or_else(null)?);
+    let (setting, value) = (option_text(option)?, ptr::NonNull::new(value).ok_or_else(null)?);
     ensure!(setting.len() <= capacity, INVALID_PARAM, "the option takes {} bytes", setting.len());
     // SAFETY: ACL's contract gives `capacity` bytes.
     unsafe { value.as_ptr().copy_from(setting.as_ptr().cast(), setting.len()) };

@@ -61,7 +61,7 @@ fn elements(port: &Port, layout: Layout) -> u64 {
 
 fn traffic(plan: &Plan) -> u64 {
     let bytes = |port: &Port| elements(port, port.kernel_layout) * port.kernel_dtype.size() as u64;
-    let written: u64 = plan.outputs().map(bytes).sum();
+    let written: u64 = plan.written().map(bytes).sum();
     match plan.op.name {
         name if SELECTORS.contains(&name) => 2 * written,
         name if FILLERS.contains(&name) => written,

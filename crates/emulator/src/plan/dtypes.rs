@@ -91,21 +91,29 @@ fn halves_all_inputs(plan: &Plan, row: &Row) -> bool {
 fn unlisted(plan: &Plan, core: &CoreKernel) -> bool {
     let no_floats = plan.ports.iter().all(|port| !port.operand.dtype.is_float());
     let silent = rows(core).next().is_none() || (core.pattern == Some(Pattern::Selector) && no_floats);
-    silent && plan.ports.iter().all(|port| port.operand.dtype != DType::Float64 && takes(plan, port, &[]))
+    silent
+        && floats_agree(plan)
+        && plan.ports.iter().all(|port| port.operand.dtype != DType::Float64 && takes(plan, port, &[]))
 }
 
 fn cpu_takes(plan: &Plan) -> bool {
     let Some(cpu) = &plan.op.cpu else { return false };
     let listed = plan.ports.iter().all(|port| takes(plan, port, cpu.get(port.slot).map_or(&[], Vec::as_slice)));
-    listed && (!plan.command.is_strict() || floats_agree(plan))
+    listed && floats_agree(plan)
 }
 
 /// The lists are per slot, and leave unsaid that arithmetic takes one floating-point type.
 fn floats_agree(plan: &Plan) -> bool {
-    let mut floats = plan.ports.iter().map(|port| port.operand.dtype).filter(|dtype| dtype.is_float());
+    // The cube may add and return float32.
+    let mut floats = plan
+        .ports
+        .iter()
+        .filter(|port| plan.role != Role::MatMul || port.position < 2)
+        .map(|port| port.operand.dtype)
+        .filter(|dtype| dtype.is_float());
     let first = floats.next();
     let arithmetic = matches!(plan.role, Role::Elementwise | Role::MatMul | Role::Reduction) && plan.op.name != "Cast";
-    !arithmetic || floats.all(|dtype| Some(dtype) == first)
+    !arithmetic || !plan.command.is_strict() || floats.all(|dtype| Some(dtype) == first)
 }
 
 /// Whether the port's dtype is in `listed`, or in the prototype's list if that is empty.

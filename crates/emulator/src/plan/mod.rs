@@ -145,6 +145,11 @@ impl Plan {
         self.ports.iter().filter(|port| port.is_output)
     }
 
+    /// The outputs, then the inputs that the kernel changes in place.
+    pub fn written(&self) -> impl Iterator<Item = &Port> {
+        self.outputs().chain(self.inputs().filter(|port| self.kernel.updates.contains(&port.position)))
+    }
+
     /// The prototype's name for a port.
     pub fn slot_name(&self, port: &Port) -> &'static str {
         self.slot(port).name

@@ -1,7 +1,9 @@
 //! One emulated chip.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
+
+use jumar_acl::CompileOption;
 
 use super::lock;
 use super::memory::Memory;
@@ -37,6 +39,8 @@ pub(crate) struct State {
     pub memory: Memory,
     pub streams: Streams,
     pub options: Options,
+    /// The compile options as they were given.
+    pub option_texts: HashMap<CompileOption, String>,
     pub overflow: Overflow,
     /// The commands that `aclopCompile` has seen.
     pub compiled: HashSet<String>,
@@ -52,6 +56,7 @@ impl Device {
             memory: Memory::new(chip.memory_bytes, dry),
             streams: Streams::default(),
             options: Options::default_for(chip.family),
+            option_texts: HashMap::new(),
             overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
             compiled: HashSet::new(),
             broken_op: None,

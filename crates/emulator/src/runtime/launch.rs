@@ -67,12 +67,12 @@ impl State {
             }
         };
         let inputs: Vec<_> = plan.inputs().zip(addresses).map(read).collect::<Result<_>>()?;
-        let targets = &addresses[inputs.len()..];
         let mut results = run(plan, inputs, self.overflow)?;
         if self.broken_op.as_deref() == Some(plan.op.name) {
             results[0] = spoil(&results[0]);
         }
-        for ((port, &address), result) in plan.outputs().zip(targets).zip(results) {
+        for (port, result) in plan.written().zip(results) {
+            let address = addresses[plan.ports.partition_point(|other| other.position < port.position)];
             // Kernels store whole blocks, which shows if Jumar leaves no slack after a tensor.
             let size = port.stored_bytes();
             let spills = plan.command.is_strict() && address.is_multiple_of(BLOCK);
