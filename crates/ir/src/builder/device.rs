@@ -13,7 +13,7 @@ use crate::types::{DType, Format, TensorType, Types};
 use crate::{args, refuse};
 
 /// The highest rank that the device's kernels take.
-const DEVICE_RANK: usize = 8;
+pub(crate) const DEVICE_RANK: usize = 8;
 
 /// Ways to reach a kernel that lacks a dtype: compute in a wider one that loses nothing.
 const WIDENINGS: [(DType, DType); 6] = [

@@ -8,6 +8,7 @@ use std::ops::Deref;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+pub(crate) use device::DEVICE_RANK;
 pub use device::Target;
 
 use crate::arg::Args;

@@ -1,0 +1,91 @@
+//! Comparisons, logic on bools and bits, and selection.
+
+use super::pointwise::{Promotion, as_tensor, direct, operands, pointwise, result_type};
+use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, args};
+
+const COMPARISONS: [(&str, &str); 6] = [
+    ("aten.eq{Tensor,Scalar}(Operand self, Operand other)", "Equal"),
+    ("aten.ne{Tensor,Scalar}(Operand self, Operand other)", "NotEqual"),
+    ("aten.lt{Tensor,Scalar}(Operand self, Operand other)", "Less"),
+    ("aten.le{Tensor,Scalar}(Operand self, Operand other)", "LessEqual"),
+    ("aten.gt{Tensor,Scalar}(Operand self, Operand other)", "Greater"),
+    ("aten.ge{Tensor,Scalar}(Operand self, Operand other)", "GreaterEqual"),
+];
+
+/// Each with its vendor op for bools, and for integers.
+const BITWISE: [(&str, &str, &str); 3] = [
+    ("aten.bitwise_and{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", "LogicalAnd", "BitwiseAnd"),
+    ("aten.bitwise_or{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", "LogicalOr", "BitwiseOr"),
+    ("aten.bitwise_xor{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", "NotEqual", "BitwiseXor"),
+];
+
+/// Each with the op that it is on bools.
+const LOGICAL: [(&str, &str); 4] = [
+    ("aten.logical_and(Tensor self, Tensor other)", "aten.bitwise_and"),
+    ("aten.logical_or(Tensor self, Tensor other)", "aten.bitwise_or"),
+    ("aten.logical_xor(Tensor self, Tensor other)", "aten.bitwise_xor"),
+    ("aten.logical_not(Tensor self)", "aten.bitwise_not"),
+];
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    use Promotion::{Bits, Common, Comparison};
+    let mut definitions = vec![
+        pointwise("aten.bitwise_not(Tensor self)", Bits, |b, call, ty| match ty.dtype {
+            DType::Bool => b.ascend("LogicalNot", operands(call), ty),
+            // Invert runs only on the AI CPU.
+            _ => b.ascend("Sub", args![-1, call.operand()], ty),
+        }),
+        direct(
+            "aten.bitwise_left_shift{Tensor,Tensor_Scalar,Scalar_Tensor}(Operand self, Operand other)",
+            Bits,
+            "LeftShift",
+        ),
+        direct(
+            "aten.bitwise_right_shift{Tensor,Tensor_Scalar,Scalar_Tensor}(Operand self, Operand other)",
+            Bits,
+            "RightShift",
+        ),
+        // IsNan and IsInf have no AI Core kernels on the 910A.
+        OpDef::composite("aten.isnan(Tensor self)", |b, call| b.op("aten.ne", args![call.operand(), call.operand()])),
+        OpDef::composite("aten.isinf(Tensor self)", |b, call| {
+            let magnitude = b.op("aten.abs", operands(call))?;
+            b.op("aten.eq", args![magnitude, f64::INFINITY])
+        }),
+        pointwise("aten.where{self}(Tensor condition, Tensor self, Tensor other)", Common, lower_where),
+        OpDef::composite("aten.where.Scalar(Tensor condition, Operand self, Operand other)", |b, call| {
+            let dtype = result_type(b, &call.args()[1..]);
+            let (chosen, other) = (as_tensor(b, call.arg("self"), dtype)?, as_tensor(b, call.arg("other"), dtype)?);
+            b.op("aten.where", args![call.operand(), chosen, other])
+        }),
+        OpDef::composite("aten.masked_fill{Scalar,Tensor}(Tensor self, Tensor mask, Operand value)", |b, call| {
+            let value = as_tensor(b, call.arg("value"), b.dtype(call.operand()))?;
+            b.op("aten.where", args![call.arg("mask"), value, call.operand()])
+        }),
+    ];
+    definitions.extend(COMPARISONS.map(|(signature, op_type)| direct(signature, Comparison, op_type)));
+    definitions.extend(BITWISE.map(|(signature, on_bools, on_integers)| {
+        pointwise(signature, Bits, move |b, call, ty| {
+            b.ascend(if ty.dtype == DType::Bool { on_bools } else { on_integers }, operands(call), ty)
+        })
+    }));
+    definitions.extend(LOGICAL.map(|(signature, bitwise)| {
+        OpDef::composite(signature, move |b, call| {
+            let mut call = call.clone();
+            for operand in call.operands_mut() {
+                *operand = b.cast(*operand, DType::Bool)?;
+            }
+            b.op(bitwise, operands(&call))
+        })
+    }));
+    definitions
+}
+
+fn lower_where(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    // No kernel selects bools.
+    let dtype = if ty.dtype == DType::Bool { DType::U8 } else { ty.dtype };
+    let (chosen, other) = (b.cast(call.tensor("self"), dtype)?, b.cast(call.tensor("other"), dtype)?);
+    // Select takes blocked formats, and SelectV2 broadcasts.
+    let op_type = if call.operands().all(|operand| b.shape(operand) == ty.shape) { "Select" } else { "SelectV2" };
+    let selected = b.ascend(op_type, args![call.operand(), chosen, other], &ty.with_dtype(dtype))?;
+    b.cast(selected, ty.dtype)
+}
