@@ -36,6 +36,11 @@ ATTRS = {"Int": "int", "Bool": "bool", "Float": "float", "String": "str", "Type"
 ATTRS |= {"ListInt": "int[]", "ListFloat": "float[]", "ListBool": "bool[]"}
 # CANN splits these into AI Core kernels of other names, so only their prototypes give their dtypes.
 REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
+# CANN also runs these as the kernels of another op, which has more dtypes.
+RUNS_AS = {f"DepthwiseConv2DBackprop{of}": f"DepthwiseConv2DBackprop{of}D" for of in ("Input", "Filter")}
+RUNS_AS |= {f"Conv3D{kind}": f"Conv3D{kind}V2" for kind in ("BackpropInput", "BackpropFilter", "Transpose")}
+# The selectors of these were not sampled. Their sources offer the formats of the other op.
+SELECTS_LIKE = {"BNTrainingUpdateV2": "BNTrainingUpdate"}
 
 
 def prototype_line(op: str, prototype: Json) -> str:
@@ -80,6 +85,7 @@ def dtype_set(names: list[str], keep: set[str]) -> str:
 
 def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:
     table, soc = CHIPS[chip]
+    op = SELECTS_LIKE.get(op, op)
     kernel = facts[table].get(op)
     twin = facts[table].get(op + "D")
     available = set(DTYPES.values()) - ({"bf16"} if chip == "910A" else set())
@@ -93,6 +99,8 @@ def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:
         yield from listed_rows(prototype, twin, twin["rows"])
     elif (kernel and not kernel.get("placeholder")) or twin or op in REWRITTEN:
         yield "core", (), tuple(dtype_set(slot["dtypes"], available) for slot in slots(prototype))
+    if stand_in := facts[table].get(RUNS_AS.get(op)):
+        yield from listed_rows(prototype, stand_in, [row for row in stand_in["rows"] if "NCDHW" not in str(row)])
     for library in facts["aicpu.json"].get(op, {}).values():
         given = align(prototype, library, [slot["dtypes"] for slot in slots(library)])
         pairs = zip(given, slots(prototype), strict=True)

@@ -9,6 +9,7 @@ mod create;
 mod logic;
 mod math;
 mod matmul;
+mod nn;
 mod pointwise;
 mod reduce;
 mod reshape;
@@ -30,6 +31,7 @@ pub(crate) fn definitions() -> Vec<OpDef> {
         reshape::definitions(),
         slice::definitions(),
         matmul::definitions(),
+        nn::definitions(),
         view::definitions(),
     ];
     kinds.into_iter().flatten().collect()

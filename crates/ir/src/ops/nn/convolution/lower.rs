@@ -1,0 +1,93 @@
+//! Convolutions and their gradients on the cube unit.
+
+use super::super::arguments::{joined, zeros};
+use super::super::window::channels_first;
+use super::geometry::Geometry;
+use crate::{Args, Builder, DType, Result, TensorType, Value, args, refuse};
+
+/// The documented limits of the vendor's convolutions.
+const MOST_KERNEL: i64 = 255;
+const MOST_STRIDE: i64 = 63;
+const MOST_PADDING: i64 = 255;
+const MOST_DILATION: i64 = 255;
+/// For the gradients and the transposed convolution. It does not hold for maps of one row.
+const MOST_EXTENT: i64 = 4096;
+
+/// The op types for a depthwise, a 2-D and a 3-D convolution.
+type OpTypes = [&'static str; 3];
+
+const FORWARD: OpTypes = ["DepthwiseConv2D", "Conv2D", "Conv3D"];
+const INPUT_GRAD: OpTypes = ["DepthwiseConv2DBackpropInput", "Conv2DBackpropInput", "Conv3DBackpropInput"];
+const WEIGHT_GRAD: OpTypes = ["DepthwiseConv2DBackpropFilter", "Conv2DBackpropFilter", "Conv3DBackpropFilter"];
+
+impl Geometry {
+    pub fn lower(&self, b: &mut Builder, x: Value, weight: Value, bias: Option<Value>) -> Result<Value> {
+        let ty = b.ty(x).with_shape(&self.output);
+        // The cube unit has no bfloat16 bias.
+        let bias_dtype = if ty.dtype == DType::BF16 { DType::F32 } else { ty.dtype };
+        let bias = bias.map(|bias| b.cast(bias, bias_dtype)).transpose()?;
+        let Some(extra) = &self.transposed else {
+            let filter = b.reshape(weight, self.filter_shape())?;
+            return self.issue(b, self.choose(FORWARD), args![x, filter, bias], &ty);
+        };
+        check_extent(&self.output)?;
+        let op_type = if ty.rank() == 4 { "Conv2DTranspose" } else { "Conv3DTranspose" };
+        self.issue(b, op_type, args![&self.output, x, weight, bias; output_padding = joined(&[0, 0], extra)], &ty)
+    }
+
+    pub fn lower_input_grad(&self, b: &mut Builder, grad: Value, weight: Value) -> Result<Value> {
+        check_extent(&self.input)?;
+        let (filter, ty) = (b.reshape(weight, self.filter_shape())?, b.ty(grad).with_shape(&self.input));
+        self.issue(b, self.choose(INPUT_GRAD), args![&self.input, filter, grad], &ty)
+    }
+
+    pub fn lower_weight_grad(&self, b: &mut Builder, grad: Value, x: Value) -> Result<Value> {
+        if self.input[0] == 0 {
+            return zeros(b, &TensorType::new(DType::F32, &self.weight));
+        }
+        check_extent(&self.input)?;
+        let ty = TensorType::new(DType::F32, self.filter_shape());
+        let filter_grad = self.issue(b, self.choose(WEIGHT_GRAD), args![x, &ty.shape, grad], &ty)?;
+        b.reshape(filter_grad, &self.weight)
+    }
+
+    /// The depthwise kernels want `[1, C, H, W]`, which has the same bytes as PyTorch's `[C, 1, H, W]`.
+    fn filter_shape(&self) -> crate::Shape {
+        if self.is_depthwise() { joined(&[1, self.groups], &self.window.kernel) } else { self.weight.clone() }
+    }
+
+    fn choose(&self, op_types: OpTypes) -> &'static str {
+        op_types[if self.is_depthwise() { 0 } else { self.weight.len() - 3 }]
+    }
+
+    fn issue(&self, b: &mut Builder, op_type: &str, mut args: Args, ty: &TensorType) -> Result<Value> {
+        let window = &self.window;
+        let limits = [
+            ("kernel size", &window.kernel, MOST_KERNEL),
+            ("stride", &window.stride, MOST_STRIDE),
+            ("padding", &window.padding, MOST_PADDING),
+            ("dilation", &window.dilation, MOST_DILATION),
+        ];
+        for (name, list, most) in limits {
+            if list.iter().any(|&entry| entry > most) {
+                refuse!("a convolution's {name} is at most {most} on the device, not {list:?}");
+            }
+        }
+        let (strides, dilations) = (channels_first(&window.stride), channels_first(&window.dilation));
+        let attributes =
+            args![; strides = strides, pads = window.pads(), dilations = dilations, data_format = window.data_format()];
+        args.named.extend(attributes.named);
+        if !self.is_depthwise() {
+            args.named.push(("groups".into(), self.groups.into()));
+        }
+        b.ascend(op_type, args, ty)
+    }
+}
+
+fn check_extent(map: &[i64]) -> Result<()> {
+    let (height, width) = (map[map.len() - 2], map[map.len() - 1]);
+    if height > 1 && height.max(width) > MOST_EXTENT {
+        refuse!("a convolution's gradient takes maps of at most {MOST_EXTENT} a side, not {height} by {width}");
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Dropout, with one bit for each element. PyTorch's boolean mask is made only if something else reads it.
+
+use super::arguments::{floating, made_by, typed, zeros};
+use crate::{Builder, Call, DType, Literal, OpDef, Result, TensorType, Value, Values, args, check, shape};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    vec![
+        OpDef::composite("aten.native_dropout(Tensor input, float p, bool? train)", forward),
+        OpDef::composite("aten.native_dropout_backward(Tensor grad_output, Tensor mask, float scale)", backward),
+        OpDef::primitive(
+            "prim.dropout_mask(Tensor seed, int stream, int[] size, float p)",
+            |g, call| {
+                typed(g, call, "seed", &TensorType::new(DType::I64, [1]))?;
+                let stream = call.int("stream");
+                check!((0..1 << 31).contains(&stream), "stream", "must be in [0, 2^31), not {stream}");
+                TensorType::new(DType::Bool, call.ints("size")).check_limits()?;
+                keep_probability(call).and(Ok(bits_for(&call.ints("size"))))
+            },
+            |b, call, types| {
+                let (keep, seed) =
+                    (Literal::scalar(DType::F32, keep_probability(call)?), b.reshape(call.operand(), [])?);
+                // Streams start far apart in the generator's counter, so that their draws never overlap.
+                let offset = Literal::vector(DType::I64, [0, call.int("stream") << 32]);
+                let size = Literal::vector(DType::I64, [shape::numel(&call.ints("size"))]);
+                b.ascend(
+                    "StatelessDropOutGenMask",
+                    args![size, keep, seed, Literal::scalar(DType::I64, 0), offset],
+                    &types[0],
+                )
+            },
+        ),
+        // Zeroes the elements whose bit is clear, and divides the others by 1 - p.
+        OpDef::primitive(
+            "prim.apply_dropout(Tensor self, Tensor mask, float p)",
+            |g, call| {
+                let ty = g.ty(floating(g, call, "self")?);
+                typed(g, call, "mask", &bits_for(&ty.shape))?;
+                keep_probability(call).and(Ok(ty.clone()))
+            },
+            |b, call, types| {
+                b.ascend(
+                    "DropOutDoMask",
+                    args![call.operand(), call.tensor("mask"), keep_probability(call)?],
+                    &types[0],
+                )
+            },
+        ),
+    ]
+}
+
+fn keep_probability(call: &Call) -> Result<f64> {
+    let p = call.float("p");
+    check!((0.0..=1.0).contains(&p), "p", "must be in [0, 1], not {p}");
+    Ok(1.0 - p)
+}
+
+/// The type of the mask, which the device writes in blocks of 128 bits.
+fn bits_for(size: &[i64]) -> TensorType {
+    TensorType::new(DType::U8, [(shape::numel(size) + 127) / 128 * 16])
+}
+
+fn forward(b: &mut Builder, call: &Call) -> Result<Values> {
+    let (x, p, keep) = (floating(b, call, "input")?, call.float("p"), keep_probability(call)?);
+    let ty = b.ty(x).clone();
+    if p == 0.0 || call.optional("train", Call::flag) == Some(false) {
+        return Ok([x, b.full(&ty.shape, true, DType::Bool)?].into());
+    }
+    if keep == 0.0 {
+        return Ok([b.mul(x, 0.0)?, zeros(b, &ty.with_dtype(DType::Bool))?].into());
+    }
+    let (seed, stream) = b.random_stream()?;
+    let bits = b.op("prim.dropout_mask", args![seed, stream, &ty.shape, p])?;
+    let ones = b.full(&ty.shape, 1.0, DType::F32)?;
+    let kept = b.op("prim.apply_dropout", args![ones, bits, p])?;
+    Ok([b.op("prim.apply_dropout", args![x, bits, p])?, b.cast(kept, DType::Bool)?].into())
+}
+
+fn backward(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (grad, mask, scale) = (floating(b, call, "grad_output")?, call.tensor("mask"), call.float("scale"));
+    let kept = made_by(b, mask, "aten._to_copy").and_then(|cast| made_by(b, cast.operand(), "prim.apply_dropout"));
+    let is_own = |kept: &&crate::Node| {
+        let of_ones = made_by(b, kept.operand(), "aten.full").is_some_and(|full| full.float("fill_value") == 1.0);
+        let same_scale = (scale * (1.0 - kept.float("p")) - 1.0).abs() < 1e-6;
+        of_ones && same_scale && b.dtype(mask) == DType::Bool && b.shape(mask) == b.shape(grad)
+    };
+    if let Some((bits, p)) = kept.filter(is_own).map(|kept| (kept.tensor("mask"), kept.float("p"))) {
+        return b.op("prim.apply_dropout", args![grad, bits, p]);
+    }
+    let survivors = b.mul(grad, mask)?;
+    b.mul(survivors, scale)
+}

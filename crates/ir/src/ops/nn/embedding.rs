@@ -1,0 +1,62 @@
+//! Looking rows up in a table.
+
+use super::arguments::{floating, joined, ranked, zeros};
+use crate::{Builder, Call, DType, Graph, OpDef, Result, TensorType, Value, args, check};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    vec![
+        OpDef::composite(
+            "aten.embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=false, \
+             bool sparse=false)",
+            |b, call| {
+                let (weight, indices) = (ranked(b, call, "weight", 2..=2)?, flat_indices(b, call)?);
+                let rows = b.op("aten.index_select", args![weight, 0, indices])?;
+                b.reshape(rows, joined(&b.shape(call.tensor("indices")), &b.shape(weight)[1..]))
+            },
+        ),
+        OpDef::composite(
+            "aten.embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, \
+             bool scale_grad_by_freq)",
+            backward,
+        ),
+        OpDef::primitive(
+            "prim.embedding_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, \
+             bool scale_grad_by_freq)",
+            infer_backward,
+            |b, call, types| {
+                if b.ty(call.operand()).numel() == 0 {
+                    return zeros(b, &types[0]);
+                }
+                let (grad, indices) = (b.cast(call.operand(), DType::F32)?, call.tensor("indices"));
+                let args = args![grad, indices;
+                    num_weights = call.int("num_weights"), padding_idx = call.int("padding_idx"),
+                    scale_grad_by_freq = call.flag("scale_grad_by_freq"),
+                ];
+                b.ascend("EmbeddingDenseGrad", args, &types[0])
+            },
+        ),
+    ]
+}
+
+fn flat_indices(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (indices, ty) = (call.tensor("indices"), b.ty(call.tensor("indices")));
+    check!(matches!(ty.dtype, DType::I32 | DType::I64), "indices", "must be int32 or int64, not {}", ty.dtype);
+    b.reshape(indices, [ty.numel()])
+}
+
+fn infer_backward(g: &Graph, call: &Call) -> Result<TensorType> {
+    let (grad, indices, rows) =
+        (g.ty(floating(g, call, "grad_output")?), g.shape(call.tensor("indices")), call.int("num_weights"));
+    let fits = grad.shape.split_last().is_some_and(|(_, leading)| *leading == indices[..]);
+    check!(fits, "grad_output", "must have a row for each of the indices {indices:?}, but is {grad}");
+    check!(rows >= 0, "num_weights", "must not be negative, not {rows}");
+    Ok(TensorType::new(DType::F32, [rows, grad.shape[indices.len()]]))
+}
+
+fn backward(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (width, indices) = (infer_backward(b, call)?.shape[1], flat_indices(b, call)?);
+    let grad = b.reshape(call.operand(), [b.shape(indices)[0], width])?;
+    let [rows, padding, by_frequency] = ["num_weights", "padding_idx", "scale_grad_by_freq"].map(|name| call.arg(name));
+    let table = b.op("prim.embedding_backward", args![grad, indices, rows, padding, by_frequency])?;
+    b.cast(table, b.dtype(grad))
+}

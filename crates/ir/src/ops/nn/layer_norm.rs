@@ -1,0 +1,233 @@
+//! Normalisation over trailing axes: layer, RMS and group norm.
+
+use super::arguments::{along_channels, floating, joined, masked, parameter, parameter_or, typed, zeros};
+use crate::{
+    Builder, Call, DType, Engine, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
+};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    vec![
+        OpDef::composite(
+            "aten.native_layer_norm(Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps)",
+            |b, call| {
+                let (x, normalized) = (call.operand(), normalized_shape(b, call)?);
+                let weight = parameter_or(b, call, "weight", &normalized, 1.0)?;
+                let bias = parameter_or(b, call, "bias", &normalized, 0.0)?;
+                b.call("prim.layer_norm", args![x, weight, bias, call.float("eps")])
+            },
+        ),
+        OpDef::composite(
+            "aten.native_layer_norm_backward(Tensor grad_out, Tensor input, int[] normalized_shape, Tensor mean, \
+             Tensor rstd, Tensor? weight, Tensor? bias, bool[] output_mask)",
+            layer_backward,
+        ),
+        // Normalises the axes that `weight` has. The parameters, and the mean and inverse deviation that it gives after
+        // y, are float32 whatever the input is.
+        OpDef::primitive(
+            "prim.layer_norm(Tensor input, Tensor weight, Tensor bias, float eps)",
+            |g, call| {
+                let norm = Norm::new(g, call)?;
+                typed(g, call, "bias", &norm.parameter)?;
+                Ok(vec![norm.input, norm.statistic.clone(), norm.statistic])
+            },
+            |b, call, types| {
+                if types[0].numel() == 0 {
+                    return types
+                        .iter()
+                        .zip([0.0, 0.0, f64::NAN])
+                        .map(|(ty, fill)| b.full(&ty.shape, fill, ty.dtype))
+                        .collect();
+                }
+                let [x, weight, bias] = ["input", "weight", "bias"].map(|name| call.tensor(name));
+                let first = b.rank(x) - b.rank(weight);
+                let args = args![x, weight, bias; begin_norm_axis = first, begin_params_axis = first, epsilon = call.float("eps")];
+                b.ascend_many("LayerNormV3", args, types)
+            },
+        ),
+        OpDef::primitive(
+            "prim.layer_norm_backward(Tensor grad_out, Tensor input, Tensor rstd, Tensor mean, Tensor weight)",
+            |g, call| {
+                let norm = Norm::of_backward(g, call)?;
+                typed(g, call, "mean", &norm.statistic)?;
+                Ok(vec![norm.input, norm.parameter.clone(), norm.parameter])
+            },
+            lower_layer_backward,
+        ),
+        OpDef::composite(
+            "aten._fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps)",
+            |b, call| {
+                let weight = parameter_or(b, call, "weight", &normalized_shape(b, call)?, 1.0)?;
+                let eps = call.optional("eps", Call::float).unwrap_or(f32::EPSILON.into());
+                b.call("prim.rms_norm", args![call.operand(), weight, eps])
+            },
+        ),
+        OpDef::composite(
+            "aten._fused_rms_norm_backward(Tensor grad_out, Tensor input, int[] normalized_shape, Tensor rstd, \
+             Tensor? weight, bool[] output_mask)",
+            |b, call| {
+                let weight = parameter_or(b, call, "weight", &normalized_shape(b, call)?, 1.0)?;
+                let grads = b.call(
+                    "prim.rms_norm_backward",
+                    args![call.operand(), call.arg("input"), call.arg("rstd"), weight],
+                )?;
+                narrowed(b, call, &grads)
+            },
+        ),
+        OpDef::primitive(
+            "prim.rms_norm(Tensor input, Tensor weight, float eps)",
+            |g, call| Norm::new(g, call).map(|norm| vec![norm.input, norm.statistic]),
+            |b, call, types| {
+                b.ascend_many(
+                    "RmsNorm",
+                    args![call.operand(), call.tensor("weight"); epsilon = call.float("eps")],
+                    types,
+                )
+            },
+        ),
+        OpDef::primitive(
+            "prim.rms_norm_backward(Tensor grad_out, Tensor input, Tensor rstd, Tensor weight)",
+            |g, call| Norm::of_backward(g, call).map(|norm| vec![norm.input, norm.parameter]),
+            |b, call, types| {
+                if types[0].numel() == 0 {
+                    return types.iter().map(|ty| zeros(b, ty)).collect();
+                }
+                b.ascend_many("RmsNormGrad", crate::Args::new(call.args().to_vec(), vec![]), types)
+            },
+        ),
+        OpDef::composite(
+            "aten.native_group_norm(Tensor input, Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, \
+             float eps)",
+            group_forward,
+        ),
+        OpDef::composite(
+            "aten.native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, \
+             int N, int C, int HxW, int group, bool[] output_mask)",
+            group_backward,
+        ),
+    ]
+}
+
+/// The types that a norm's primitives work with.
+struct Norm {
+    input: TensorType,
+    parameter: TensorType,
+    statistic: TensorType,
+}
+
+impl Norm {
+    fn new(g: &Graph, call: &Call) -> Result<Self> {
+        let (input, weight) = (g.ty(floating(g, call, "input")?), g.ty(call.tensor("weight")));
+        let fits = weight.dtype == DType::F32 && weight.rank() > 0 && input.shape.ends_with(&weight.shape);
+        check!(fits, "weight", "must be float32 with the last axes of {input}, not {weight}");
+        let statistic = joined(&input.shape[..input.rank() - weight.rank()], &vec![1; weight.rank()]);
+        Ok(Self { input: input.clone(), parameter: weight.clone(), statistic: weight.with_shape(statistic) })
+    }
+
+    fn of_backward(g: &Graph, call: &Call) -> Result<Self> {
+        let norm = Self::new(g, call)?;
+        typed(g, call, "grad_out", &norm.input)?;
+        typed(g, call, "rstd", &norm.statistic)?;
+        Ok(norm)
+    }
+}
+
+fn normalized_shape(g: &Graph, call: &Call) -> Result<Shape> {
+    let (input, normalized) = (g.shape(call.tensor("input")), call.ints("normalized_shape"));
+    let fits = !normalized.is_empty() && input.ends_with(&normalized);
+    check!(fits, "normalized_shape", "must be the last axes of {input:?}, not {normalized:?}");
+    Ok(normalized)
+}
+
+/// The gradients that are asked for, those of the parameters in the weight's dtype.
+fn narrowed(b: &mut Builder, call: &Call, grads: &[Value]) -> Result<Values> {
+    let input_dtype = b.dtype(call.tensor("input"));
+    let given = ["weight", "bias"].into_iter().find(|name| call.has(name));
+    let parameter_dtype = given.map_or(input_dtype, |name| b.dtype(call.tensor(name)));
+    masked(b, call, "output_mask", grads.len(), |b, at| {
+        b.cast(grads[at], if at == 0 { input_dtype } else { parameter_dtype })
+    })
+}
+
+fn layer_backward(b: &mut Builder, call: &Call) -> Result<Values> {
+    let weight = parameter_or(b, call, "weight", &normalized_shape(b, call)?, 1.0)?;
+    let (mean, rstd) = (b.cast(call.tensor("mean"), DType::F32)?, b.cast(call.tensor("rstd"), DType::F32)?);
+    let grads = b.call("prim.layer_norm_backward", args![call.operand(), call.tensor("input"), rstd, mean, weight])?;
+    narrowed(b, call, &grads)
+}
+
+/// One kernel where the chip has it for these dtypes. Its two halves take half-precision inputs on every chip.
+fn lower_layer_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    if types[0].numel() == 0 {
+        return types.iter().map(|ty| zeros(b, ty)).collect();
+    }
+    let args = crate::Args::new(call.args().to_vec(), vec![]);
+    if b.engine_for("LayerNormGradV3", args.clone(), types) == Some(Engine::AiCore) {
+        return b.ascend_many("LayerNormGradV3", args, types);
+    }
+    let first = b.ascend_many("LayerNormXBackpropV3", args, &[types[0].clone(), types[0].with_dtype(DType::F32)])?;
+    let args = args![call.operand(), first[1]; shape_gamma = &types[1].shape];
+    let sums = b.ascend_many("LayerNormBetaGammaBackpropV2", args, &types[1..])?;
+    Ok([first[0], sums[0], sums[1]][..].into())
+}
+
+/// A group norm is a layer norm of `[N, groups, rest]` without parameters, then a factor and an offset for each channel.
+struct Groups {
+    /// The input as `[N, groups, rest]`, in float32.
+    x: Value,
+    /// `[N, C, HxW]`.
+    by_channel: [i64; 3],
+    ones: Value,
+}
+
+impl Groups {
+    fn new(b: &mut Builder, call: &Call) -> Result<Self> {
+        let (x, [batch, channels, plane, groups]) =
+            (floating(b, call, "input")?, ["N", "C", "HxW", "group"].map(|n| call.int(n)));
+        let by_channel = [batch, channels, plane];
+        let fits = by_channel.iter().all(|&size| size >= 0) && shape::numel(&by_channel) == b.ty(x).numel();
+        check!(fits, "input", "is {}, which is not N, C and HxW of {by_channel:?}", b.ty(x));
+        check!(groups > 0 && channels % groups == 0, "group", "must divide the {channels} channels, not {groups}");
+        let (wide, rest) = (b.cast(x, DType::F32)?, (channels / groups).saturating_mul(plane));
+        Ok(Self { x: b.reshape(wide, [batch, groups, rest])?, by_channel, ones: b.full([rest], 1.0, DType::F32)? })
+    }
+
+    /// `x` by channel, times the weight if there is one.
+    fn weighted(&self, b: &mut Builder, call: &Call, x: Value) -> Result<Value> {
+        let x = b.reshape(x, self.by_channel)?;
+        let Some(weight) = parameter(b, call, "weight", &self.by_channel[1..2])? else { return Ok(x) };
+        let weight = along_channels(b, weight, 3)?;
+        b.mul(x, weight)
+    }
+}
+
+fn group_forward(b: &mut Builder, call: &Call) -> Result<Values> {
+    let (groups, input) = (Groups::new(b, call)?, b.ty(call.operand()).clone());
+    let no_bias = zeros(b, &b.ty(groups.ones).clone())?;
+    let normed = b.call("prim.layer_norm", args![groups.x, groups.ones, no_bias, call.float("eps")])?;
+    let mut y = groups.weighted(b, call, normed[0])?;
+    if let Some(bias) = parameter(b, call, "bias", &groups.by_channel[1..2])? {
+        let bias = along_channels(b, bias, 3)?;
+        y = b.add(y, bias)?;
+    }
+    let (y, each_group) = (b.reshape(y, &input.shape)?, [call.int("N"), call.int("group")]);
+    Ok([b.cast(y, input.dtype)?, b.reshape(normed[1], each_group)?, b.reshape(normed[2], each_group)?][..].into())
+}
+
+fn group_backward(b: &mut Builder, call: &Call) -> Result<Values> {
+    let (groups, input) = (Groups::new(b, call)?, b.ty(call.tensor("input")).clone());
+    let mut statistic = |name| {
+        let wide = parameter_or(b, call, name, &[call.int("N"), call.int("group")], 0.0)?;
+        b.reshape(wide, [call.int("N"), call.int("group"), 1])
+    };
+    let (mean, rstd) = (statistic("mean")?, statistic("rstd")?);
+    let grad = b.cast(typed(b, call, "grad_out", &input)?, DType::F32)?;
+    let (grad, weighted) = (b.reshape(grad, groups.by_channel)?, groups.weighted(b, call, grad)?);
+    let weighted = b.reshape(weighted, b.shape(groups.x))?;
+    let input_grad = b.op("prim.layer_norm_backward", args![weighted, groups.x, rstd, mean, groups.ones])?;
+    let centred = b.sub(groups.x, mean)?;
+    let normed = b.mul(centred, rstd)?;
+    let normed = b.reshape(normed, groups.by_channel)?;
+    let products = b.mul(grad, normed)?;
+    let grads = [b.reshape(input_grad, input.shape)?, b.sum(products, [0, 2], false)?, b.sum(grad, [0, 2], false)?];
+    narrowed(b, call, &grads)
+}
