@@ -138,3 +138,42 @@ impl Network {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const VERTICES: usize = 9;
+
+    proptest! {
+        #[test]
+        fn the_cut_is_the_cheapest_of_all(charges in vec((vec(0..VERTICES, 1..4), vec(0..VERTICES, 1..4), 0..50u64), 0..24)) {
+            let mut network = Network::new();
+            for _ in 2..VERTICES {
+                network.add_vertex();
+            }
+            charges.iter().for_each(|(from, to, cost)| network.charge_once(from, to, *cost));
+            let cost = |with_source: &dyn Fn(Vertex) -> bool| -> u64 {
+                let is_cut = |from: &[Vertex], to: &[Vertex]| from.iter().any(|&v| with_source(v)) && !to.iter().all(|&v| with_source(v));
+                charges.iter().filter(|(from, to, _)| is_cut(from, to)).map(|charge| charge.2).sum()
+            };
+            let cheapest = (0..1 << (VERTICES - 2)).map(|sides: u32| cost(&|vertex| (sides << 2 | 1) >> vertex & 1 == 1)).min();
+            let sides = network.source_side();
+            prop_assert_eq!(Some(cost(&|vertex| sides[vertex])), cheapest);
+        }
+    }
+
+    #[test]
+    fn a_long_chain_is_cut_at_its_weakest_link() {
+        let mut network = Network::new();
+        let chain: Vec<_> = [Network::SOURCE].into_iter().chain((0..200_000).map(|_| network.add_vertex())).collect();
+        for (link, pair) in chain.windows(2).enumerate() {
+            network.charge(pair[0], pair[1], if link == 123_456 { 1 } else { 2 });
+        }
+        network.charge(chain[chain.len() - 1], Network::SINK, 2);
+        assert_eq!(network.source_side().into_iter().filter(|&side| side).count(), 123_457);
+    }
+}

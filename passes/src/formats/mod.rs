@@ -5,6 +5,8 @@ mod layout;
 mod padding;
 mod problem;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use jumar_ir::{Dialect, Family, Format, Graph, NodeId, Padding, Rewriter, Target, Types, Value};
 use rustc_hash::FxHashMap;

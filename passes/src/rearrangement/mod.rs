@@ -1,5 +1,8 @@
 //! Reshapes, transposes and format conversions as one kind of value, so that they compose.
 
+#[cfg(test)]
+mod tests;
+
 use jumar_ir::{Format, Shape, TensorType, shape};
 use smallvec::{SmallVec, smallvec};
 
