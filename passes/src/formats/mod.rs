@@ -4,6 +4,7 @@ mod conversion;
 mod layout;
 mod padding;
 mod problem;
+mod reason;
 mod storage;
 #[cfg(test)]
 mod tests;
