@@ -63,7 +63,8 @@ fn readers(graph: &Graph, value: Value) -> Vec<(NodeId, usize)> {
             if Views::is_view(graph.node(user)) {
                 views.push(user.result(0));
             } else {
-                readers.extend(graph.node(user).operands().position(|operand| operand == view).map(|slot| (user, slot)));
+                readers
+                    .extend(graph.node(user).operands().position(|operand| operand == view).map(|slot| (user, slot)));
             }
         }
     }

@@ -20,7 +20,9 @@ fn lowered_graph(channels: i64, steps: &[Step], chip: Chip) -> jumar_ir::Result<
         let (x, y) = (values[first % values.len()], values[second % values.len()]);
         let dtype = if b.dtype(x) == DType::F16 { DType::F32 } else { DType::F16 };
         values.push(match kind {
-            0 | 1 => b.cast(x, DType::F16).and_then(|x| b.op("aten.convolution", args![x, filter, None::<Value>, [1, 1], [0, 0], [1, 1], false, [0, 0], 1]))?,
+            0 | 1 => b.cast(x, DType::F16).and_then(|x| {
+                b.op("aten.convolution", args![x, filter, None::<Value>, [1, 1], [0, 0], [1, 1], false, [0, 0], 1])
+            })?,
             2 => b.cast(x, DType::F16).and_then(|x| b.matmul(x, matrix))?,
             3 => b.transpose(x, 2, 3)?,
             4 => b.op("aten.relu", args![x])?,
@@ -44,7 +46,8 @@ fn true_cost(problem: &Problem, blocked: &[bool]) -> u64 {
         let from = graph.ty(node.operand());
         conversion::cost(if from.format == Format::Plain { &node.types[0] } else { from }, &problem.chip)
     });
-    let padding = problem.graph.nodes().filter(|(id, _)| blocked[id.index()]).map(|(id, _)| problem.padding_traffic(id));
+    let padding =
+        problem.graph.nodes().filter(|(id, _)| blocked[id.index()]).map(|(id, _)| problem.padding_traffic(id));
     conversions.sum::<u64>() + padding.sum::<u64>()
 }
 

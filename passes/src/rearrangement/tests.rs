@@ -22,7 +22,8 @@ fn stored(ty: &TensorType) -> Vec<i64> {
     }
     let mut indices = vec![0];
     for (&size, &padded_size) in ty.shape.iter().zip(&padded) {
-        let extend = |outer: i64| (0..padded_size).map(move |at| if outer >= 0 && at < size { outer * size + at } else { -1 });
+        let extend =
+            |outer: i64| (0..padded_size).map(move |at| if outer >= 0 && at < size { outer * size + at } else { -1 });
         indices = indices.into_iter().flat_map(extend).collect();
     }
     let (shape, order) = blocking(ty);
@@ -42,10 +43,11 @@ fn transpose() -> impl Strategy<Value = (Vec<i64>, Vec<i64>)> {
 fn tensor_type() -> impl Strategy<Value = TensorType> {
     let size = prop::sample::select(vec![1, 1, 1, 2, 3, 16, 32]);
     let types = (vec(size, 1..6), prop::sample::select(Format::ALL));
-    types.prop_map(|(shape, format)| TensorType::new(DType::F16, shape).with_format(format)).prop_filter(
-        "a small tensor that its format can hold",
-        |ty| ty.format.takes_rank(ty.rank()) && ty.bytes() < 1 << 16,
-    )
+    types
+        .prop_map(|(shape, format)| TensorType::new(DType::F16, shape).with_format(format))
+        .prop_filter("a small tensor that its format can hold", |ty| {
+            ty.format.takes_rank(ty.rank()) && ty.bytes() < 1 << 16
+        })
 }
 
 proptest! {
