@@ -9,7 +9,7 @@ use jumar_acl::sys::*;
 use super::{MESSAGES, answer, handle, null, text};
 use crate::catalog::Family;
 use crate::fault::{Fault, Result, ensure, fault};
-use crate::plan::Precision;
+use crate::plan::{Options, Precision};
 use crate::runtime;
 use crate::tensor::Overflow;
 
@@ -132,6 +132,8 @@ pub(super) unsafe fn aclSetCompileopt(option: aclCompileOpt, value: *const c_cha
     match (option, value.as_str()) {
         (aclCompileOpt::PRECISION_MODE, mode) => {
             options.precision = match mode {
+                // torch_npu passes this when the user has chosen nothing.
+                "" => Options::default_for(device.chip.family).precision,
                 "must_keep_origin_dtype" | "force_fp32" => Precision::Keep,
                 "allow_fp32_to_fp16" | "allow_mix_precision" => Precision::AllowHalf,
                 "force_fp16" => Precision::ForceHalf,
