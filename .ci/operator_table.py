@@ -26,7 +26,7 @@ HEADER = """\
 
 CHIPS = {"910A": ("kernels-ascend910.json", "Ascend910A"), "910B": ("kernels-ascend910b.json", "Ascend910B3")}
 DTYPES = {"bool": "bool", "uint8": "u8", "int32": "i32", "int64": "i64", "float16": "f16", "bfloat16": "bf16"}
-DTYPES |= {"float32": "f32", "uint16": "u16", "uint1": "u1"}
+DTYPES |= {"float32": "f32", "uint16": "u16", "uint1": "u1", "uint64": "u64"}
 FLOATS = {"f16", "bf16", "f32"}
 FORMATS = dict.fromkeys(["ND", "NCHW", "NCDHW"], "ND")
 FORMATS |= {name: name for name in ["NC1HWC0", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D", "FRACTAL_NZ"]}
@@ -73,14 +73,15 @@ def align(prototype: Json, kernel: Json, cells: list[Any]) -> list[Any]:
 def listed_rows(prototype: Json, kernel: Json, rows: list[list[str]]) -> Iterator[Row]:
     for row in rows:
         cells = [cell.split(":") if cell else ["*", "ND"] for cell in align(prototype, kernel, row)]
-        dtypes = tuple("*" if dtype == "*" else DTYPES.get(dtype, "-") for dtype, _ in cells)
+        dtypes = tuple("*" if dtype == "*" else dtype_set([dtype], set(DTYPES.values()) - {"u64"}) for dtype, _ in cells)
         formats = tuple(FORMATS.get(form, form) for _, form in cells)
         # CANN reaches a format that Jumar lacks by converting inside the command, so such a row still gives dtypes.
         yield "core", formats if set(formats) <= set(FORMATS.values()) else (), dtypes
 
 
 def dtype_set(names: list[str], keep: set[str]) -> str:
-    return "|".join(short for name, short in DTYPES.items() if name in names and short in keep) or "-"
+    wanted = keep if names == ["uint64"] else keep - {"u64"}  # Only random keys are ever uint64.
+    return "|".join(short for name, short in DTYPES.items() if name in names and short in wanted) or "-"
 
 
 def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:

@@ -63,7 +63,7 @@ impl Literal {
             match dtype {
                 DType::Bool => Scalar::Bool(bits != 0),
                 DType::I32 => Scalar::Int((bits as i32).into()),
-                DType::U1 | DType::U8 | DType::U16 | DType::I64 => Scalar::Int(bits as i64),
+                DType::U1 | DType::U8 | DType::U16 | DType::U64 | DType::I64 => Scalar::Int(bits as i64),
                 DType::F16 => Scalar::Float(f16::from_bits(bits as u16).into()),
                 DType::BF16 => Scalar::Float(bf16::from_bits(bits as u16).into()),
                 DType::F32 => Scalar::Float(f32::from_bits(bits as u32).into()),
@@ -79,7 +79,7 @@ fn width(dtype: DType) -> usize {
 fn encode(dtype: DType, elements: impl IntoIterator<Item = impl Into<Scalar>>) -> Box<[u8]> {
     let bits = |element: Scalar| match dtype {
         DType::Bool | DType::U1 => u64::from(element.as_f64() != 0.0),
-        DType::U8 | DType::U16 | DType::I32 | DType::I64 => element.as_i64() as u64,
+        DType::U8 | DType::U16 | DType::U64 | DType::I32 | DType::I64 => element.as_i64() as u64,
         DType::F16 => f16::from_f64(element.as_f64()).to_bits().into(),
         DType::BF16 => bf16::from_f64(element.as_f64()).to_bits().into(),
         DType::F32 => (element.as_f64() as f32).to_bits().into(),

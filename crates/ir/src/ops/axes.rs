@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::shape::{self, Shape};
-use crate::{Builder, Call, Result, Value};
+use crate::{Builder, Call, Result, Value, Values};
 
 pub(super) use crate::builder::DEVICE_RANK;
 
@@ -51,4 +51,16 @@ pub(super) fn wrap_dim(b: &Builder, call: &mut Call) -> Result<usize> {
 /// `x` with one axis if it has none, which is how PyTorch works along the axis of a scalar.
 pub(super) fn at_least_1d(b: &mut Builder, x: Value) -> Result<Value> {
     b.reshape(x, shape::with_rank(&b.shape(x), 1))
+}
+
+/// If a call has operands without axes, runs it with vectors in their place, and gives its results the shape `result`.
+pub(super) fn without_scalars(b: &mut Builder, call: &Call, result: &[i64]) -> Result<Option<Values>> {
+    if call.operands().all(|operand| b.rank(operand) > 0) {
+        return Ok(None);
+    }
+    let mut call = call.clone();
+    for operand in call.operands_mut() {
+        *operand = at_least_1d(b, *operand)?;
+    }
+    b.apply(call)?.into_iter().map(|y| b.reshape(y, result)).collect::<Result<_>>().map(Some)
 }

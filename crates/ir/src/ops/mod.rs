@@ -6,32 +6,42 @@ mod arrange;
 mod axes;
 mod core;
 mod create;
+mod gather;
 mod logic;
 mod math;
 mod matmul;
 mod nn;
+mod order;
 mod pointwise;
+mod random;
 mod reduce;
 mod reshape;
+mod scatter;
 mod slice;
+mod strided;
 mod view;
 
 use crate::op::OpDef;
 
 pub(crate) fn definitions() -> Vec<OpDef> {
     let kinds = [
-        core::definitions(),
         activation::definitions(),
         arithmetic::definitions(),
         arrange::definitions(),
+        core::definitions(),
         create::definitions(),
+        gather::definitions(),
         logic::definitions(),
         math::definitions(),
-        reduce::definitions(),
-        reshape::definitions(),
-        slice::definitions(),
         matmul::definitions(),
         nn::definitions(),
+        order::definitions(),
+        random::definitions(),
+        reduce::definitions(),
+        reshape::definitions(),
+        scatter::definitions(),
+        slice::definitions(),
+        strided::definitions(),
         view::definitions(),
     ];
     kinds.into_iter().flatten().collect()

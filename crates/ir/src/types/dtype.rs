@@ -24,12 +24,14 @@ pub enum DType {
     U16,
     /// One bit, which only the vendor's masks use.
     U1,
+    /// `uint64`, which only the keys of the vendor's random generators use.
+    U64,
 }
 
 impl DType {
     /// Every dtype.
     pub const ALL: &[Self] =
-        &[Self::Bool, Self::U8, Self::I32, Self::I64, Self::F16, Self::BF16, Self::F32, Self::U16, Self::U1];
+        &[Self::Bool, Self::U8, Self::I32, Self::I64, Self::F16, Self::BF16, Self::F32, Self::U16, Self::U1, Self::U64];
 
     /// The short name, the full name, the bits of one element and the `aclDataType`.
     fn facts(self) -> (&'static str, &'static str, u64, i32) {
@@ -43,6 +45,7 @@ impl DType {
             Self::F32 => ("f32", "float32", 32, 0),
             Self::U16 => ("u16", "uint16", 16, 7),
             Self::U1 => ("u1", "uint1", 1, 30),
+            Self::U64 => ("u64", "uint64", 64, 10),
         }
     }
 

@@ -1,0 +1,151 @@
+//! Ops that depend on the order of the elements along one axis: extremes with their positions, sorts and scans.
+
+use super::arrange::same_type;
+use super::axes;
+use super::reduce::accumulated_dtype;
+use crate::shape;
+use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    let position_of = |signature, extreme| {
+        OpDef::composite(signature, move |b, call| {
+            let (x, keep) = (call.operand(), call.flag("keepdim"));
+            if call.has("dim") {
+                return Ok(b.call(extreme, args![x, call.arg("dim"), keep])?[1]);
+            }
+            let flat = b.reshape(x, [b.ty(x).numel()])?;
+            let position = b.call(extreme, args![flat, 0])?[1];
+            b.reshape(position, vec![1; if keep { b.rank(x) } else { 0 }])
+        })
+    };
+    vec![
+        extreme("aten.max.dim(Tensor self, int dim, bool keepdim=false)", "ArgMaxWithValue", "aten.amax"),
+        extreme("aten.min.dim(Tensor self, int dim, bool keepdim=false)", "ArgMinWithValue", "aten.amin"),
+        position_of("aten.argmax(Tensor self, int? dim, bool keepdim=false)", "aten.max.dim"),
+        position_of("aten.argmin(Tensor self, int? dim, bool keepdim=false)", "aten.min.dim"),
+        along_axis(
+            "aten.sort{default,stable}(Tensor self, int dim=-1, bool descending=false, bool? stable)",
+            |g, call| Ok(with_positions(same_type(g, call)?)),
+            // Sorts on the CPU are always stable, and models come to rely on it.
+            |b, call, types| {
+                along_last_axis(
+                    b,
+                    call,
+                    "Sort",
+                    &types[0],
+                    |x| args![x; axis = -1, descending = call.arg("descending"), stable = true],
+                )
+            },
+        ),
+        along_axis("aten.topk(Tensor self, int k, int dim=-1, bool largest=true, bool sorted=true)", infer_topk, {
+            |b, call, types| {
+                along_last_axis(
+                    b,
+                    call,
+                    "TopKV2",
+                    &types[0],
+                    |x| args![x, [call.int("k")]; dim = -1, largest = call.arg("largest"), sorted = true],
+                )
+            }
+        }),
+        scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", "Cumsum"),
+        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", "Cumprod"),
+        running_extreme("aten.cummax(Tensor self, int dim)", "Cummax", |x, axis| args![x; dim = axis]),
+        running_extreme("aten.cummin(Tensor self, int dim)", "Cummin", |x, axis| args![x; axis = axis]),
+    ]
+}
+
+fn along_axis(
+    signature: &'static str,
+    infer: impl Fn(&Graph, &Call) -> Result<Types> + Send + Sync + 'static,
+    lower: impl Fn(&mut Builder, &Call, &Types) -> Result<Values> + Send + Sync + 'static,
+) -> OpDef {
+    OpDef::primitive(signature, infer, lower).normalized(normalize).family(Family::AlongAxis)
+}
+
+fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
+    axes::wrap_dim(b, call)?;
+    let count = if call.has("k") { call.int("k") } else { 1 };
+    axes::without_scalars(b, call, if count == 1 { &[] } else { &[0] })
+}
+
+/// The types of some values and of their positions.
+fn with_positions(ty: TensorType) -> Types {
+    [ty.with_dtype(ty.dtype), ty.with_dtype(DType::I64)].into_iter().collect()
+}
+
+/// Adds a vendor op that gives values and int32 positions, and widens the positions.
+fn values_and_positions(b: &mut Builder, op_type: &str, args: Args, ty: &TensorType) -> Result<Values> {
+    let results = b.ascend_many(op_type, args, &[ty.clone(), ty.with_dtype(DType::I32)])?;
+    Ok([results[0], b.cast(results[1], DType::I64)?].into())
+}
+
+/// The AI Core sorts only along the last axis.
+fn along_last_axis(
+    b: &mut Builder,
+    call: &Call,
+    op_type: &str,
+    ty: &TensorType,
+    args: impl Fn(Value) -> Args,
+) -> Result<Values> {
+    let (axis, mut swapped) = (call.int("dim"), ty.clone());
+    swapped.shape.swap(axis as usize, ty.rank() - 1);
+    let x = b.transpose(call.operand(), axis, -1)?;
+    values_and_positions(b, op_type, args(x), &swapped)?.into_iter().map(|y| b.transpose(y, axis, -1)).collect()
+}
+
+fn infer_topk(g: &Graph, call: &Call) -> Result<Types> {
+    let (ty, axis, count) = (g.ty(call.operand()), call.int("dim") as usize, call.int("k"));
+    check!((0..=ty.shape[axis]).contains(&count), "k", "must be in [0, {}], not {count}", ty.shape[axis]);
+    Ok(with_positions(ty.with_shape(axes::resized(&ty.shape, axis, count))))
+}
+
+/// Its node always keeps the axis.
+fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static str) -> OpDef {
+    let infer = |g: &Graph, call: &Call| {
+        let (ty, axis) = (g.ty(call.operand()), call.int("dim") as usize);
+        check!(ty.shape[axis] > 0, "dim", "names an axis of size 0 in {ty}");
+        Ok(with_positions(ty.with_shape(axes::resized(&ty.shape, axis, 1))))
+    };
+    let lower = move |b: &mut Builder, call: &Call, types: &Types| {
+        let (x, axis) = (call.operand(), call.int("dim"));
+        if !b.is_read(1) {
+            return Ok([b.op(values_only, args![x, axis, true])?; 2].into());
+        }
+        let computed = [types[1].with_dtype(DType::I32), types[0].clone()];
+        let results = b.ascend_many(op_type, args![x; dimension = axis, keep_dims = true], &computed)?;
+        Ok([results[1], b.cast(results[0], DType::I64)?].into())
+    };
+    along_axis(signature, infer, lower).normalized(|b, call| {
+        if call.flag("keepdim") {
+            return normalize(b, call);
+        }
+        let dropped = shape::reduced(&b.shape(call.operand()), &[axes::dim_of(b, call)? as i64], false);
+        call.set("keepdim", true)?;
+        b.apply(call.clone())?.into_iter().map(|y| b.reshape(y, &dropped)).collect::<Result<_>>().map(Some)
+    })
+}
+
+fn scan(signature: &'static str, op_type: &'static str) -> OpDef {
+    let lower = move |b: &mut Builder, call: &Call, types: &Types| {
+        // PyTorch carries the running total in float32.
+        let ty = if types[0].dtype.is_float() { types[0].with_dtype(DType::F32) } else { types[0].clone() };
+        let x = b.cast(call.operand(), ty.dtype)?;
+        let totals = b.ascend(op_type, args![x, [call.int("dim")]], &ty)?;
+        Ok(b.cast(totals, types[0].dtype)?.into())
+    };
+    along_axis(signature, |g, call| Ok(same_type(g, call)?.into()), lower).normalized(|b, call| {
+        let dtype = accumulated_dtype(b, call);
+        call.set("self", b.cast(call.operand(), dtype)?)?;
+        call.set("dtype", (!dtype.is_float()).then_some(dtype))?;
+        normalize(b, call)
+    })
+}
+
+fn running_extreme(signature: &'static str, op_type: &'static str, args: fn(Value, i64) -> Args) -> OpDef {
+    along_axis(
+        signature,
+        |g, call| Ok(with_positions(same_type(g, call)?)),
+        move |b, call, types| values_and_positions(b, op_type, args(call.operand(), call.int("dim")), &types[0]),
+    )
+}

@@ -1,0 +1,175 @@
+//! Ops that write elements at positions that a tensor holds.
+
+use super::arrange::same_type;
+use super::axes;
+use super::gather::{self, Selection};
+use super::pointwise::as_tensor;
+use crate::shape::{self, Shape};
+use crate::{Arg, Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check, refuse};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    vec![
+        OpDef::primitive(
+            "aten.scatter{src,value,reduce,value_reduce}(Tensor self, int dim, Tensor index, Operand src, str? reduce)",
+            same_type,
+            |b, call, types| lower_scatter(b, call, &types[0]),
+        )
+        .normalized(normalize_scatter),
+        OpDef::composite("aten.scatter_add(Tensor self, int dim, Tensor index, Tensor src)", |b, call| {
+            b.op("aten.scatter", args![call.operand(), call.arg("dim"), call.arg("index"), call.arg("src"), "add"])
+        }),
+        OpDef::composite(
+            "aten.scatter_reduce{two}(Tensor self, int dim, Tensor index, Tensor src, str reduce, bool include_self=true)",
+            scatter_reduce,
+        ),
+        OpDef::primitive(
+            "aten.index_add(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
+            same_type,
+            |b, call, types| {
+                let [index, source, alpha] = ["index", "source", "alpha"].map(|name| call.arg(name));
+                b.ascend(
+                    "InplaceIndexAdd",
+                    args![call.operand(), index, source, alpha; axis = call.arg("dim")],
+                    &types[0],
+                )
+            },
+        )
+        .normalized(normalize_slices),
+        OpDef::primitive("aten.index_copy(Tensor self, int dim, Tensor index, Tensor source)", same_type, {
+            |b, call, _| lower_index_copy(b, call)
+        })
+        .normalized(normalize_slices),
+        OpDef::composite("aten.index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=false)", put),
+        OpDef::composite(
+            "aten._unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=false)",
+            put,
+        ),
+    ]
+}
+
+fn normalize_scatter(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
+    let (x, reached) = (call.operand(), b.shape(call.tensor("index")));
+    if reached.contains(&0) {
+        return Ok(Some(x.into()));
+    }
+    gather::normalize_element_index(b, call)?;
+    let reduce = call.optional("reduce", Call::str);
+    let is_known = reduce.is_none_or(|name| ["add", "multiply", "amax", "amin"].contains(&name));
+    check!(is_known, "reduce", "must be add, multiply, amax or amin, not {}", reduce.unwrap_or_default());
+    let src = as_tensor(b, call.arg("src"), b.dtype(x))?;
+    let (own, reached) = (b.shape(src), shape::with_rank(&reached, 1));
+    let covers = own.len() == reached.len() && own.iter().zip(&reached).all(|(own, reached)| own >= reached);
+    check!(covers || own.is_empty(), "src", "has shape {own:?}, which does not cover the index's {reached:?}");
+    call.set("src", if covers { gather::corner(b, src, &reached)? } else { b.expand(src, &reached)? })?;
+    axes::without_scalars(b, call, &b.shape(x))
+}
+
+fn lower_scatter(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    let reduction = match call.optional("reduce", Call::str) {
+        Some("amax") => return lower_extreme(b, call, "UnsortedSegmentMax", ty),
+        Some("amin") => return lower_extreme(b, call, "UnsortedSegmentMin", ty),
+        Some("add") => "add",
+        Some(_) => "mul",
+        None => "none",
+    };
+    let [x, index, src] = ["self", "index", "src"].map(|name| call.arg(name));
+    b.ascend("ScatterElements", args![x, index, src; axis = call.arg("dim"), reduction = reduction], ty)
+}
+
+/// ScatterElements cannot keep an extreme, so each element becomes a segment: itself, and whatever is sent to it.
+fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, ty: &TensorType) -> Result<Value> {
+    let own = b.op("aten.arange", args![ty.numel()])?;
+    let numbered = b.reshape(own, &ty.shape)?;
+    let targets = b.op("aten.gather", args![numbered, call.arg("dim"), call.arg("index")])?;
+    let mut joined = |parts: [Value; 2]| {
+        let flat = [b.reshape(parts[0], [-1])?, b.reshape(parts[1], [-1])?];
+        b.cat(&flat, 0)
+    };
+    let (values, segments) = (joined([call.operand(), call.tensor("src")])?, joined([own, targets])?);
+    let extremes = b.ascend(op_type, args![values, segments, [ty.numel()]], &ty.with_shape([ty.numel()]))?;
+    b.reshape(extremes, &ty.shape)
+}
+
+fn scatter_reduce(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (mut x, src, name) = (call.operand(), call.arg("src"), call.str("reduce"));
+    let scatter = |b: &mut Builder, into: Value, src: &Arg, reduce: Option<&str>| {
+        b.op("aten.scatter", args![into, call.arg("dim"), call.arg("index"), src, reduce])
+    };
+    // For an extreme, any one of the values sent to an element is a neutral start.
+    let (reduce, neutral) = match name {
+        "sum" | "mean" => ("add", 0.into()),
+        "prod" => ("multiply", 1.into()),
+        _ => (name, src.clone()),
+    };
+    let includes_self = call.flag("include_self");
+    if !includes_self {
+        x = scatter(b, x, &neutral, None)?;
+    }
+    let reduced = scatter(b, x, src, Some(reduce))?;
+    if name != "mean" {
+        return Ok(reduced);
+    }
+    let counts = b.full(b.shape(x), includes_self, DType::I32)?;
+    let counts = scatter(b, counts, &1.into(), Some("add"))?;
+    let counts = b.op("aten.clamp_min", args![counts, 1])?;
+    let mean = b.op(if b.dtype(x).is_float() { "aten.div" } else { "aten.floor_divide" }, args![reduced, counts])?;
+    b.cast(mean, b.dtype(x))
+}
+
+fn normalize_slices(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
+    let (x, source) = (call.operand(), call.tensor("source"));
+    gather::normalize_index_vector(b, call)?;
+    if let Some(results) = axes::without_scalars(b, call, &b.shape(x))? {
+        return Ok(Some(results));
+    }
+    let expected = gather::selected_type(b, call);
+    check!(b.ty(source).with_shape(b.shape(source)) == expected, "source", "must be {expected}, not {}", b.ty(source));
+    Ok((expected.numel() == 0).then(|| x.into()))
+}
+
+fn lower_index_copy(b: &mut Builder, call: &Call) -> Result<Value> {
+    let axis = call.int("dim");
+    let (rows, source) = (b.transpose(call.operand(), 0, axis)?, b.transpose(call.tensor("source"), 0, axis)?);
+    let (index, ty) = (b.reshape(call.tensor("index"), [-1, 1])?, b.ty(rows).with_shape(b.shape(rows)));
+    let updated = b.ascend("ScatterNdUpdate", args![rows, index, source; use_locking = false], &ty)?;
+    b.transpose(updated, 0, axis)
+}
+
+fn put(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (x, indices) = (call.operand(), call.indices("indices"));
+    let values = b.cast(call.tensor("values"), b.dtype(x))?;
+    // PyTorch drops leading axes of size 1 from the values.
+    let values = b.reshape(values, b.shape(values).into_iter().skip_while(|&size| size == 1).collect::<Shape>())?;
+    if let [gaps @ .., Some(mask)] = indices
+        && gaps.iter().all(Option::is_none)
+        && matches!(b.dtype(*mask), DType::Bool | DType::U8)
+    {
+        return put_under_mask(b, call, *mask, gaps.len(), values);
+    }
+    let Selection { order, table, axis, positions, shape } = Selection::new(b, x, indices)?;
+    let values = b.expand(values, &shape)?;
+    let slices = b.reshape(values, axes::resized(&b.shape(table), axis, b.ty(positions).numel()))?;
+    let op = if call.flag("accumulate") { "aten.index_add" } else { "aten.index_copy" };
+    let updated = b.op(op, args![table, axis, positions, slices])?;
+    let updated = b.reshape(updated, shape::permuted(&b.shape(x), &order))?;
+    b.permute(updated, shape::inverse(&order))
+}
+
+/// `x[mask] = values` with the mask's first axis at `axis`, where the values are the same for all that it selects.
+fn put_under_mask(b: &mut Builder, call: &Call, mask: Value, axis: usize, mut values: Value) -> Result<Value> {
+    let (x, covered) = (call.operand(), b.shape(mask));
+    let whole = b.shape(x);
+    let fits = whole.get(axis..axis + covered.len()) == Some(&covered[..]);
+    check!(fits, "indices", "holds a mask of shape {covered:?}, which does not match {whole:?}");
+    let trailing = whole.len() - axis - covered.len();
+    if b.rank(values) > trailing {
+        refuse!("assigning a value for each element under a mask has a shape that depends on the data");
+    }
+    let mask = b.cast(mask, DType::Bool)?;
+    let mask = b.reshape(mask, [&covered[..], &vec![1; trailing]].concat())?;
+    if call.flag("accumulate") {
+        values = b.add(x, values)?;
+    }
+    let updated = b.op("aten.where", args![mask, values, x])?;
+    b.expand(updated, whole)
+}

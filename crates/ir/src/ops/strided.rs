@@ -1,0 +1,105 @@
+//! `as_strided` and its inverse. The storage that they address is the operand's elements in row-major order.
+
+use crate::shape::{self, Shape};
+use crate::{Builder, Call, OpDef, Result, Value, Values, args, check};
+
+pub(super) fn definitions() -> Vec<OpDef> {
+    vec![
+        OpDef::primitive(
+            "aten.as_strided(Tensor self, int[] size, int[] stride, int? storage_offset)",
+            |g, call| Ok(g.ty(call.operand()).with_shape(call.ints("size"))),
+            |b, call, types| {
+                let [size, stride] = ["size", "stride"].map(|name| call.arg(name));
+                b.ascend("AsStrided", args![call.operand(), size, stride, [call.int("storage_offset")]], &types[0])
+            },
+        )
+        .normalized(normalize),
+        OpDef::composite(
+            "aten.as_strided_scatter(Tensor self, Tensor src, int[] size, int[] stride, int? storage_offset)",
+            scatter,
+        ),
+    ]
+}
+
+/// The elements that a call addresses.
+struct Window {
+    size: Shape,
+    stride: Shape,
+    offset: i64,
+}
+
+impl Window {
+    fn of(b: &Builder, call: &Call) -> Result<Self> {
+        let (size, stride) = (call.ints("size"), call.ints("stride"));
+        let offset = call.optional("storage_offset", Call::int).unwrap_or(0);
+        let is_sound = size.len() == stride.len() && size.iter().chain(&stride).chain([&offset]).all(|&int| int >= 0);
+        check!(is_sound, "stride", "must match `size`, and neither they nor the offset may be negative");
+        let reach = |last: i64, (size, stride): (&i64, &i64)| last.saturating_add((size - 1).saturating_mul(*stride));
+        let (last, stored) = (size.iter().zip(&stride).fold(offset, reach), b.ty(call.operand()).numel());
+        check!(size.contains(&0) || last < stored, "stride", "reaches element {last} of only {stored}");
+        Ok(Self { size, stride, offset })
+    }
+
+    /// The sizes without the axes that only repeat.
+    fn distinct(&self) -> Shape {
+        self.size.iter().zip(&self.stride).map(|(&size, &stride)| if stride == 0 { 1 } else { size }).collect()
+    }
+
+    /// The order of the axes in storage, if the distinct elements lie there without gaps or overlaps.
+    fn dense_order(&self) -> Option<Shape> {
+        let sizes = self.distinct();
+        let mut order: Shape = (0..sizes.len() as i64).collect();
+        let mut moving: Shape = order.iter().copied().filter(|&axis| sizes[axis as usize] != 1).collect();
+        moving.sort_by_key(|&axis| std::cmp::Reverse(self.stride[axis as usize]));
+        let follows = |inner: i64, &axis: &i64| {
+            (self.stride[axis as usize] == inner).then(|| inner.saturating_mul(sizes[axis as usize]))
+        };
+        moving.iter().rev().try_fold(1, follows)?;
+        order.iter_mut().filter(|axis| sizes[**axis as usize] != 1).zip(moving).for_each(|(place, axis)| *place = axis);
+        Some(order)
+    }
+}
+
+/// Most windows are a slice, a permutation and a broadcast, which passes understand and the device runs faster.
+fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
+    let (x, window) = (call.operand(), Window::of(b, call)?);
+    if window.size.contains(&0) {
+        return Ok(Some(b.full(&window.size, 0, b.dtype(x))?.into()));
+    }
+    let Some(order) = window.dense_order() else {
+        call.set("self", b.reshape(x, [-1])?)?;
+        call.set("storage_offset", window.offset)?;
+        return Ok(None);
+    };
+    let stored = shape::permuted(&window.distinct(), &order);
+    let mut part = x;
+    if shape::numel(&stored) < b.ty(x).numel() {
+        part = b.reshape(x, [-1])?;
+        part = b.slice(part, 0, window.offset, window.offset + shape::numel(&stored))?;
+    }
+    let part = b.reshape(part, stored)?;
+    let part = b.permute(part, shape::inverse(&order))?;
+    Ok(Some(b.expand(part, &window.size)?.into()))
+}
+
+fn scatter(b: &mut Builder, call: &Call) -> Result<Value> {
+    let (x, window) = (call.operand(), Window::of(b, call)?);
+    let src = b.cast(call.tensor("src"), b.dtype(x))?;
+    check!(b.shape(src) == window.size, "src", "must have shape {:?}, but is {}", window.size, b.ty(src));
+    let (stored, count) = (b.ty(x).numel(), b.ty(src).numel());
+    if count == 0 {
+        return Ok(x);
+    }
+    let flat = b.reshape(x, [stored])?;
+    let updated = if let Some(order) = window.dense_order().filter(|_| window.distinct() == window.size) {
+        let src = b.permute(src, order)?;
+        let src = b.reshape(src, [count])?;
+        b.op("aten.slice_scatter", args![flat, src, 0, window.offset, window.offset + count])?
+    } else {
+        let numbers = b.op("aten.arange", args![stored])?;
+        let positions = b.op("aten.as_strided", args![numbers, &window.size, &window.stride, window.offset])?;
+        let (positions, src) = (b.reshape(positions, [count])?, b.reshape(src, [count])?);
+        b.op("aten.index_copy", args![flat, 0, positions, src])?
+    };
+    b.reshape(updated, b.shape(x))
+}
