@@ -37,6 +37,8 @@ LAYOUTS |= dict.fromkeys(["ND", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC", "DHWCN
 PATTERNS = {"formatAgnostic": "agnostic", "broadcast": "broadcast", "reduce": "reduce"}
 FAMILIES = {"A": "Ascend910", "B": "Ascend910B"}
 REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
+# Where a chip has a kernel with V2 added to one of these names, the vendor's compiler runs that.
+RUNS_AS_V2 = {"Conv3DBackpropInput", "Conv3DBackpropFilter", "Conv3DTranspose"}
 # The kernel tables name the attributes of an op type without a prototype, but not their types.
 PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"], "ApplyAdamW": ["amsgrad:Bool=false", "maximize:Bool=false"]}
 PRIVATE_ATTRS |= {name: ["approximate:String=none"] for name in ("GeluV2", "GeluGradV2")}
@@ -112,6 +114,8 @@ class Facts:
             if pattern := PATTERNS.get(kernel.get("pattern")) or (not kernel["rows"] and "selector"):
                 yield pattern
             yield from row_lines(prototype, kernel, rows)
+        if name in RUNS_AS_V2 and (successor := self.kernels[letter].get(name + "V2")):
+            yield from row_lines(prototype, successor, successor["rows"])
         if twin:
             if not kernel and not twin["rows"]:
                 yield "selector"

@@ -24,7 +24,9 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ScatterAdd", |c| scatter_rows(c, &SUM)),
     Kernel::new("ScatterUpdate", |c| scatter_rows(c, &LAST)),
     Kernel::new("InplaceIndexAdd", index_add),
-    Kernel::new("UnsortedSegmentSum", |c| segment_sum(c, c.int_input(2)?, &|id| id < 0)),
+    Kernel::new("UnsortedSegmentSum", |c| unsorted_segments(c, &SUM)),
+    Kernel::new("UnsortedSegmentMax", |c| unsorted_segments(c, &MAX)),
+    Kernel::new("UnsortedSegmentMin", |c| unsorted_segments(c, &MIN)),
     Kernel::new("EmbeddingDenseGrad", embedding_grad),
     Kernel::new("MaskedScatter", masked_scatter),
     Kernel::new("SearchSorted", search_sorted),
@@ -146,7 +148,7 @@ fn index_put(call: &Call) -> Outputs {
 
 fn scatter_elements(call: &Call) -> Outputs {
     let ([x, _, updates], places) = (call.first()?, Places::elements(call, "axis")?);
-    let folds = [("none", &LAST), ("add", &SUM), ("mul", &PRODUCT), ("max", &MAX), ("min", &MIN)];
+    let folds = [("none", &LAST), ("add", &SUM), ("mul", &PRODUCT)];
     // As in PyTorch, the updates may be larger than the indices.
     let covers = updates.rank() == places.shape.len() && updates.shape().iter().zip(&places.shape).all(|(a, b)| a >= b);
     let updates =
@@ -176,8 +178,12 @@ fn index_add(call: &Call) -> Outputs {
     Places::slices(x.shape(), axis(call.int("axis")?, x.rank())?, indices, 0, false)?.write(x, &updates, &SUM)
 }
 
-/// Adds each slice of input 0 to the segment that input 1 names for it, unless that is `skipped`.
-fn segment_sum(call: &Call, segments: i64, skipped: &dyn Fn(i64) -> bool) -> Outputs {
+fn unsorted_segments(call: &Call, fold: &Fold) -> Outputs {
+    segments(call, fold, call.int_input(2)?, &|id| id < 0)
+}
+
+/// Combines each slice of input 0 into the segment that input 1 names for it, unless that is `skipped`.
+fn segments(call: &Call, fold: &Fold, segments: i64, skipped: &dyn Fn(i64) -> bool) -> Outputs {
     let [x, ids] = call.first()?;
     let inner = x.shape().strip_prefix(ids.shape());
     let inner = inner.ok_or_else(|| Refusal(format!("indices {:?} do not fit {:?}", ids.shape(), x.shape())))?;
@@ -186,12 +192,12 @@ fn segment_sum(call: &Call, segments: i64, skipped: &dyn Fn(i64) -> bool) -> Out
     let kept: Vec<_> = (0..ids.len()).filter(|&row| !skipped(ids[row])).collect();
     let starts = kept.iter().map(|&row| Ok(position(ids[row], shape[0], false)? * run)).collect::<Result<Vec<_>>>()?;
     let rows = select(&x.reshaped(&[ids.len(), run]), 0, &kept);
-    Ok(vec![SUM.scatter(&Tensor::full(x.dtype(), &shape, 0.0), &starts, &rows)])
+    Ok(vec![fold.scatter(&expand(&fold.finite_start(x.dtype()), &shape)?, &starts, &rows)])
 }
 
 fn embedding_grad(call: &Call) -> Outputs {
     let padding = call.int("padding_idx")?;
-    let sums = segment_sum(call, call.int("num_weights")?, &|id| id == padding)?;
+    let sums = segments(call, &SUM, call.int("num_weights")?, &|id| id == padding)?;
     if !call.flag("scale_grad_by_freq")? {
         return Ok(sums);
     }

@@ -4,7 +4,7 @@ use super::arithmetic::bias_axis;
 use super::compute::{Element, build, is_integral, larger, map, mean, mul, smaller, sum, total};
 use super::shape::{self, Lines, axis, expand, reduced, resized};
 use super::{Call, Kernel, Outputs, Result, require};
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::summing("ReduceSum", &[0], |c| reduction(c, exact_sum)),
@@ -66,6 +66,15 @@ impl Fold {
         }
         let (lines, shape) = (Lines::new(x, axes), reduced(x.shape(), axes, true));
         if x.dtype().is_float() { run(&lines, &shape, self.float) } else { run(&lines, &shape, self.int) }
+    }
+
+    /// The number that it starts from, or the nearest that is finite in `dtype`.
+    pub fn finite_start(&self, dtype: DType) -> Tensor {
+        let (low, high) = dtype.finite_range();
+        match dtype.is_float() {
+            true => scalar(self.float.0.clamp(low as f32, high as f32)),
+            false => Tensor::from_ints(&[], vec![self.int.0.clamp(low as i64, high as i64)]),
+        }
     }
 
     /// Combines each run of `updates` into the run of `x` that begins at the next of `starts`.

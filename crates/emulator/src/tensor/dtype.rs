@@ -76,6 +76,19 @@ impl DType {
         matches!(self, Self::Float32 | Self::Float16 | Self::BFloat16 | Self::Float64)
     }
 
+    /// The lowest and the highest finite value that a tensor of this type holds.
+    pub(crate) fn finite_range(self) -> (f64, f64) {
+        let values = 256_f64.powi(self.size() as i32);
+        match self {
+            Self::Float16 => (f16::MIN.into(), f16::MAX.into()),
+            Self::BFloat16 => (bf16::MIN.into(), bf16::MAX.into()),
+            Self::Float32 | Self::Float64 => (f32::MIN.into(), f32::MAX.into()),
+            Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 => (-values / 2.0, values / 2.0 - 1.0),
+            Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64 => (0.0, values - 1.0),
+            Self::Bool => (0.0, 1.0),
+        }
+    }
+
     /// The nearest value of this floating-point type.
     pub(crate) fn round(self, value: f32, overflow: Overflow) -> f32 {
         match self {
