@@ -1,0 +1,126 @@
+//! A chip with a stream, and short ways to put tensors on it and run commands.
+
+use half::f16;
+use jumar_acl::{AttrValue, DataType, Device, Error, Format, Memory, Op, Operand, Status, Stream, TensorSpec};
+use jumar_emulator::Emulator;
+
+pub struct Bench {
+    pub emulator: Emulator,
+    pub device: Device,
+    pub stream: Stream,
+}
+
+pub struct Array {
+    pub dtype: DataType,
+    pub shape: Vec<i64>,
+    pub storage: Option<(Format, Vec<i64>)>,
+    pub memory: Memory,
+}
+
+/// An input of a command.
+pub enum Input<'a> {
+    On(&'a Array),
+    Ints(&'a [i64]),
+}
+
+pub type Attrs<'a> = &'a [(&'a str, AttrValue<'a>)];
+
+pub const UNIT_CONVOLUTION: Attrs = &[
+    ("strides", AttrValue::Ints(&[1; 4])),
+    ("pads", AttrValue::Ints(&[0; 4])),
+    ("data_format", AttrValue::String("NCHW")),
+];
+
+impl Array {
+    pub fn operand(&self) -> Operand<'_> {
+        let spec =
+            TensorSpec::plain(self.dtype, if self.shape.len() == 4 { Format::NCHW } else { Format::ND }, &self.shape);
+        let spec = self.storage.as_ref().map_or(spec, |(format, shape)| spec.stored_as(*format, shape));
+        Operand::Device { spec, bytes: self.memory.size() }
+    }
+
+    /// The elements as they are stored now, without waiting.
+    pub fn values(&self) -> Vec<f32> {
+        let mut bytes = vec![0; self.memory.size()];
+        self.memory.read(0, &mut bytes).unwrap();
+        match self.dtype {
+            DataType::FLOAT16 => bytes.as_chunks().0.iter().map(|it| f16::from_le_bytes(*it).to_f32()).collect(),
+            _ => bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)).collect(),
+        }
+    }
+
+    /// Repeats `values` over the stored elements.
+    pub fn filled(self, values: &[f32]) -> Self {
+        let bytes = values.iter().cycle().flat_map(|value| match self.dtype {
+            DataType::FLOAT16 => f16::from_f32(*value).to_le_bytes().to_vec(),
+            _ => value.to_le_bytes().to_vec(),
+        });
+        self.memory.write(0, &bytes.take(self.memory.size()).collect::<Vec<_>>()).unwrap();
+        self
+    }
+}
+
+impl Bench {
+    pub fn new(soc: &str) -> Self {
+        Self::on(Emulator::new(soc).unwrap())
+    }
+
+    pub fn on(emulator: Emulator) -> Self {
+        let device = emulator.open().unwrap();
+        Self { emulator, stream: Stream::new(&device).unwrap(), device }
+    }
+
+    pub fn array(&self, dtype: DataType, shape: &[i64], storage: Option<(Format, &[i64])>) -> Array {
+        let count: i64 = storage.map_or(shape, |storage| storage.1).iter().product();
+        let memory =
+            Memory::new(&self.device, count as usize * if dtype == DataType::FLOAT16 { 2 } else { 4 }).unwrap();
+        Array { dtype, shape: shape.to_vec(), storage: storage.map(|(format, shape)| (format, shape.to_vec())), memory }
+    }
+
+    pub fn halves(&self, shape: &[i64]) -> Array {
+        self.array(DataType::FLOAT16, shape, None)
+    }
+
+    pub fn floats(&self, shape: &[i64]) -> Array {
+        self.array(DataType::FLOAT32, shape, None)
+    }
+
+    /// One pixel of `channels` channels, in one block.
+    pub fn pixel(&self, channels: i64) -> Array {
+        self.array(DataType::FLOAT16, &[1, channels, 1, 1], Some((Format::NC1HWC0, &[1, 1, 1, 1, 16])))
+    }
+
+    pub fn issue(&self, op_type: &str, inputs: &[Input], output: &Array, attrs: Attrs) -> Result<(), Error> {
+        let constant = |input: &Input| match input {
+            Input::On(_) => Default::default(),
+            Input::Ints(ints) => ([ints.len() as i64], ints.iter().flat_map(|int| int.to_le_bytes()).collect()),
+        };
+        let constants: Vec<([i64; 1], Vec<u8>)> = inputs.iter().map(constant).collect();
+        let operands = inputs.iter().zip(&constants).map(|(input, (shape, data))| match input {
+            Input::On(array) => array.operand(),
+            Input::Ints(_) => Operand::Constant { spec: TensorSpec::plain(DataType::INT64, Format::ND, shape), data },
+        });
+        let mut op = Op::new(&self.device, op_type, &operands.collect::<Vec<_>>(), &[output.operand()], attrs)?;
+        op.compile()?;
+        for (index, input) in inputs.iter().enumerate() {
+            if let Input::On(array) = input {
+                op.set_input(index, array.memory.address())?;
+            }
+        }
+        op.set_output(0, output.memory.address())?;
+        // SAFETY: the emulator reports misused device memory as an error.
+        unsafe { op.launch(&self.stream.bind()?) }
+    }
+
+    pub fn run(&self, op_type: &str, inputs: &[Input], output: &Array, attrs: Attrs) -> Result<Vec<f32>, Error> {
+        self.issue(op_type, inputs, output, attrs)?;
+        self.stream.synchronize()?;
+        Ok(output.values())
+    }
+}
+
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, status: Status, words: &str) {
+    let error = result.unwrap_err();
+    assert!(error.status == status && error.message.contains(words), "{error}");
+}

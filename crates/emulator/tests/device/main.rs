@@ -1,0 +1,9 @@
+//! The emulator as a client of ACL sees it.
+
+mod audit;
+mod bench;
+mod commands;
+mod foreign;
+mod hooks;
+mod padding;
+mod runtime;

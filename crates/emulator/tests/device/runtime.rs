@@ -1,0 +1,100 @@
+//! Memory, contexts, streams and events.
+
+use std::{ptr, thread};
+
+use jumar_acl::sys::aclrtMemMallocPolicy;
+use jumar_acl::{Memory, Status};
+use jumar_emulator::{Emulator, drop_in};
+
+use crate::bench::Input::On;
+use crate::bench::{Bench, assert_refused};
+
+#[test]
+fn fresh_memory_is_nan_and_work_waits_for_a_synchronize() {
+    let bench = Bench::new("Ascend910B2");
+    let (x, y) = (bench.floats(&[2]).filled(&[-1.0, 2.0]), bench.floats(&[2]));
+    bench.issue("Relu", &[On(&x)], &y, &[]).unwrap();
+    assert!(y.values().iter().all(|value| value.is_nan()));
+    bench.stream.synchronize().unwrap();
+    assert_eq!(y.values(), [0.0, 2.0]);
+}
+
+#[test]
+fn freeing_what_queued_work_uses_fails_the_synchronize_and_no_later_one() {
+    let bench = Bench::new("Ascend910B2");
+    let y = bench.floats(&[2]).filled(&[-3.0]);
+    bench.issue("Relu", &[On(&bench.floats(&[2]))], &y, &[]).unwrap();
+    assert_refused(bench.stream.synchronize(), Status::AI_CORE_EXCEPTION, "freed, or never allocated, in Relu");
+    assert_eq!(bench.run("Neg", &[On(&y)], &y, &[]).unwrap(), [3.0; 2]);
+}
+
+#[test]
+fn overruns_are_refused() {
+    let bench = Bench::new("Ascend910B2");
+    let (mut x, y) = (bench.floats(&[2]), bench.floats(&[3]));
+    // SAFETY: the emulator reports misused device memory as an error.
+    let copied = unsafe { bench.stream.bind().unwrap().copy(x.memory.address(), y.memory.address(), 12) };
+    assert_refused(copied, Status::INVALID_PARAM, "overrun an allocation of 8");
+    x.shape = vec![3];
+    assert_refused(bench.run("Relu", &[On(&x)], &y, &[]), Status::GE_PARAM_INVALID, "the buffer has 8 bytes");
+}
+
+#[test]
+fn a_new_thread_has_no_context_until_an_owner_binds_it() {
+    let bench = Bench::new("Ascend910A");
+    let device = &bench.device;
+    let on_new_thread = || {
+        // SAFETY: the pointer is to a local.
+        let status = unsafe { drop_in::aclrtMalloc(&mut ptr::null_mut(), 8, aclrtMemMallocPolicy::HUGE_FIRST) };
+        assert_eq!(status, Status::NO_CONTEXT);
+        Memory::new(device, 8).unwrap();
+    };
+    thread::scope(|scope| scope.spawn(on_new_thread).join().unwrap());
+}
+
+#[test]
+fn chips_on_one_thread_and_on_several_do_not_interfere() {
+    let overflow = |bench: &Bench| {
+        let x = bench.halves(&[1]).filled(&[60000.0]);
+        bench.run("Add", &[On(&x), On(&x)], &x, &[]).unwrap()[0]
+    };
+    let both = || {
+        let (old, new) = (Bench::new("ascend910a"), Bench::new("Ascend910B4"));
+        for _ in 0..50 {
+            assert_eq!((overflow(&old), overflow(&new)), (65504.0, f32::INFINITY));
+        }
+        assert_eq!((old.device.soc_name().unwrap().as_str(), old.emulator.counters().launches), ("Ascend910A", 50));
+    };
+    thread::scope(|scope| [(); 3].map(|()| scope.spawn(both)).into_iter().for_each(|it| it.join().unwrap()));
+}
+
+#[test]
+fn a_stream_that_waits_for_an_event_runs_the_other_only_that_far() {
+    let bench = Bench::new("Ascend910B2");
+    let (x, y) = (bench.floats(&[1]), bench.floats(&[1]));
+    let fill = |stream, memory: &Memory| {
+        // SAFETY: device addresses are never dereferenced.
+        unsafe { drop_in::aclrtMemsetAsync(ptr::without_provenance_mut(memory.address().0), 4, 0, 4, stream) }
+    };
+    let (_bound, mut other, mut event) = (bench.stream.bind().unwrap(), ptr::null_mut(), ptr::null_mut());
+    let default = ptr::null_mut();
+    // SAFETY: the pointers are to locals, or are handles that the emulator has just given.
+    let statuses = unsafe {
+        [
+            drop_in::aclrtCreateStream(&mut other),
+            drop_in::aclrtCreateEvent(&mut event),
+            fill(other, &x.memory),
+            drop_in::aclrtRecordEvent(event, other),
+            fill(other, &y.memory),
+            drop_in::aclrtStreamWaitEvent(default, event),
+            drop_in::aclrtSynchronizeStream(default),
+        ]
+    };
+    assert_eq!(statuses, [Status::SUCCESS; 7]);
+    assert!(x.values() == [0.0] && y.values()[0].is_nan());
+}
+
+#[test]
+fn an_unknown_chip_is_refused_with_the_known_ones() {
+    assert!(Emulator::new("Ascend910B").unwrap_err().to_string().contains("Ascend910A, Ascend910B1"));
+}
