@@ -1,0 +1,85 @@
+"""Runs the workloads in torch_npu's eager mode, with no Jumar compiler involved, and measures their error."""
+
+import copy
+import os
+import runpy
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+import torch_npu
+from torch.overrides import TorchFunctionMode
+
+WORKLOADS = runpy.run_path(str(Path(__file__).resolve().parents[3] / "benches" / "workloads.py"))["WORKLOADS"]
+FIRST_GENERATION = os.environ.get("JUMAR_EMULATOR_SOC", "").strip().lower() == "ascend910a"
+
+
+def configure():
+    """Single-operator mode with private formats, in true float32."""
+    torch_npu.npu.set_compile_mode(jit_compile=True)
+    torch_npu.npu.config.allow_internal_format = True
+    torch_npu.npu.conv.allow_hf32 = False
+    torch_npu.npu.matmul.allow_hf32 = False
+
+
+def with_eager_attention(model):
+    """torch_npu's fused attention is no single-operator command."""
+    for module in model.modules():
+        if hasattr(module, "set_attn_implementation"):
+            module.set_attn_implementation("eager")
+    return model
+
+
+def without_dropout(model):
+    """The device draws other random numbers than the CPU."""
+    for module in model.modules():
+        for name in ("p", "dropout_prob", "attention_dropout"):
+            if isinstance(getattr(module, name, None), float):
+                setattr(module, name, 0.0)
+    return model
+
+
+class TargetsFollow(TorchFunctionMode):
+    """Brings the targets that a workload's loss holds to the prediction's device and dtype."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func in (F.cross_entropy, F.mse_loss):
+            prediction, target = args
+            args = prediction, like(target, prediction.device, prediction.dtype)
+        return func(*args, **(kwargs or {}))
+
+
+def like(tensor, device, dtype):
+    return tensor.to(device, dtype if tensor.is_floating_point() else tensor.dtype)
+
+
+def step(model, inputs, loss_fn, device, dtype=torch.float32, autocast=False):
+    """The output, the gradients and the batch-norm statistics of one step on a copy of `model`, as flat vectors."""
+    model = copy.deepcopy(model).to(dtype)
+    model = model.npu() if device == "npu" else model
+    with torch.autocast(device, torch.float16) if autocast else nullcontext():
+        output = model(*(like(x, device, dtype) for x in inputs))
+    with TargetsFollow():
+        loss = loss_fn(output.to(dtype))
+    # As a gradient scaler would, keep small float16 gradients from vanishing.
+    (loss * 256).backward()
+    results = {
+        "output": [output],
+        "gradients": [parameter.grad for parameter in model.parameters()],
+        "statistics": [buffer for name, buffer in model.named_buffers() if "running_" in name],
+    }
+    return {name: flat(tensors) for name, tensors in results.items() if tensors}
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().cpu().double().flatten() for tensor in tensors])
+
+
+def relative_error(actual, expected):
+    expected = flat([expected])
+    return ((flat([actual]) - expected).norm() / expected.norm()).item()
+
+
+def errors(actual, expected):
+    return {name: relative_error(actual[name], expected[name]) for name in expected}

@@ -1,0 +1,24 @@
+"""The drop-in library's environment variables, and its errors as a user of torch_npu sees them."""
+
+import json
+
+
+def test_a_dry_run_traces_more_than_the_host_could_hold(in_new_process, tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    script = """
+        import ctypes
+        x = torch.empty(1 << 18, 1 << 17, dtype=torch.half, device="npu")
+        assert ctypes.CDLL("libascendcl.so").jumarEmulatorMark(b"step") == 0
+        assert x.relu()[0, 0].item() == 0
+    """
+    in_new_process(script, JUMAR_EMULATOR_DRY="1", JUMAR_EMULATOR_TRACE=str(trace))
+    records = [json.loads(line) for line in trace.read_text().splitlines()]
+    step = records[records.index({"mark": "step"}) :]
+    assert sum(record.get("malloc", 0) for record in records) >= 128 << 30
+    assert [record["launch"]["op"] for record in step if "launch" in record] == ["Relu"]
+
+
+def test_an_unknown_chip_is_named(in_new_process):
+    failure = in_new_process("torch.ones(1).npu()", check=False, JUMAR_EMULATOR_SOC="Ascend9000")
+    assert failure.returncode != 0
+    assert 'JUMAR_EMULATOR_SOC: cannot emulate "Ascend9000"' in failure.stderr
