@@ -4,17 +4,26 @@ mod common_subexpressions;
 mod cut_stages;
 mod dead_code;
 mod error;
+mod fold_transposes;
 mod formats;
+mod fuse;
+mod fuse_epilogues;
+mod fuse_norms;
 mod hoist_constants;
 mod infer_shapes;
 mod lower;
 mod memory;
 mod merge_moves;
 mod min_cut;
+mod peephole;
 mod permute_weights;
 mod pipeline;
 mod program;
+mod readers;
 mod rearrangement;
+mod save_less;
+mod simplify;
+mod sink_reshapes;
 
 pub use error::{Error, Result};
 pub use pipeline::{Pass, Pipeline};
@@ -25,10 +34,25 @@ use pipeline::WhenOff;
 fn standard_passes() -> Vec<Pass> {
     let dead_code = Pass::new("dead-code", dead_code::run);
     let cse = Pass::new("cse", common_subexpressions::run);
+    let simplify = Pass::new("simplify", simplify::run);
+    let fold_transposes = Pass::new("fold-transposes", fold_transposes::run);
     vec![
         Pass::new("infer-shapes", infer_shapes::run),
         dead_code.clone(),
         cse.clone(),
+        simplify.clone(),
+        fold_transposes.clone(),
+        cse.clone(),
+        Pass::new("fuse-patterns", fuse::run),
+        cse.clone(),
+        Pass::new("fuse-norms", fuse_norms::run),
+        simplify,
+        fold_transposes,
+        Pass::new("sink-reshapes", sink_reshapes::run),
+        cse.clone(),
+        Pass::new("fuse-epilogues", fuse_epilogues::run),
+        Pass::new("save-less", save_less::run),
+        dead_code.clone(),
         Pass::new("lower", lower::run).when_off(WhenOff::Refuse),
         cse,
         dead_code,

@@ -6,6 +6,7 @@ mod arrange;
 mod axes;
 mod core;
 mod create;
+mod fused;
 mod gather;
 mod logic;
 mod math;
@@ -31,6 +32,7 @@ pub(crate) fn definitions() -> Vec<OpDef> {
         core::definitions(),
         create::definitions(),
         gather::definitions(),
+        fused::definitions(),
         logic::definitions(),
         math::definitions(),
         matmul::definitions(),

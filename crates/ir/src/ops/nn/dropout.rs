@@ -48,14 +48,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
     ]
 }
 
-fn keep_probability(call: &Call) -> Result<f64> {
+pub fn keep_probability(call: &Call) -> Result<f64> {
     let p = call.float("p");
     check!((0.0..=1.0).contains(&p), "p", "must be in [0, 1], not {p}");
     Ok(1.0 - p)
 }
 
 /// The type of the mask, which the device writes in blocks of 128 bits.
-fn bits_for(size: &[i64]) -> TensorType {
+pub fn bits_for(size: &[i64]) -> TensorType {
     TensorType::new(DType::U8, [(shape::numel(size) + 127) / 128 * 16])
 }
 

@@ -7,7 +7,7 @@ mod attention;
 mod avg_pool;
 mod batch_norm;
 mod convolution;
-mod dropout;
+pub(super) mod dropout;
 mod embedding;
 mod grid_sample;
 mod layer_norm;
