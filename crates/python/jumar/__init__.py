@@ -1,0 +1,20 @@
+"""Compiles PyTorch training graphs, backward included, to Huawei Ascend operators.
+
+``torch.compile(model, backend="jumar")`` is all that most scripts need; ``docs/pytorch.md`` has the rest.
+"""
+
+from jumar._errors import FallbackWarning, Unsupported, UnsupportedError
+from jumar._native import Error, __version__
+from jumar._reports import ProgramReport, Report, clear_reports, reports
+
+__all__ = [
+    "Error",
+    "FallbackWarning",
+    "ProgramReport",
+    "Report",
+    "Unsupported",
+    "UnsupportedError",
+    "__version__",
+    "clear_reports",
+    "reports",
+]

@@ -1,0 +1,194 @@
+"""Translates PyTorch's nodes into a Jumar graph. It knows no op by name but those that address memory."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+
+from jumar import _native
+from jumar._errors import Unsupported
+from jumar._layout import Layout
+from jumar._sizes import Sizes, UnknownSizeError
+from jumar._trace import is_number, source_line, view_root
+from jumar._tracing import op_name
+
+aten = torch.ops.aten
+
+PLAIN = "ND"
+DTYPES = {getattr(torch, name): _native.DType(name) for name in _native.dtypes()}
+
+# Arguments that say where a tensor lives or how it is strided, which a Jumar graph does not record.
+_PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking", "implicit"}
+# Checks that tracing has already made, unless they read data.
+_ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
+
+
+class _RefusedError(Exception):
+    """The reason why a node cannot be translated."""
+
+
+def unsupported(node: Node, reason: str) -> Unsupported:
+    """Describes a node for the user."""
+    op = op_name(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", node.op)
+    return Unsupported(node.name, op, source_line(node), reason)
+
+
+class Bridge:
+    """Adds nodes to a graph. One that it cannot translate goes into `refused`, and translation goes on past it."""
+
+    def __init__(self, module: GraphModule, sizes: Sizes) -> None:
+        self.builder = _native.Builder()
+        self.refused: dict[Node, Unsupported] = {}
+        self.inputs: dict[Node, _native.Value] = {}
+        """Each input as it lies in memory."""
+        self._module = module
+        self._sizes = sizes
+        self._values: dict[Node, Any] = {}
+        self._random_streams: dict[Node, int] = {}
+
+    def declare(self, node: Node, name: str, kind: str, storage_format: str) -> None:
+        """Declares the memory of an input as it is, and derives the tensor from that."""
+        traced = node.meta["val"]
+        if traced.dtype not in DTYPES or traced.layout != torch.strided:
+            return
+        self.builder.set_origin(name, None, False)
+        dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
+        if layout.is_empty:
+            self._values[node] = self._op("aten.full", layout.shape, 0, dtype)
+            return
+        stored_shape = layout.stored_shape if layout.is_packed else (layout.span,)
+        stored = self.inputs[node] = self.builder.input(name, kind, dtype, stored_shape, storage_format)
+        if not layout.is_packed:
+            stored = self._op("aten.as_strided", stored, layout.shape, layout.strides, 0)
+        elif not layout.is_contiguous:
+            stored = self._op("aten.expand", self._op("aten.permute", stored, layout.inverse_order), layout.shape)
+        self._values[node] = stored
+
+    def add(self, node: Node) -> None:
+        """Translates a node. A second translation is a recomputation, and draws the same random numbers."""
+        again = node in self._random_streams
+        self.builder.set_origin(node.name, source_line(node), again)
+        upcoming = self.builder.random_stream
+        self.builder.random_stream = self._random_streams.setdefault(node, upcoming)
+        try:
+            self._values[node] = self._translate(node)
+        except (_RefusedError, UnknownSizeError, _native.Error) as fault:
+            self.refused[node] = unsupported(node, str(fault))
+        if again:
+            self.builder.random_stream = upcoming
+
+    def stored(self, node: Node, layout: Layout) -> _native.Value:
+        """The array that the memory of a tensor holds, in a dense layout."""
+        value = self._exact(node)
+        return value if layout.is_contiguous else self._op("aten.permute", value, layout.order)
+
+    def _translate(self, node: Node) -> Any:
+        if is_number(node):
+            return self._sizes.number(node.meta["val"])
+        if node.op == "get_attr":
+            return self._constant(operator.attrgetter(str(node.target))(self._module))
+        if node.target is operator.getitem:
+            results, position = self._values.get(node.all_input_nodes[0]), node.args[1]
+            return None if results is None or node.meta.get("val") is None else results[position]
+        if node.target in _ASSERTIONS:
+            return [self._sizes.number(operand.meta["val"]) for operand in node.all_input_nodes]
+        if not isinstance(node.target, OpOverload) or not _native.knows(op_name(node.target)):
+            raise _RefusedError("Jumar has no such op")
+        traced = node.meta.get("val")
+        for tensor in traced if isinstance(traced, (list, tuple)) else [traced]:
+            if isinstance(tensor, torch.Tensor):
+                self._dtype(tensor.dtype)
+        if node.target in (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default):
+            return self._address_memory(node)
+        results = self.builder.call(op_name(node.target), *self._arguments(node, node.target))
+        self._check(node, results)
+        return results if isinstance(traced, (list, tuple)) else results[0]
+
+    def _arguments(self, node: Node, op: OpOverload) -> tuple[list[Any], dict[str, Any]]:
+        # Statistics that Jumar keeps wider than PyTorch does reach their backward op unrounded.
+        read = self._value if "backward" in op.name() else self._exact
+        names = (parameter.name for parameter in op._schema.arguments)
+        positional = [self._argument(arg, read) for arg in node.args if next(names) not in _PLACEMENT]
+        given = {name: arg for name, arg in node.kwargs.items() if arg is not None and name not in _PLACEMENT}
+        return positional, {name: self._argument(arg, read) for name, arg in given.items()}
+
+    def _argument(self, arg: Any, read: Any) -> Any:
+        if isinstance(arg, Node):
+            return self._sizes.number(arg.meta["val"]) if is_number(arg) else read(arg)
+        if isinstance(arg, (list, tuple)):
+            return [self._argument(element, read) for element in arg]
+        return self._dtype(arg) if isinstance(arg, torch.dtype) else self._sizes.number(arg)
+
+    def _value(self, node: Node) -> _native.Value:
+        """The node's value, or a stand-in if it was refused."""
+        if not isinstance(self._values.get(node), _native.Value):
+            traced = node.meta.get("val")
+            if not isinstance(traced, torch.Tensor) or traced.layout != torch.strided:
+                raise _RefusedError(f"reads {node.name}, which is no strided tensor")
+            dtype, shape = self._dtype(traced.dtype), self._sizes.shape(traced)
+            self._values[node] = self.builder.input(f"refused_{node.name}", "transient", dtype, shape, PLAIN)
+        value: _native.Value = self._values[node]
+        return value
+
+    def _exact(self, node: Node) -> _native.Value:
+        """The node's value in the dtype that PyTorch gives it."""
+        value = self._value(node)
+        dtype = self._dtype(node.meta["val"].dtype)
+        return value if value.dtype == dtype else self._op("aten._to_copy", value, dtype)
+
+    def _check(self, node: Node, results: list[_native.Value]) -> None:
+        """Holds the results that are read to the types that PyTorch traced."""
+        traced = node.meta["val"]
+        is_tuple = isinstance(traced, (list, tuple))
+        read = {user.args[1] for user in node.users if user.target is operator.getitem} if is_tuple else {0}
+        for position, tensor in enumerate(traced if is_tuple else [traced]):
+            if tensor is None or position not in read:
+                continue
+            if position >= len(results):
+                raise _RefusedError(f"Jumar gives no result {position}")
+            shape, result = self._sizes.shape(tensor), results[position]
+            # What an op saves for its backward differs between PyTorch's devices, in precision and in being there at all.
+            is_saved = position > 0 and tensor.is_floating_point()
+            same_dtype = result.dtype == DTYPES[tensor.dtype] or is_saved
+            if not same_dtype or not (tuple(result.shape) == shape or (is_saved and 0 in shape)):
+                raise _RefusedError(f"Jumar gives {result}, where PyTorch gives {tensor.dtype}{list(shape)}")
+
+    def _address_memory(self, node: Node) -> _native.Value:
+        """Strides and offsets count in the memory of the operand, whose order Jumar's graph does not keep."""
+        op: Any = node.target
+        given = dict(zip((parameter.name for parameter in op._schema.arguments), node.args, strict=False)) | node.kwargs
+        operand: Any = given.pop("self")
+        named = {name: self._argument(arg, self._exact) for name, arg in given.items()}
+        root = operand if "src" in named else view_root(operand, self.inputs)
+        layout = self._sizes.layout(root.meta["val"])
+        if named.get("storage_offset") is None:
+            named["storage_offset"] = self._sizes.layout(operand.meta["val"]).offset
+        named["storage_offset"] -= layout.offset
+        if layout.is_dense:
+            memory = self.stored(root, layout)
+        elif root in self.inputs and "src" not in named:
+            memory = self.inputs[root]
+        else:
+            raise _RefusedError("addresses the memory of a tensor that has gaps or repeats")
+        [result] = self.builder.call(op_name(op), [memory], named)
+        return self._op("aten.permute", result, layout.inverse_order) if "src" in named else result
+
+    def _constant(self, tensor: object) -> _native.Value | None:
+        if not isinstance(tensor, torch.Tensor) or tensor.dtype not in DTYPES or tensor.layout != torch.strided:
+            return None
+        dense = tensor.detach().cpu().contiguous()
+        return self.builder.constant(DTYPES[dense.dtype], dense.shape, ctypes.string_at(dense.data_ptr(), dense.nbytes))
+
+    def _op(self, name: str, *args: Any) -> _native.Value:
+        return self.builder.call(name, args, {})[0]
+
+    @staticmethod
+    def _dtype(dtype: torch.dtype) -> _native.DType:
+        if dtype not in DTYPES:
+            raise _RefusedError(f"Jumar has no {dtype}")
+        return DTYPES[dtype]

@@ -1,0 +1,43 @@
+"""How the backend says that it cannot compile an op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from jumar._native import Error
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A node that Jumar cannot compile for the chip."""
+
+    node: str
+    """Its name in PyTorch's graph."""
+    op: str
+    source: str | None
+    """The ``file:line`` that it comes from."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.op}{f' at {self.source}' if self.source else ''}: {self.reason}"
+
+
+def listing(ops: Iterable[Unsupported]) -> str:
+    """One indented line for each op, without the repeats that a stack of layers brings."""
+    return "".join(f"\n  {line}" for line in dict.fromkeys(map(str, ops)))
+
+
+class UnsupportedError(Error):
+    """Raised under ``strict`` for a graph that does not compile whole. ``ops`` holds every node that is in the way."""
+
+    def __init__(self, ops: Sequence[Unsupported]) -> None:
+        super().__init__(ops)
+        self.ops = tuple(ops)
+
+    def __str__(self) -> str:
+        return f"Jumar cannot compile these ops:{listing(self.ops)}"
+
+
+class FallbackWarning(UserWarning):
+    """Some of a graph's ops run in PyTorch, between compiled parts."""

@@ -1,0 +1,109 @@
+"""One of PyTorch's graphs, compiled anew for each set of shapes and formats that it meets."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import time
+import warnings
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from jumar import _reports
+from jumar._bridge import PLAIN
+from jumar._devices import device_for
+from jumar._errors import FallbackWarning, Unsupported, UnsupportedError, listing
+from jumar._fallback import GraphInParts
+from jumar._options import Options
+from jumar._program import Context, RefusedNodesError
+from jumar._sizes import Sizes, symbol_readers
+from jumar._specialization import Specialization, WholeGraph
+from jumar._trace import Trace, is_tensor
+
+_serial_numbers = itertools.count()
+
+
+class CompiledGraph:
+    """A trace with a bounded cache of its specialisations."""
+
+    def __init__(self, trace: Trace, options: Options, names: Mapping[Node, str], parameters: frozenset[Node]) -> None:
+        self._trace, self._options, self._names, self._parameters = trace, options, names, parameters
+        inputs = trace.forward.inputs
+        self._device = device_for(_torch_device(trace), options.soc)
+        self._readers = symbol_readers(inputs)
+        self._tensors = [
+            position
+            for position, node in enumerate(inputs)
+            if is_tensor(node) and node.meta["val"].device.type == self._device.torch_device.type != "cpu"
+        ]
+        self._cache: OrderedDict[object, Specialization] = OrderedDict()
+        self._lock = threading.Lock()
+        self._warned: set[Unsupported] = set()
+
+    def specialization(self, args: Sequence[Any]) -> Specialization:
+        """The compiled form that fits these forward arguments."""
+        sizes = tuple([read(args) for read in self._readers.values()])
+        key = sizes, self._device.formats([args[position] for position in self._tensors])
+        with self._lock:
+            if key in self._cache:
+                self._cache.move_to_end(key)
+            else:
+                self._cache[key] = self._compile(args, Sizes(self._readers, sizes))
+                if len(self._cache) > self._options.cache_size:
+                    self._cache.popitem(last=False)
+            return self._cache[key]
+
+    def _compile(self, args: Sequence[Any], sizes: Sizes) -> Specialization:
+        start = time.perf_counter()
+        device, inputs = self._device, self._trace.forward.inputs
+        formats = {inputs[position]: device.storage_format(args[position]) for position in self._tensors}
+        blocked = {node: name for node, name in formats.items() if name != PLAIN}
+        compiler = self._options.compiler(self._options.soc or device.native.chip)
+        context = Context(device, compiler, sizes, self._names, self._parameters, blocked)
+        compiled: Specialization
+        refused: dict[Node, Unsupported] = {}
+        try:
+            compiled = WholeGraph(self._trace, context)
+        except RefusedNodesError as error:
+            refused = error.nodes
+        if refused:
+            compiled = parts = GraphInParts(self._trace, context, refused)
+            refused = {node: parts.refused[node] for node in self._trace.module.graph.nodes if node in parts.refused}
+            self._fall_back(list(refused.values()))
+            parts.load()
+        self._report(compiled, tuple(refused.values()), time.perf_counter() - start)
+        return compiled
+
+    def _fall_back(self, ops: list[Unsupported]) -> None:
+        if self._options.strict:
+            raise UnsupportedError(ops)
+        if not self._warned.issuperset(ops):
+            self._warned.update(ops)
+            message = f"Jumar leaves these ops to PyTorch; the option `strict` forbids that:{listing(ops)}"
+            warnings.warn(message, FallbackWarning, stacklevel=1)
+
+    def _report(self, compiled: Specialization, fallbacks: tuple[Unsupported, ...], seconds: float) -> None:
+        name = f"graph_{next(_serial_numbers)}"
+        programs = tuple(
+            _reports.ProgramReport(f"{name}_part_{index}" if fallbacks else name, program.native)
+            for index, program in enumerate(compiled.programs)
+        )
+        _reports.latest.append(_reports.Report(name, str(self._device.native), programs, fallbacks, seconds))
+        if self._options.dump is not None:
+            prefix = f"rank_{os.environ['RANK']}_" if "RANK" in os.environ else ""
+            directory = Path(self._options.dump).expanduser()
+            directory.mkdir(parents=True, exist_ok=True)
+            for program in programs:
+                (directory / f"{prefix}{program.name}.jir").write_text(program.source, encoding="utf-8")
+
+
+def _torch_device(trace: Trace) -> torch.device:
+    """The device of the graph's tensors. CPU scalars may stand beside those of another."""
+    devices = (node.meta["val"].device for node in trace.module.graph.nodes if is_tensor(node))
+    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))

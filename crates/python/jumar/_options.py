@@ -1,0 +1,53 @@
+"""The ``options`` of ``torch.compile``."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from jumar import _native
+
+
+@dataclass(frozen=True)
+class Options:
+    """``docs/pytorch.md`` describes each."""
+
+    strict: bool = False
+    soc: str | None = None
+    allow_float16: bool = False
+    optimize: bool = True
+    without: Sequence[str] = ()
+    dump: str | os.PathLike[str] | None = None
+    cache_size: int = 32
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Options:
+        """Checks what the user gave, so that a slip is not taken for a default."""
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise ValueError(f"unknown Jumar option {unknown[0]!r}; the options are {', '.join(known)}")
+        for name, value in given.items():
+            if not isinstance(value, _TYPES[name][0]):
+                raise TypeError(f"the Jumar option {name!r} must be {_TYPES[name][1]}, not {value!r}")
+        options = cls(**given)
+        if options.cache_size < 1:
+            raise ValueError(f"the Jumar option 'cache_size' must be at least 1, not {options.cache_size}")
+        options.compiler(options.soc)
+        return options
+
+    def compiler(self, soc: str | None) -> _native.Compiler:
+        """The passes and target that these options ask for on one chip."""
+        return _native.Compiler(soc, self.allow_float16, self.optimize, list(self.without))
+
+
+_TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
+    "strict": (bool, "True or False"),
+    "soc": ((str, type(None)), "a chip's name"),
+    "allow_float16": (bool, "True or False"),
+    "optimize": (bool, "True or False"),
+    "without": ((list, tuple), "a list of passes"),
+    "dump": ((str, os.PathLike, type(None)), "a directory"),
+    "cache_size": (int, "a number of specialisations"),
+}

@@ -1,0 +1,227 @@
+"""One Jumar program, with the glue between its buffers and PyTorch's tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from jumar import _native
+from jumar._bridge import DTYPES, PLAIN, Bridge, unsupported
+from jumar._devices import Buffer, Device, Launch
+from jumar._errors import Unsupported
+from jumar._layout import Layout
+from jumar._sizes import Sizes
+from jumar._trace import Stage, Trace, is_tensor, view_root
+
+Finish = Callable[[torch.Tensor], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all programs of one specialisation share."""
+
+    device: Device
+    compiler: _native.Compiler
+    sizes: Sizes
+    names: Mapping[Node, str]
+    """The user's names for the inputs."""
+    parameters: frozenset[Node]
+    formats: Mapping[Node, str]
+    """The inputs that arrive in a blocked format."""
+
+
+class RefusedNodesError(Exception):
+    """The nodes that keep a program from compiling."""
+
+    def __init__(self, nodes: dict[Node, Unsupported]) -> None:
+        super().__init__(nodes)
+        self.nodes = nodes
+
+
+@dataclass
+class _Results:
+    """How a stage's results come from its arguments, its output buffers and constants, laid end to end."""
+
+    buffers: dict[str, Buffer] = field(default_factory=dict)
+    constants: list[Any] = field(default_factory=list)
+    sources: list[Node | str | int] = field(default_factory=list)
+    """For each result: an argument, a buffer's name, or the position of a constant."""
+    finishes: list[tuple[int, Finish]] = field(default_factory=list)
+    copied_back: list[Node] = field(default_factory=list)
+    """Inputs that the program cannot update itself. Their new contents are the last results."""
+
+
+class Program:
+    """Compiles a trace, or raises `RefusedNodesError`."""
+
+    def __init__(self, trace: Trace, context: Context) -> None:
+        self._context = context
+        self._bridge = Bridge(trace.module, context.sizes)
+        self._inputs: dict[str, Node] = {}
+        self._stages = [trace.forward] if trace.backward is None else [trace.forward, trace.backward]
+        self._results = [self._translate(stage, trace) for stage in self._stages]
+        try:
+            self.native = context.compiler.compile(self._bridge.builder)
+        except _native.LoweringError as error:
+            nodes = {node.name: node for stage in self._stages for node in stage.nodes}
+            _, faults = error.args
+            if not all(name in nodes for name, _ in faults):
+                raise _native.Error(error.args[0]) from None
+            raise RefusedNodesError({nodes[name]: unsupported(nodes[name], why) for name, why in faults}) from None
+
+    def load(self) -> list[StageCall]:
+        """Prepares the program on the device, and returns a callable for each stage."""
+        executable = _native.Executable(self.native, self._context.device.native)
+        stages = enumerate(zip(self._stages, self._results, strict=True))
+        return [self._stage_call(executable, bool(index), stage, results) for index, (stage, results) in stages]
+
+    def _translate(self, stage: Stage, trace: Trace) -> _Results:
+        bridge, context = self._bridge, self._context
+        if stage is trace.backward:
+            bridge.builder.begin_backward()
+        kept = set(trace.kept)
+        for node in stage.inputs:
+            if is_tensor(node) and (node.users or node in stage.updates) and node not in bridge.inputs:
+                outlives_reads = trace.backward is None or stage is trace.backward or node in kept
+                lasting = "parameter" if node in context.parameters else "input"
+                name = context.names.get(node, node.name)
+                name = node.name if name in self._inputs else name
+                self._inputs[name] = node
+                bridge.declare(node, name, lasting if outlives_reads else "transient", context.formats.get(node, PLAIN))
+        for node in stage.nodes:
+            bridge.add(node)
+        if stage is not self._stages[-1] or not bridge.refused:
+            return _Results() if bridge.refused else self._deliver(stage)
+        raise RefusedNodesError(bridge.refused)
+
+    def _deliver(self, stage: Stage) -> _Results:
+        """Declares the stage's outputs, with the strides and the aliasing that PyTorch traced."""
+        results, sizes = _Results(), self._context.sizes
+        for target, content in stage.updates.items():
+            layout = sizes.layout(target.meta["val"])
+            if target in self._bridge.inputs and layout.is_dense and self._is_on_device(target):
+                name = f"new_{self._context.names.get(target, target.name)}"
+                self._bridge.builder.update(name, self._bridge.stored(content, layout), self._bridge.inputs[target])
+            else:
+                results.copied_back.append(target)
+
+        inputs = set(stage.inputs)
+        outputs = [*stage.outputs, *(stage.updates[target] for target in results.copied_back)]
+        roots = [view_root(output, inputs) if is_tensor(output) else None for output in outputs]
+        aliases: dict[Node | None, set[Node]] = {}
+        for output, root in zip(outputs, roots, strict=True):
+            aliases.setdefault(root, set()).add(output)
+        for position, (output, root) in enumerate(zip(outputs, roots, strict=True)):
+            if root is None:
+                results.sources.append(len(results.constants))
+                results.constants.append(sizes.number(output.meta.get("val") if isinstance(output, Node) else output))
+            elif stage.gradient_of:
+                results.sources.append(self._gradient(results, output, stage.gradient_of[position]))
+            elif root in inputs and position < len(stage.outputs):
+                results.sources.append(root)
+                self._view(results, output, root)
+            else:
+                self._tensor(results, output, root, is_shared=len(aliases[root]) > 1 and root not in inputs)
+            if root is not None and not self._is_on_device(output):
+                results.finishes.append((position, partial(torch.Tensor.to, device=output.meta["val"].device)))
+        return results
+
+    def _gradient(self, results: _Results, gradient: Node, of: Node) -> str:
+        """A gradient laid out like its input becomes that input's `grad` without a copy."""
+        layout = self._context.sizes.layout(of.meta["val"])
+        layout = layout if layout.is_dense else Layout.contiguous(layout.shape)
+        name = f"grad_{self._context.names.get(of, of.name)}"
+        return self._buffer(results, name, gradient, layout, self._context.formats.get(of, PLAIN))
+
+    def _tensor(self, results: _Results, output: Node, root: Node, *, is_shared: bool) -> None:
+        layout, root_layout = (self._context.sizes.layout(node.meta["val"]) for node in (output, root))
+        if (is_shared or not layout.is_dense) and root_layout.is_dense:
+            results.sources.append(self._buffer(results, root.name, root, root_layout))
+            self._view(results, output, root)
+        elif layout.is_dense:
+            results.sources.append(self._buffer(results, output.name, output, layout))
+        else:
+            results.sources.append(self._buffer(results, output.name, output, Layout.contiguous(layout.shape)))
+            results.finishes.append((len(results.sources) - 1, layout.copy_of))
+
+    def _view(self, results: _Results, view: Node, root: Node) -> None:
+        """Makes the latest result, so far `root`, into its view."""
+        if view is not root:
+            layout, root_layout = (self._context.sizes.layout(node.meta["val"]) for node in (view, root))
+            results.finishes.append((len(results.sources) - 1, partial(_restride, layout, root_layout.offset)))
+
+    def _buffer(self, results: _Results, name: str, node: Node, layout: Layout, storage_format: str = PLAIN) -> str:
+        if name not in results.buffers:
+            dtype = node.meta["val"].dtype
+            if dtype not in DTYPES:
+                raise RefusedNodesError({node: unsupported(node, f"Jumar has no {dtype}")})
+            results.buffers[name] = Buffer(layout.shape, layout.strides, dtype, storage_format)
+            if not layout.is_empty:
+                self._bridge.builder.output(name, self._bridge.stored(node, layout), storage_format)
+        return name
+
+    def _is_on_device(self, node: Node) -> bool:
+        return bool(node.meta["val"].device.type == self._context.device.torch_device.type)
+
+    def _stage_call(self, executable: _native.Executable, backward: bool, stage: Stage, results: _Results) -> StageCall:
+        positions = {node: position for position, node in enumerate(stage.inputs)}
+        read = [self._inputs.get(name) for name in self.native.inputs(backward)]
+        written = self.native.outputs(backward)
+        # The buffers that the program does not write are empty, and come last.
+        names = [*written, *(name for name in results.buffers if name not in set(written))]
+        places: dict[Node | str | int, int] = dict(positions.items())
+        places |= {name: len(positions) + index for index, name in enumerate(names)}
+        places |= {index: len(positions) + len(names) + index for index in range(len(results.constants))}
+        updated = [index for index, node in enumerate(read) if node in stage.updates]
+        launch = Launch(executable, backward, [results.buffers[name] for name in names], updated)
+        return StageCall(
+            self._context.device,
+            launch,
+            feeds=[len(positions) if node is None else positions[node] for node in read],
+            foreign=[index for index, node in enumerate(read) if node is not None and not self._is_on_device(node)],
+            constants=results.constants,
+            picks=[places[source] for source in results.sources],
+            finishes=results.finishes,
+            copied_back=[positions[node] for node in results.copied_back],
+            needs_seed=None in read,
+        )
+
+
+def _restride(layout: Layout, root_offset: int, root: torch.Tensor) -> torch.Tensor:
+    return root.as_strided(layout.shape, layout.strides, root.storage_offset() + layout.offset - root_offset)
+
+
+@dataclass(frozen=True, slots=True)
+class StageCall:
+    """Runs one stage. This is the path of every step, so all that can be is worked out beforehand."""
+
+    device: Device
+    launch: Launch
+    feeds: list[int]
+    """For each input of the program, its position among the arguments. The seed follows them."""
+    foreign: list[int]
+    """The inputs that lie on another device, as a CPU scalar may."""
+    constants: list[Any]
+    picks: list[int]
+    finishes: list[tuple[int, Finish]]
+    copied_back: list[int]
+    needs_seed: bool
+
+    def __call__(self, args: Sequence[Any], seed: torch.Tensor | None = None, saved: Any = None) -> list[Any]:
+        pool = [*args, seed]
+        inputs = [pool[position] for position in self.feeds]
+        for index in self.foreign:
+            inputs[index] = inputs[index].to(self.device.torch_device)
+        pool[-1:] = self.device.run(self.launch, inputs, saved)
+        pool += self.constants
+        results = [pool[position] for position in self.picks]
+        for position, finish in self.finishes:
+            results[position] = finish(results[position])
+        for position in reversed(self.copied_back):
+            args[position].copy_(results.pop())
+        return results

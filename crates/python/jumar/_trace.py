@@ -1,0 +1,144 @@
+"""A graph from AOTAutograd, sorted into a forward and a backward stage."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch._functorch.partitioners import cleanup_recompute_tags, must_recompute
+from torch.fx import GraphModule, Node
+from torch.types import py_sym_types
+
+aten = torch.ops.aten
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_TORCH_DIRECTORY = os.path.dirname(torch.__file__) + os.sep
+
+
+@dataclass
+class Stage:
+    """Nodes that run together."""
+
+    inputs: list[Node]
+    """What the caller passes, in order."""
+    nodes: list[Node]
+    outputs: list[Any]
+    """Nodes, numbers and None."""
+    updates: dict[Node, Node] = field(default_factory=dict)
+    """The new content of each input that is changed in place."""
+    gradient_of: Sequence[Node] = ()
+    """In a backward stage, the input that each output is the gradient of."""
+
+
+@dataclass
+class Trace:
+    """The stages of a graph."""
+
+    module: GraphModule
+    forward: Stage
+    backward: Stage | None = None
+    """Its inputs are `kept` and then the tangents. Its nodes include the forward ones that are computed again."""
+    kept: list[Node] = field(default_factory=list)
+    """The forward inputs that PyTorch itself would save, and so guards against change until backward has run."""
+
+
+def inference_trace(module: GraphModule) -> Trace:
+    """The one stage of a graph that needs no gradients."""
+    updates = _take_updates(module)
+    inputs, nodes, outputs = _parts(module)
+    return Trace(module, Stage(inputs, nodes, outputs, updates))
+
+
+def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
+    """The two stages of a joint graph, whose first outputs are the forward ones."""
+    cleanup_recompute_tags(module, is_default_partition=True)
+    updates = _take_updates(module)
+    inputs, nodes, outputs = _parts(module)
+    tangents = [node for node in inputs if "tangents" in str(node.target)]
+    primals = inputs[: len(inputs) - len(tangents)]
+    results, gradients = outputs[:forward_outputs], outputs[forward_outputs:]
+
+    early = [node for node in nodes if "backward" not in node.meta.get("partitioner_tag", "")]
+    late = set(nodes).difference(early, _ancestors([*results, *updates.values()], set(nodes)))
+    forward = Stage(primals, [node for node in nodes if node not in late], results, updates)
+
+    backward_nodes = _with_recomputation([node for node in nodes if node in late], forward.nodes)
+    read = [operand for node in backward_nodes for operand in node.all_input_nodes if not is_number(node)]
+    roots = {view_root(node) for node in [*read, *gradients] if isinstance(node, Node)}
+    kept = [node for node in primals if node in roots and node not in updates and is_tensor(node)]
+    return Trace(module, forward, Stage([*kept, *tangents], backward_nodes, gradients, gradient_of=primals), kept)
+
+
+def _parts(module: GraphModule) -> tuple[list[Node], list[Node], list[Any]]:
+    """The inputs, the other nodes with each `getitem` next to its tuple, and the outputs."""
+    for item in module.graph.find_nodes(op="call_function", target=operator.getitem):
+        item.args[0].append(item)
+    *nodes, output = module.graph.nodes
+    inputs = [node for node in nodes if node.op == "placeholder"]
+    return inputs, [node for node in nodes if node.op != "placeholder"], list(output.args[0])
+
+
+def _take_updates(module: GraphModule) -> dict[Node, Node]:
+    """Removes the copies that write to forward's inputs, which leaves a graph of immutable values."""
+    updates = {}
+    for copy in module.graph.find_nodes(op="call_function", target=aten.copy_.default):
+        target, content = copy.args[:2]
+        if target.op == "placeholder" and "backward" not in copy.meta.get("partitioner_tag", ""):
+            updates[target] = content
+            copy.replace_all_uses_with(content)
+            module.graph.erase_node(copy)
+    return updates
+
+
+def _ancestors(roots: Iterable[Any], among: Container[Node]) -> set[Node]:
+    """The roots and all that they read, as far as `among` reaches."""
+    found: set[Node] = set()
+    pending = [root for root in roots if isinstance(root, Node)]
+    while pending:
+        node = pending.pop()
+        if node in among and node not in found:
+            found.add(node)
+            pending += node.all_input_nodes
+    return found
+
+
+def _with_recomputation(backward: list[Node], forward: list[Node]) -> list[Node]:
+    """Puts each checkpointed forward node just before the first backward node that needs it."""
+    waiting = {node: position for position, node in enumerate(forward) if must_recompute(node)}
+    ordered = []
+    for node in backward:
+        ordered += sorted(_ancestors(node.all_input_nodes, waiting), key=waiting.pop)
+        ordered.append(node)
+    return ordered
+
+
+def is_tensor(node: object) -> bool:
+    """Whether this is a node that gives one tensor."""
+    return isinstance(node, Node) and isinstance(node.meta.get("val"), torch.Tensor)
+
+
+def is_number(node: Node) -> bool:
+    """Whether the node gives a size or another Python number."""
+    return isinstance(node.meta.get("val"), (*py_sym_types, int, float))
+
+
+def view_root(node: Node, stop: Container[Node] = ()) -> Node:
+    """The node that owns the memory of a view, or the first on the way there that is in `stop`."""
+    while node not in stop:
+        view: Any = node.args[0] if node.target is operator.getitem else node
+        if not getattr(view.target, "is_view", False) or view.target is aten.view.dtype:
+            break
+        node = view.args[0]
+    return node
+
+
+def source_line(node: Node) -> str | None:
+    """The innermost line of the user's program that the node comes from."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(_TORCH_DIRECTORY)] or frames
+    return ":".join(own[-1]) if own else None

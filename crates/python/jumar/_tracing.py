@@ -1,0 +1,85 @@
+"""Stops PyTorch from taking apart, while it traces for Jumar, ops that the device has kernels for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._decomp.decompositions import upsample_compute_output_size
+from torch._ops import OpOverload
+
+from jumar import _native
+
+aten = torch.ops.aten
+
+Kernels = dict[DispatchKey, Callable[..., Any] | None]
+
+_AUTOGRAD_KEYS = (DispatchKey.AutogradCPU, DispatchKey.AutogradPrivateUse1)
+_COMPOSITE_KEYS = (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd)
+_UPSAMPLINGS = [
+    *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
+    *(f"_upsample_nearest_exact{rank}d" for rank in (1, 2, 3)),
+    *("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
+]
+
+
+def op_name(op: OpOverload) -> str:
+    """Jumar's name for an op. One in the `jumar` namespace stands in for ATen's of the same name."""
+    return f"aten.{op.__name__}" if op.namespace == "jumar" else str(op)
+
+
+# ATen's own is a composite that cannot be traced for one row, a symbolic batch or an npu tensor.
+@torch.library.custom_op("jumar::affine_grid_generator_backward", mutates_args=())
+def _affine_grid_backward(grad: torch.Tensor, size: Sequence[int], align_corners: bool) -> torch.Tensor:
+    gradient: torch.Tensor = aten.affine_grid_generator_backward(grad, size, align_corners)
+    return gradient.clone(memory_format=torch.contiguous_format)
+
+
+@_affine_grid_backward.register_fake
+def _(grad: torch.Tensor, size: Sequence[int], align_corners: bool) -> torch.Tensor:
+    return grad.new_empty(grad.shape[0], len(size) - 2, len(size) - 1)
+
+
+def _upsample(op: OpOverload, x: torch.Tensor, output_size: list[int] | None, *rest: Any) -> Any:
+    """The `vec` overload in terms of the default one, which has a backward op of its own."""
+    *align_corners, factors = rest
+    size = upsample_compute_output_size(x.size(), output_size, factors)  # type: ignore[no-untyped-call]
+    return op(x, size, *align_corners, *(factors or [None] * len(size)))
+
+
+def _overrides() -> dict[OpOverload, Kernels]:
+    """The Python kernels to set, and as None those to remove."""
+    everywhere = (*_AUTOGRAD_KEYS, *_COMPOSITE_KEYS)
+    overrides: dict[OpOverload, Kernels] = {}
+    if _native.knows("aten.affine_grid_generator_backward"):
+        overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
+    for name in _UPSAMPLINGS:
+        if _native.knows(f"aten.{name}") and _native.knows(f"aten.{name}_backward"):
+            overloads = getattr(aten, name)
+            overrides[overloads.vec] = dict.fromkeys(everywhere, partial(_upsample, overloads.default))
+            overrides[overloads.default] = dict.fromkeys(_COMPOSITE_KEYS)
+    return overrides
+
+
+@contextmanager
+def ops_kept_whole() -> Iterator[None]:
+    """Changes kernels that only tracing uses. Dynamo compiles under a lock, so no other backend meets them."""
+    overrides = _overrides()
+    before = {op: dict(op.py_kernels) for op in overrides}
+    try:
+        for op, kernels in overrides.items():
+            _set_kernels(op, {key: kernel for key, kernel in (before[op] | kernels).items() if kernel is not None})
+        yield
+    finally:
+        for op, original in before.items():
+            _set_kernels(op, original)
+
+
+def _set_kernels(op: OpOverload, kernels: dict[DispatchKey, Any]) -> None:
+    op.py_kernels.clear()
+    op.py_kernels.update(kernels)
+    op._dispatch_cache.clear()

@@ -1,0 +1,115 @@
+//! Compiling a graph, and what Python may ask of the result.
+
+use jumar::passes::{self, Region};
+use jumar::{Chip, Graph, Pipeline, Stage, Target, ir};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::builder::Builder;
+use crate::{LoweringError, error};
+
+/// A pipeline and a target.
+#[pyclass(frozen)]
+#[derive(Clone)]
+pub struct Compiler {
+    pipeline: Pipeline,
+    target: Target,
+}
+
+#[pymethods]
+impl Compiler {
+    #[new]
+    fn new(soc: Option<&str>, allow_float16: bool, optimize: bool, without: Vec<String>) -> PyResult<Self> {
+        let mut target = Target::new(chip(soc)?.unwrap_or_default());
+        target.allow_float16 = allow_float16;
+        let fewer = without.iter().try_fold(Pipeline::default(), |pipeline, pass| pipeline.without(pass));
+        let fewer = fewer.map_err(|fault| PyValueError::new_err(fault.to_string()))?;
+        Ok(Self { pipeline: if optimize { fewer } else { Pipeline::unoptimized() }, target })
+    }
+
+    /// Takes the builder's graph, and leaves it empty.
+    fn compile(&self, py: Python<'_>, builder: &mut Builder) -> PyResult<Program> {
+        let source = std::mem::take(&mut builder.0).finish();
+        match py.detach(|| self.pipeline.compile(&source, &self.target)) {
+            Ok(program) => Ok(Program { source, program }),
+            Err(fault) => Err(compile_error(&fault)),
+        }
+    }
+}
+
+pub(crate) fn chip(soc: Option<&str>) -> PyResult<Option<Chip>> {
+    soc.map(str::parse).transpose().map_err(|fault: ir::Error| PyValueError::new_err(fault.to_string()))
+}
+
+fn compile_error(fault: &passes::Error) -> PyErr {
+    let passes::Error::Unsupported(nodes) = fault else { return error(fault) };
+    let named = nodes.iter().map(|node| {
+        let name = if let ir::Error::Node { name, .. } = node { name.clone() } else { String::new() };
+        (name, node.cause().to_string())
+    });
+    LoweringError::new_err((fault.to_string(), named.collect::<Vec<_>>()))
+}
+
+/// A compiled program with the graph that it came from.
+#[pyclass(frozen)]
+pub struct Program {
+    source: Graph,
+    pub(crate) program: jumar::Program,
+}
+
+#[pymethods]
+impl Program {
+    #[getter]
+    fn saved_bytes(&self) -> u64 {
+        self.program.saved_bytes
+    }
+
+    fn scratch_bytes(&self, backward: bool) -> u64 {
+        self.program.stage(stage(backward)).scratch_bytes
+    }
+
+    /// The names of the inputs that a stage touches, in the order in which it takes their addresses.
+    fn inputs(&self, backward: bool) -> Vec<&str> {
+        let name = |position: usize| self.source.producer(self.source.inputs()[position]).origin.name();
+        Buffers::of(&self.program, stage(backward)).inputs.into_iter().map(name).collect()
+    }
+
+    /// The names of the outputs that a stage writes to memory of their own, in the same sense.
+    fn outputs(&self, backward: bool) -> Vec<&str> {
+        let name = |position: usize| self.source.outputs()[position].name.as_str();
+        Buffers::of(&self.program, stage(backward)).outputs.into_iter().map(name).collect()
+    }
+
+    fn source_text(&self) -> String {
+        self.source.to_string()
+    }
+
+    fn compiled_text(&self) -> String {
+        self.program.graph.to_string()
+    }
+}
+
+pub(crate) fn stage(backward: bool) -> Stage {
+    if backward { Stage::Backward } else { Stage::Forward }
+}
+
+/// The positions, among the graph's inputs and outputs, of the caller's buffers that one stage touches.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+}
+
+impl Buffers {
+    pub fn of(program: &jumar::Program, stage: Stage) -> Self {
+        let mut buffers = Self::default();
+        for region in program.stage(stage).regions() {
+            match region {
+                Region::Input(position) => buffers.inputs.push(position),
+                Region::Output(position) => buffers.outputs.push(position),
+                _ => {}
+            }
+        }
+        buffers
+    }
+}

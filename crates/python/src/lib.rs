@@ -1,0 +1,38 @@
+//! `jumar._native`: the builder, the compiler and the executor, for the `jumar` Python package and nobody else.
+//!
+//! `jumar/_native.pyi` is its interface as Python sees it.
+
+mod builder;
+mod compiler;
+mod runtime;
+
+use std::fmt::Display;
+
+use pyo3::create_exception;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+create_exception!(jumar, Error, PyRuntimeError, "A graph that does not compile, or a fault of the device.");
+create_exception!(jumar, LoweringError, Error, "The message, and each node that the chip cannot run with the reason.");
+
+fn error(fault: impl Display) -> PyErr {
+    Error::new_err(fault.to_string())
+}
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        Error, LoweringError,
+        builder::{Builder, DType, Value, dtypes, knows},
+        compiler::{Compiler, Program},
+        runtime::{Device, Executable, Memory},
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}
