@@ -73,7 +73,7 @@ def columns(prototype: Json, kernel: Json) -> list[int | None]:
         else:
             # The names differ, so go by position, past the inputs that a twin takes as attributes.
             free = iter(range(start, start + len(theirs)))
-            constant = set(kernel["attrs"]) if len(ours) > len(theirs) else set()
+            constant = set(kernel["attrs"])
             found += [None if name in constant else next(free, None) for name in ours]
         start += len(theirs)
     return found
@@ -125,7 +125,9 @@ class Facts:
         libraries = [library for library in self.cpu[name].values() if isinstance(library, dict)]
         for side in ("inputs", "outputs"):
             for index, slot in enumerate(prototype[side]):
-                listed = (library[side][index]["dtypes"] if index < len(library[side]) else [] for library in libraries)
+                listed: list[list[str]] = [
+                    library[side][index]["dtypes"] if index < len(library[side]) else [] for library in libraries
+                ]
                 yield dtype_list(dtype for dtypes in listed for dtype in dtypes or slot.get("dtypes", DTYPES))
 
     def entry(self, name: str) -> Iterator[str]:
@@ -134,7 +136,11 @@ class Facts:
         if name not in self.prototypes:
             yield "  private"
         attrs = map(attr_text, prototype["attrs"]) if name in self.prototypes else PRIVATE_ATTRS.get(name, [])
-        for key, words in ("in", map(slot_text, prototype["inputs"])), ("out", map(slot_text, prototype["outputs"])), ("attrs", attrs):
+        for key, words in (
+            ("in", map(slot_text, prototype["inputs"])),
+            ("out", map(slot_text, prototype["outputs"])),
+            ("attrs", attrs),
+        ):
             if text := " ".join(words):
                 yield f"  {key} {text}"
         lines = {letter: list(self.core_lines(name, prototype, letter)) for letter in FAMILIES}

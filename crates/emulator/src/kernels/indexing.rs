@@ -29,6 +29,8 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("UnsortedSegmentMin", |c| unsorted_segments(c, &MIN)),
     Kernel::new("EmbeddingDenseGrad", embedding_grad),
     Kernel::new("MaskedScatter", masked_scatter),
+    Kernel::finding_shape("MaskedSelect", masked_select),
+    Kernel::finding_shape("NonZero", non_zero),
     Kernel::new("SearchSorted", search_sorted),
 ];
 
@@ -207,10 +209,29 @@ fn embedding_grad(call: &Call) -> Outputs {
     Ok(vec![map([&sums[0], &uses], |[sum, uses]| sum / uses.max(1.0))?])
 }
 
+/// The row-major positions of the elements that are not zero.
+fn set_elements(mask: &Tensor) -> Vec<usize> {
+    mask.floats().iter().enumerate().filter(|(_, set)| **set != 0.0).map(|(at, _)| at).collect()
+}
+
+fn non_zero(call: &Call) -> Outputs {
+    let x = call.input(0)?;
+    let (found, shape) = (set_elements(x), x.shape());
+    let point = |&at: &usize| (0..shape.len()).map(move |axis| (at / count(&shape[axis + 1..]) % shape[axis]) as i64);
+    let points = Tensor::from_ints(&[found.len(), x.rank()], found.iter().flat_map(point).collect());
+    Ok(vec![if call.flag("transpose")? { points.permuted(&[1, 0]) } else { points }])
+}
+
+fn masked_select(call: &Call) -> Outputs {
+    let [x, mask] = call.first()?;
+    let shape = broadcast(&[x.shape(), mask.shape()])?;
+    let found = set_elements(&expand(mask, &shape)?);
+    Ok(vec![expand(x, &shape)?.take(&[found.len()], &found, 1)])
+}
+
 fn masked_scatter(call: &Call) -> Outputs {
     let [x, mask, updates] = call.first()?;
-    let mask = expand(mask, x.shape())?;
-    let starts: Vec<_> = mask.ints().iter().enumerate().filter(|(_, set)| **set != 0).map(|(at, _)| at).collect();
+    let starts = set_elements(&expand(mask, x.shape())?);
     require!(
         starts.len() <= updates.len(),
         "the mask sets {} elements, but there are {} updates",

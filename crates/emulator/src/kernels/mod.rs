@@ -26,6 +26,8 @@ mod resize;
 mod separable;
 mod shape;
 mod softmax;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::collections::HashMap;
@@ -82,6 +84,8 @@ pub struct Kernel {
     pub mask_output: Option<usize>,
     /// The inputs that it changes in place, although they are not outputs.
     pub updates: &'static [usize],
+    /// Whether the shape of its one output depends on data, so that what is declared is only the largest.
+    pub finds_shape: bool,
 }
 
 const FAMILIES: &[&[Kernel]] = &[
@@ -109,7 +113,15 @@ const FAMILIES: &[&[Kernel]] = &[
 
 impl Kernel {
     const fn new(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
-        Self { name, compute, lanes: Lanes::Ignored, mask_input: None, mask_output: None, updates: &[] }
+        Self {
+            name,
+            compute,
+            lanes: Lanes::Ignored,
+            mask_input: None,
+            mask_output: None,
+            updates: &[],
+            finds_shape: false,
+        }
     }
 
     const fn lanewise(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
@@ -136,6 +148,10 @@ impl Kernel {
         Self { updates: inputs, ..self }
     }
 
+    const fn finding_shape(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
+        Self { finds_shape: true, ..Self::new(name, compute) }
+    }
+
     /// The kernel of the op type with this name.
     pub fn find(name: &str) -> Option<&'static Self> {
         static BY_NAME: LazyLock<HashMap<&str, &Kernel>> =
@@ -155,10 +171,6 @@ impl Kernel {
             return Ok(nothing);
         }
         let mut results = (self.compute)(call)?;
-        if self.name == "ViewCopy" {
-            // The vendor's client declares the view as the output, but the whole destination is written.
-            return Ok(results);
-        }
         let updated = results.split_off(results.len() - self.updates.len()).into_iter().zip(self.updates);
         let updated = updated.map(|(value, &index)| Ok(value.with_dtype(call.input(index)?.dtype())));
         let count = call.outputs.len();
@@ -167,6 +179,10 @@ impl Kernel {
         outputs
             .map(|(index, (declared, result))| {
                 let Some(Declared { dtype, shape }) = declared else { return Ok(result) };
+                if self.finds_shape {
+                    require!(result.len() <= shape::count(shape), "{:?} does not fit into {shape:?}", result.shape());
+                    return Ok(result.with_dtype(*dtype));
+                }
                 let fits = if call.strict {
                     shape::alike(shape, result.shape())
                 } else {

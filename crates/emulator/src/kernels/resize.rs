@@ -116,13 +116,16 @@ fn by_mode(call: &Call, x: &[usize], size: &[usize]) -> Result<Separable> {
 
 fn by_mode_grad(call: &Call) -> Outputs {
     dims::<4>("grads", call.input(0)?)?;
-    let dy = call.input(0)?.permuted(&call.choice("data_format", &[("NCHW", [0, 1, 2, 3]), ("HWNC", [2, 3, 0, 1])])?);
+    let order = call.choice("data_format", &[("NCHW", [0, 1, 2, 3]), ("HWNC", [2, 3, 0, 1])])?;
+    let dy = call.input(0)?.permuted(&order);
     let mut shape = sizes(call.ints("original_size")?)?;
     if shape.len() == 3 {
         shape.insert(2, 1);
     }
     call.expect_output(&shape)?;
-    by_mode(call, &shape, &dy.shape()[if call.text("mode")? == "linear" { 3 } else { 2 }..])?.apply_transposed(&dy)
+    let size = &dy.shape()[if call.text("mode")? == "linear" { 3 } else { 2 }..];
+    // The result is stored in data_format too, though it is described by original_size.
+    Ok(vec![by_mode(call, &shape, size)?.apply_transposed(&dy)?[0].permuted(&order).reshaped(&shape)])
 }
 
 fn upsampling(call: &Call, x: &[usize]) -> Result<Separable> {
