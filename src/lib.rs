@@ -22,12 +22,18 @@
 //! # Ok::<(), jumar::Error>(())
 //! ```
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod error;
 mod executor;
+pub mod files;
+mod report;
+pub mod testing;
 
 pub use error::{Error, Result};
 pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors};
 pub use jumar_acl::{Address, Memory, Stream};
 pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Literal, Stage, Target, TensorType};
 pub use jumar_passes::{Pass, Pipeline, Program};
+pub use report::{CommandReport, Report, StageReport, Totals};
 pub use {jumar_acl as acl, jumar_emulator as emulator, jumar_ir as ir, jumar_passes as passes};

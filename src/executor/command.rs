@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 /// What ACL compiles a kernel for: a command without its addresses.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Signature<'a> {
+pub(crate) struct Signature<'a> {
     op: jumar_ir::Op,
     operands: Vec<Described<'a>>,
     input_count: usize,

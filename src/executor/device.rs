@@ -116,6 +116,16 @@ impl Device {
         })
     }
 
+    /// Fails at once, as allocating `bytes` would.
+    pub(crate) fn require_memory(&self, bytes: u64, purpose: &str) -> Result<()> {
+        match self.context.memory_info()?.0 as u64 {
+            free if free < bytes => {
+                Err(Error::OutOfMemory { purpose: purpose.into(), needed: bytes, free: Some(free) })
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn context(&self) -> &jumar_acl::Device {
         &self.context
     }

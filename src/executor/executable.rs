@@ -9,8 +9,8 @@ use jumar_acl::{Address, BoundStream, Memory, Op, Stream};
 use jumar_ir::Stage;
 use jumar_passes::{Command, Place, Program, Region};
 
-use super::Device;
 use super::command::{self, Signature, blame, device_operands};
+use super::{Device, precision};
 use crate::{Error, Result};
 
 /// The device memory of one launch. What the stage does not touch may be `Address(0)`; see
@@ -114,7 +114,7 @@ impl Executable {
         }
         drop(positions);
 
-        let precision_loss = None;
+        let precision_loss = precision::loss(device, &distinct)?;
         let mut kernels = Vec::with_capacity(distinct.len());
         progress(0, distinct.len());
         for command in &distinct {

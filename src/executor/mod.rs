@@ -5,9 +5,12 @@ mod device;
 mod executable;
 mod host;
 mod layout;
+mod precision;
 mod tensor;
 
+pub(crate) use command::{Signature, device_operands, listing};
 pub use device::Device;
 pub use executable::{Bindings, Executable};
+pub(crate) use host::check_inputs;
 pub use host::{Saved, Tensors};
 pub use tensor::DeviceTensor;

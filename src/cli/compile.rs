@@ -1,0 +1,65 @@
+//! `jumar compile` and `jumar opt`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::options::{self, Source, Switches};
+use super::{Outcome, console};
+use crate::files::write_atomically;
+use crate::{Graph, Pipeline, Report};
+
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    switches: Switches,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print the graph as this pass first leaves it, instead of the report
+    #[arg(long, value_name = "PASS", value_parser = options::pass, conflicts_with = "json")]
+    after: Option<String>,
+}
+
+impl Compile {
+    pub fn execute(self) -> Outcome {
+        let (graph, target, pipeline) = (self.source.read()?, self.source.target(), self.switches.pipeline()?);
+        let Some(wanted) = self.after else {
+            let report = Report::new(&pipeline.compile(&graph, &target)?);
+            return if self.json { console::print_json(&report) } else { console::print(format_args!("{report:#}")) };
+        };
+        let names: Vec<_> = pipeline.passes().iter().map(|pass| pass.name()).collect();
+        let last = names.iter().position(|name| *name == wanted).ok_or(format!("the pass `{wanted}` is off"))?;
+        print_graph(&pipeline.only(&names[..=last])?.run(&graph, &target, |_, _| {})?, None)
+    }
+}
+
+#[derive(Args)]
+pub struct Opt {
+    #[command(flatten)]
+    source: Source,
+    /// The passes to run, in this order [default: the whole pipeline]
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = options::pass)]
+    passes: Option<Vec<String>>,
+    /// Write the graph here instead of printing it
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Opt {
+    pub fn execute(self) -> Outcome {
+        let standard = Pipeline::default().verifying(true);
+        let pipeline = if let Some(names) = self.passes { standard.only(names)? } else { standard };
+        print_graph(&pipeline.run(&self.source.read()?, &self.source.target(), |_, _| {})?, self.output)
+    }
+}
+
+pub fn print_graph(graph: &Graph, file: Option<PathBuf>) -> Outcome {
+    let text = graph.to_string();
+    match file {
+        Some(path) => Ok(write_atomically(&path, text.as_bytes())?),
+        None => console::print(text.trim_end()),
+    }
+}

@@ -1,0 +1,47 @@
+//! The `jumar` command, which `docs/cli.md` describes. It is the one part of this crate that prints.
+
+mod compile;
+mod console;
+mod emulator;
+mod options;
+mod run;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+/// Compiles training graphs to Huawei Ascend operators, and runs them on an NPU or on an emulator.
+#[derive(Parser)]
+#[command(name = "jumar", bin_name = "jumar", version)]
+enum Command {
+    /// Compile a graph, and print its commands and their cost
+    Compile(compile::Compile),
+    /// Run some passes on a graph, and print the result
+    Opt(compile::Opt),
+    /// Compile a graph and run it on tensors from a file
+    Run(run::Run),
+    /// Lay out a folder that programs such as torch_npu take for CANN
+    Emulator(emulator::LayOut),
+    /// Report what the commands in an emulator's trace would cost
+    Audit(emulator::Audit),
+}
+
+/// Any failure, ready to show.
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// Runs the command line `args`, whose first is the program's name, and returns the exit status: 0 for success, 1 for
+/// bad input or a mismatch, and 2 for bad usage.
+pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let outcome = match Command::try_parse_from(args) {
+        Ok(Command::Compile(command)) => command.execute(),
+        Ok(Command::Opt(command)) => command.execute(),
+        Ok(Command::Run(command)) => command.execute(),
+        Ok(Command::Emulator(command)) => command.execute(),
+        Ok(Command::Audit(command)) => command.execute(),
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { 2 } else { 0 };
+        }
+    };
+    outcome.inspect_err(|error| console::remark(format_args!("error: {error}"))).map_or(1, |()| 0)
+}

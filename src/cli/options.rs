@@ -1,0 +1,67 @@
+//! Options that several commands take.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::{Chip, Graph, Pipeline, Result, Target, files};
+
+/// A graph and what to compile it for.
+#[derive(Args)]
+pub struct Source {
+    /// The graph, a .jir file
+    pub graph: PathBuf,
+    /// The chip: Ascend910A, or Ascend910B1 to Ascend910B4 [default: Ascend910B2; when running, the installed one]
+    #[arg(long, visible_alias = "chip", value_name = "CHIP")]
+    pub soc: Option<Chip>,
+    /// Let a float32 op that the chip has only in float16 run in that
+    #[arg(long)]
+    allow_float16: bool,
+}
+
+impl Source {
+    pub fn read(&self) -> Result<Graph> {
+        files::read_graph(&self.graph)
+    }
+
+    pub fn target(&self) -> Target {
+        self.target_on(self.soc.unwrap_or_default())
+    }
+
+    pub fn target_on(&self, chip: Chip) -> Target {
+        let mut target = Target::new(chip);
+        target.allow_float16 = self.allow_float16;
+        target
+    }
+}
+
+/// Which passes run.
+#[derive(Args)]
+pub struct Switches {
+    /// Switch these passes off
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = optional_pass)]
+    without: Vec<String>,
+    /// Switch every optimisation off
+    #[arg(long, conflicts_with = "without")]
+    unoptimized: bool,
+}
+
+impl Switches {
+    pub fn pipeline(&self) -> Result<Pipeline> {
+        let mut names = self.without.clone();
+        names.sort();
+        names.dedup();
+        let start = if self.unoptimized { Pipeline::unoptimized() } else { Pipeline::default() };
+        Ok(names.iter().try_fold(start, |pipeline, name| pipeline.without(name))?)
+    }
+}
+
+/// The pass's own spelling of its name.
+pub fn pass(name: &str) -> Result<String> {
+    Ok(Pipeline::default().only([name])?.passes()[0].name().to_owned())
+}
+
+fn optional_pass(name: &str) -> Result<String> {
+    Pipeline::default().without(name)?;
+    pass(name)
+}

@@ -1,0 +1,140 @@
+//! `jumar run`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::options::{Source, Switches};
+use super::{Outcome, console};
+use crate::executor::check_inputs;
+use crate::testing::{Difference, Samples, Tolerance};
+use crate::{DType, Device, Error, Executable, Graph, Literal, Report, Result, Tensors, files, ir};
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    switches: Switches,
+    /// A safetensors file with a tensor for each input
+    #[arg(long, short, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// Draw the inputs: floats in -1..1 and integers in 0..2
+    #[arg(long, conflicts_with = "inputs")]
+    random_inputs: bool,
+    /// The seed of random inputs, and of the graph's random ops unless the inputs hold one
+    #[arg(long, default_value_t = 0)]
+    seed: u32,
+    /// Write the outputs to this safetensors file, unless the run fails
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A safetensors file of tensors that the outputs of the same names must match
+    #[arg(long, value_name = "FILE")]
+    expect: Option<PathBuf>,
+    /// The error allowed, as a part of each tensor's largest magnitude [default: by the graph's narrowest float]
+    #[arg(long, value_name = "RELATIVE", value_parser = allowance)]
+    tolerance: Option<f64>,
+    /// A further error allowed in every element, for results that are zero but for rounding
+    #[arg(long, value_name = "ABSOLUTE", value_parser = allowance, default_value_t = 0.0)]
+    absolute_tolerance: f64,
+    /// Use the built-in emulator even where CANN is installed
+    #[arg(long)]
+    emulate: bool,
+    /// Which of CANN's devices to use
+    #[arg(long, value_name = "INDEX", default_value_t = 0, conflicts_with = "emulate")]
+    device: u16,
+}
+
+fn allowance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value)).ok_or("it must be a number, 0 or more")
+}
+
+impl Run {
+    pub fn execute(self) -> Outcome {
+        let graph = self.source.read()?;
+        let device = self.open_device()?;
+        let program = self.switches.pipeline()?.compile(&graph, &self.source.target_on(device.chip()))?;
+        let report = Report::new(&program);
+        device.require_memory(report.peak_bytes, "this program")?;
+        let inputs = self.inputs(&graph)?;
+        let expected = self.expect.as_deref().map(|path| read_expected(path, &graph)).transpose()?;
+        let mut tolerance = Tolerance::of_graph(&program.graph);
+        tolerance.relative = self.tolerance.unwrap_or(tolerance.relative);
+        tolerance.absolute = self.absolute_tolerance;
+
+        console::print(format_args!("{report}\n\nRunning on {device}."))?;
+        let executable = Executable::load_with_progress(program, &device, console::progress("compiling kernels"))?;
+        let outputs = executable.run(&inputs)?;
+        match &expected {
+            Some(expected) => compare(&graph, &outputs, expected, tolerance)?,
+            None => graph.outputs().iter().try_for_each(|output| summarise(&output.name, &outputs[&output.name]))?,
+        }
+        Ok(self.output.map_or(Ok(()), |path| files::write_tensors(path, &outputs))?)
+    }
+
+    fn open_device(&self) -> Result<Device> {
+        let installed = if self.emulate { None } else { Device::find(self.device.into())? };
+        let device = installed.map_or_else(|| Device::emulator(self.source.target().chip), Ok)?;
+        device.require(&self.source.soc.unwrap_or(device.chip()))?;
+        Ok(device)
+    }
+
+    fn inputs(&self, graph: &Graph) -> Result<Tensors> {
+        if self.random_inputs {
+            return Samples::new(self.seed.into()).inputs(graph);
+        }
+        let mut tensors = self.inputs.as_ref().map_or(Ok(Tensors::new()), files::read_tensors)?;
+        check_inputs(graph, &tensors, |_| true).map_err(|fault| match &self.inputs {
+            Some(path) => Error::file(path, fault),
+            None => Error::Misuse(format!("{fault}: give --inputs FILE or --random-inputs")),
+        })?;
+        let nodes = graph.inputs().iter().map(|&input| graph.producer(input));
+        for seed in nodes.filter(|node| node.input_kind() == Some(ir::InputKind::Seed)) {
+            tensors.entry(seed.origin.name().to_owned()).or_insert(Literal::vector(DType::I64, [i64::from(self.seed)]));
+        }
+        Ok(tensors)
+    }
+}
+
+fn read_expected(path: &Path, graph: &Graph) -> Result<Tensors> {
+    let expected = files::read_reference_tensors(path)?;
+    if expected.is_empty() {
+        return Err(Error::file(path, "holds no tensor to compare with"));
+    }
+    match expected.keys().find(|name| graph.outputs().iter().all(|output| output.name != **name)) {
+        Some(name) => Err(Error::file(path, Error::tensor(name, "is no output of the graph"))),
+        None => Ok(expected),
+    }
+}
+
+fn compare(graph: &Graph, outputs: &Tensors, expected: &Tensors, tolerance: Tolerance) -> Outcome {
+    let width = outputs.keys().map(|name| name.chars().count()).max().unwrap_or(0);
+    let mut mismatches = Vec::new();
+    for name in graph.outputs().iter().map(|output| &output.name) {
+        let verdict = match expected.get(name).map(|tensor| Difference::named(name, outputs, tensor)).transpose()? {
+            None => "not compared: nothing of this name is expected".to_owned(),
+            Some(difference) if difference.is_within(tolerance) => format!("error {:.1e}", difference.relative()),
+            Some(difference) => {
+                mismatches.push(format!("`{name}`"));
+                format!("MISMATCH: {difference}")
+            }
+        };
+        console::print(format_args!("  {name:width$}  {:20}  {verdict}", outputs[name].ty().to_string()))?;
+    }
+    let allowed = format!("within a relative error of {:e}", tolerance.relative);
+    if !mismatches.is_empty() {
+        return Err(format!("these outputs do not match {allowed}: {}", mismatches.join(", ")).into());
+    }
+    console::print(format_args!("{} of {} outputs match {allowed}.", expected.len(), outputs.len()))
+}
+
+fn summarise(name: &str, tensor: &Literal) -> Outcome {
+    const MOST_ELEMENTS_SHOWN: i64 = 8;
+    if tensor.ty().numel() <= MOST_ELEMENTS_SHOWN {
+        return console::print(format_args!("  {name} = {tensor}"));
+    }
+    let elements = || tensor.elements().map(|element| element.as_f64() as f32);
+    let (least, most) = (elements().fold(f32::NAN, f32::min), elements().fold(f32::NAN, f32::max));
+    let nan = if elements().any(f32::is_nan) { ", and NaN" } else { "" };
+    console::print(format_args!("  {name} = {} from {least:?} to {most:?}{nan}", tensor.ty()))
+}

@@ -1,0 +1,38 @@
+//! What a host framework's compile options do to a program's float32 commands.
+
+use jumar_acl::CompileOption;
+use jumar_ir::{DType, Family, Generation};
+use jumar_passes::Command;
+
+use super::Device;
+use super::command::{device_operands, located};
+use crate::Result;
+
+/// Names the first command that the device will compute in less than the float32 that it asks for.
+pub(super) fn loss(device: &Device, commands: &[&Command]) -> Result<Option<String>> {
+    let mode = device.context().compile_option(CompileOption::PRECISION_MODE)?;
+    let hf32 = device.context().compile_option(CompileOption::ALLOW_HF32)?;
+    let has_hf32 = device.chip().generation != Generation::Ascend910;
+    // CANN's defaults. HF32 has a digit for convolutions and then one for matrix products.
+    let mode = mode.as_deref().unwrap_or(if has_hf32 { "must_keep_origin_dtype" } else { "allow_fp32_to_fp16" });
+    let hf32 = hf32.as_deref().unwrap_or("10");
+    let hf32_is_on = |digit: usize| has_hf32 && (hf32 == "true" || hf32.as_bytes().get(digit) == Some(&b'1'));
+
+    let describe = |command: &&Command| {
+        let mut inputs = device_operands(command).take_while(|&(position, ..)| position < command.inputs.len());
+        inputs.find(|(_, ty, _)| ty.dtype == DType::F32)?;
+        let hf32_digit = [Family::Convolution, Family::MatMul].iter().position(|&cube| cube == command.op.family());
+        let mode_rounds = match mode {
+            "must_keep_origin_dtype" | "force_fp32" => false,
+            "allow_fp32_to_fp16" | "allow_fp32_to_bf16" | "cube_fp16in_fp32out" => hf32_digit.is_some(),
+            _ => true,
+        };
+        let cause = match hf32_digit {
+            _ if mode_rounds => format!("ACL_PRECISION_MODE is {mode}, which may use 16-bit floats"),
+            Some(digit) if hf32_is_on(digit) => format!("ACL_ALLOW_HF32 is {hf32}, which keeps about 11 bits"),
+            _ => return None,
+        };
+        Some(format!("{cause} in float32 commands such as {}", located(command)))
+    };
+    Ok(commands.iter().find_map(describe))
+}

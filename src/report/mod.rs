@@ -1,0 +1,204 @@
+//! What a program issues, and what that is modelled to cost.
+
+mod cost;
+
+use std::collections::HashSet;
+use std::fmt;
+
+use jumar_ir::{Family, Stage};
+use jumar_passes::{Command, Program};
+use serde::Serialize;
+
+use crate::executor::{Signature, listing};
+
+/// The version of the serialised form.
+const REPORT_VERSION: u32 = 1;
+
+/// A program's commands and costs. `Display` gives a table, and the alternate form, `{:#}`, lists the commands first.
+///
+/// Times are a model and not a measurement: 2 µs a command, plus its bytes over the chip's bandwidth or its operations
+/// over the cube's peak, whichever is more.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this structure's serialised form.
+    pub version: u32,
+    /// The chip.
+    pub chip: &'static str,
+    /// The stages that have commands.
+    pub stages: Vec<StageReport>,
+    /// One step: the forward and backward stages together.
+    pub step: Totals,
+    /// The kernels that a device compiles at load.
+    pub distinct_commands: usize,
+    /// The device memory of the inputs and outputs.
+    pub caller_bytes: u64,
+    /// The device memory of the constants.
+    pub constant_bytes: u64,
+    /// The device memory that a forward call keeps for its backward call.
+    pub saved_bytes: u64,
+    /// The most device memory held during a step, with every input and output counted throughout.
+    pub peak_bytes: u64,
+}
+
+/// One stage of a [`Report`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct StageReport {
+    /// `load`, `forward` or `backward`.
+    pub stage: &'static str,
+    /// The sums over its commands.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The device memory of its intermediate values.
+    pub scratch_bytes: u64,
+    /// Its commands, in order.
+    pub commands: Vec<CommandReport>,
+}
+
+/// Sums over commands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// The commands launched.
+    pub launches: usize,
+    /// Those that change a storage format.
+    pub conversions: usize,
+    /// Those that run on the AI CPU, which is far slower than the model charges.
+    pub ai_cpu_commands: usize,
+    /// The bytes read and written.
+    pub traffic_bytes: u64,
+    /// The part of them that only converts, transposes or copies data.
+    pub layout_bytes: u64,
+    /// The modelled time.
+    pub modelled_ms: f64,
+}
+
+/// One command of a [`Report`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct CommandReport {
+    /// The name of the node that it comes from.
+    pub node: String,
+    /// That node's place in the user's program.
+    pub source: Option<String>,
+    /// The vendor's op type.
+    pub op: &'static str,
+    /// The op type with its operands' dtypes, shapes and formats.
+    pub listing: String,
+    /// Whether it changes a storage format.
+    pub is_conversion: bool,
+    /// Whether it only converts, transposes or copies data.
+    pub is_layout_only: bool,
+    /// Whether it runs on the AI CPU.
+    pub is_on_ai_cpu: bool,
+    /// The bytes that it reads and writes.
+    pub bytes: u64,
+    /// The operations that it asks of the cube unit.
+    pub flops: u64,
+    /// Its modelled time.
+    pub modelled_ms: f64,
+}
+
+impl Report {
+    /// Describes a program. It needs no device.
+    pub fn new(program: &Program) -> Self {
+        let stage_report = |stage: Stage| {
+            let plan = program.stage(stage);
+            let commands: Vec<_> = plan.commands.iter().map(|command| CommandReport::new(program, command)).collect();
+            let totals = Totals::of(&commands);
+            StageReport { stage: stage.name(), totals, scratch_bytes: plan.scratch_bytes, commands }
+        };
+        let busy_stages = Stage::ALL.iter().filter(|&&stage| !program.stage(stage).commands.is_empty());
+        let stages: Vec<_> = busy_stages.clone().copied().map(stage_report).collect();
+        let of_step = || stages.iter().filter(|report| report.stage != Stage::Load.name());
+        let distinct: HashSet<_> =
+            busy_stages.flat_map(|&stage| &program.stage(stage).commands).map(Signature::of).collect();
+
+        let graph = &program.graph;
+        let outputs = graph.outputs().iter().filter(|output| output.updates.is_none()).map(|output| &output.value);
+        let caller_bytes = graph.inputs().iter().chain(outputs).map(|&value| graph.ty(value).bytes()).sum();
+        let scratch_bytes = of_step().map(|report| report.scratch_bytes).max().unwrap_or(0);
+        Self {
+            version: REPORT_VERSION,
+            chip: program.chip.name,
+            step: Totals::of(of_step().flat_map(|report| &report.commands)),
+            distinct_commands: distinct.len(),
+            caller_bytes,
+            constant_bytes: program.constant_bytes,
+            saved_bytes: program.saved_bytes,
+            peak_bytes: caller_bytes + program.constant_bytes + program.saved_bytes + scratch_bytes,
+            stages,
+        }
+    }
+}
+
+impl CommandReport {
+    fn new(program: &Program, command: &Command) -> Self {
+        let (bytes, flops) = (cost::bytes(command), cost::flops(command));
+        Self {
+            node: command.origin.name().to_owned(),
+            source: command.origin.source().map(str::to_owned),
+            op: command.op.op_type(),
+            listing: listing(command),
+            is_conversion: command.op.family() == Family::Conversion,
+            is_layout_only: cost::is_layout_only(command),
+            is_on_ai_cpu: cost::is_on_ai_cpu(program, command),
+            bytes,
+            flops,
+            modelled_ms: 1e3 * cost::seconds(&program.chip, bytes, flops),
+        }
+    }
+}
+
+impl Totals {
+    fn of<'a>(commands: impl IntoIterator<Item = &'a CommandReport>) -> Self {
+        commands.into_iter().fold(Self::default(), |sum, command| Self {
+            launches: sum.launches + 1,
+            conversions: sum.conversions + usize::from(command.is_conversion),
+            ai_cpu_commands: sum.ai_cpu_commands + usize::from(command.is_on_ai_cpu),
+            traffic_bytes: sum.traffic_bytes.saturating_add(command.bytes),
+            layout_bytes: sum.layout_bytes.saturating_add(if command.is_layout_only { command.bytes } else { 0 }),
+            modelled_ms: sum.modelled_ms + command.modelled_ms,
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            for stage in &self.stages {
+                writeln!(f, "{}:", stage.stage)?;
+                for command in &stage.commands {
+                    let engine = if command.is_on_ai_cpu { "  (AI CPU)" } else { "" };
+                    writeln!(f, "  %{} = {}{engine}", command.node.escape_debug(), command.listing)?;
+                }
+                writeln!(f)?;
+            }
+        }
+        let mut row = |name: &str, cells: [String; 6]| {
+            let [launches, conversions, ai_cpu, traffic, layout, time] = cells;
+            writeln!(f, "{name:<12}{launches:>9}{conversions:>13}{ai_cpu:>8}{traffic:>12}{layout:>13}{time:>13}")
+        };
+        row(self.chip, ["launches", "conversions", "AI CPU", "traffic", "layout only", "modelled ms"].map(Into::into))?;
+        let step = (self.stages.len() != 1).then_some(("step", &self.step));
+        for (name, totals) in self.stages.iter().map(|stage| (stage.stage, &stage.totals)).chain(step) {
+            let [launches, conversions, ai_cpu] =
+                [totals.launches, totals.conversions, totals.ai_cpu_commands].map(|count| count.to_string());
+            let [traffic, layout] = [totals.traffic_bytes, totals.layout_bytes].map(readable_bytes);
+            row(name, [launches, conversions, ai_cpu, traffic, layout, format!("{:.3}", totals.modelled_ms)])?;
+        }
+        let [peak, caller, constants, saved] =
+            [self.peak_bytes, self.caller_bytes, self.constant_bytes, self.saved_bytes].map(readable_bytes);
+        writeln!(f, "peak memory {peak}, of which inputs and outputs {caller}, constants {constants}, saved {saved}")?;
+        write!(f, "distinct commands to compile: {}", self.distinct_commands)
+    }
+}
+
+pub(crate) fn readable_bytes(bytes: u64) -> String {
+    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units.iter().find(|(size, _)| bytes as f64 >= *size) {
+        Some((size, unit)) => format!("{:.1} {unit}", bytes as f64 / size),
+        None => format!("{bytes} B"),
+    }
+}

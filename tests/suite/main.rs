@@ -1,0 +1,3 @@
+//! Tests of the whole product, in one binary because each is linked separately.
+
+mod cases;
