@@ -26,7 +26,7 @@ from jumar._graph import CompiledGraph
 from jumar._options import Options
 from jumar._specialization import Memo, Specialization
 from jumar._trace import Trace, inference_trace, joint_trace
-from jumar._tracing import ops_kept_whole
+from jumar._tracing import npu_composites, ops_kept_whole
 
 Boxed = Callable[[list[Any]], list[Any]]
 
@@ -49,7 +49,7 @@ def backend(
         fw_compiler=compilation.forward,
         bw_compiler=lambda *_: _boxed(_backward),
         inference_compiler=compilation.inference,
-        decompositions=decompositions(),
+        decompositions=npu_composites() | decompositions(),
         keep_inference_input_mutations=True,
     )
     with ops_kept_whole():

@@ -1,4 +1,4 @@
-"""How the backend says that it cannot compile an op."""
+"""The backend's errors and warnings."""
 
 from __future__ import annotations
 
@@ -41,3 +41,7 @@ class UnsupportedError(Error):
 
 class FallbackWarning(UserWarning):
     """Some of a graph's ops run in PyTorch, between compiled parts."""
+
+
+class PrecisionWarning(UserWarning):
+    """torch_npu's compile options, which Jumar leaves alone, make some float32 commands less precise."""

@@ -16,7 +16,6 @@ import torch
 from torch.fx import Node
 
 from jumar import _reports
-from jumar._bridge import PLAIN
 from jumar._devices import device_for
 from jumar._errors import FallbackWarning, Unsupported, UnsupportedError, listing
 from jumar._fallback import GraphInParts
@@ -40,7 +39,7 @@ class CompiledGraph:
         self._tensors = [
             position
             for position, node in enumerate(inputs)
-            if is_tensor(node) and node.meta["val"].device.type == self._device.torch_device.type != "cpu"
+            if is_tensor(node) and node.meta["val"].device.type == self._device.torch_device.type
         ]
         self._cache: OrderedDict[object, Specialization] = OrderedDict()
         self._lock = threading.Lock()
@@ -49,23 +48,23 @@ class CompiledGraph:
     def specialization(self, args: Sequence[Any]) -> Specialization:
         """The compiled form that fits these forward arguments."""
         sizes = tuple([read(args) for read in self._readers.values()])
-        key = sizes, self._device.formats([args[position] for position in self._tensors])
+        formats = self._device.formats([args[position] for position in self._tensors])
+        key = sizes, formats
         with self._lock:
             if key in self._cache:
                 self._cache.move_to_end(key)
             else:
-                self._cache[key] = self._compile(args, Sizes(self._readers, sizes))
+                self._cache[key] = self._compile(Sizes(self._readers, sizes), formats)
                 if len(self._cache) > self._options.cache_size:
                     self._cache.popitem(last=False)
             return self._cache[key]
 
-    def _compile(self, args: Sequence[Any], sizes: Sizes) -> Specialization:
+    def _compile(self, sizes: Sizes, formats: Sequence[str | None]) -> Specialization:
         start = time.perf_counter()
         device, inputs = self._device, self._trace.forward.inputs
-        formats = {inputs[position]: device.storage_format(args[position]) for position in self._tensors}
-        blocked = {node: name for node, name in formats.items() if name != PLAIN}
+        known = {inputs[position]: name for position, name in zip(self._tensors, formats, strict=True) if name}
         compiler = self._options.compiler(self._options.soc or device.native.chip)
-        context = Context(device, compiler, sizes, self._names, self._parameters, blocked)
+        context = Context(device, compiler, sizes, self._names, self._parameters, known)
         compiled: Specialization
         refused: dict[Node, Unsupported] = {}
         try:

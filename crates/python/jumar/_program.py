@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,8 +13,8 @@ from torch.fx import Node
 
 from jumar import _native
 from jumar._bridge import DTYPES, PLAIN, Bridge, unsupported
-from jumar._devices import Buffer, Device, Launch
-from jumar._errors import Unsupported
+from jumar._errors import PrecisionWarning, Unsupported
+from jumar._launch import Buffer, Device, Launch
 from jumar._layout import Layout
 from jumar._sizes import Sizes
 from jumar._trace import Stage, Trace, is_tensor, view_root
@@ -32,7 +33,7 @@ class Context:
     """The user's names for the inputs."""
     parameters: frozenset[Node]
     formats: Mapping[Node, str]
-    """The inputs that arrive in a blocked format."""
+    """The forward inputs whose formats are known. Any other tensor is taken plain."""
 
 
 class RefusedNodesError(Exception):
@@ -77,6 +78,8 @@ class Program:
     def load(self) -> list[StageCall]:
         """Prepares the program on the device, and returns a callable for each stage."""
         executable = _native.Executable(self.native, self._context.device.native)
+        if executable.precision_loss:
+            warnings.warn(executable.precision_loss, PrecisionWarning, stacklevel=1)
         stages = enumerate(zip(self._stages, self._results, strict=True))
         return [self._stage_call(executable, bool(index), stage, results) for index, (stage, results) in stages]
 
@@ -177,8 +180,19 @@ class Program:
         places: dict[Node | str | int, int] = dict(positions.items())
         places |= {name: len(positions) + index for index, name in enumerate(names)}
         places |= {index: len(positions) + len(names) + index for index in range(len(results.constants))}
-        updated = [index for index, node in enumerate(read) if node in stage.updates]
-        launch = Launch(executable, backward, [results.buffers[name] for name in names], updated)
+        known = self._context.formats
+        launch = Launch(
+            executable,
+            backward,
+            self.native.scratch_bytes(backward),
+            outputs=[results.buffers[name] for name in names],
+            formats=[PLAIN if node is None else known.get(node, PLAIN) for node in read],
+            # A saved tensor's hooks may have sent it through the host.
+            unverified=[
+                index for index, node in enumerate(read) if node is not None and (backward or node not in known)
+            ],
+            updated=[index for index, node in enumerate(read) if node in stage.updates],
+        )
         return StageCall(
             self._context.device,
             launch,

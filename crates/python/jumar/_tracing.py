@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch._library.utils import lookup_op
 from torch._ops import OpOverload
 
 from jumar import _native
@@ -47,14 +49,38 @@ def _(grad: torch.Tensor, size: Sequence[int], align_corners: bool) -> torch.Ten
 def _upsample(op: OpOverload, x: torch.Tensor, output_size: list[int] | None, *rest: Any) -> Any:
     """The `vec` overload in terms of the default one, which has a backward op of its own."""
     *align_corners, factors = rest
-    size = upsample_compute_output_size(x.size(), output_size, factors)  # type: ignore[no-untyped-call]
+    size = upsample_compute_output_size(x.size(), output_size, factors)
     return op(x, size, *align_corners, *(factors or [None] * len(size)))
+
+
+def npu_composites() -> dict[OpOverload, Callable[..., Any]]:
+    """Decompositions for inference mode, which passes by the autograd kernels that `ops_kept_whole` sets."""
+    return {op: op.decompose for op in _replaced_by_torch_npu() if op._can_decompose() and not _native.knows(str(op))}
+
+
+def _replaced_by_torch_npu() -> dict[OpOverload, Callable[..., Any]]:
+    """PyTorch's own definitions of the ops for which torch_npu has others, in terms of ops that only it has."""
+    return _replaced_ops() if "torch_npu" in sys.modules else {}
+
+
+@cache
+def _replaced_ops() -> dict[OpOverload, Callable[..., Any]]:
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    originals: dict[OpOverload, Callable[..., Any]] = {}
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith("aten::") and has_kernel(name, DispatchKey.AutogradPrivateUse1):
+            op = lookup_op(name)
+            is_composite = has_kernel(name, DispatchKey.CompositeImplicitAutograd)
+            originals[op] = op.decompose if is_composite else partial(op._op_dk, DispatchKey.Autograd)
+    return originals
 
 
 def _overrides() -> dict[OpOverload, Kernels]:
     """The Python kernels to set, and as None those to remove."""
     everywhere = (*_AUTOGRAD_KEYS, *_COMPOSITE_KEYS)
-    overrides: dict[OpOverload, Kernels] = {}
+    overrides: dict[OpOverload, Kernels] = {
+        op: {DispatchKey.AutogradPrivateUse1: kernel} for op, kernel in _replaced_by_torch_npu().items()
+    }
     if _native.knows("aten.affine_grid_generator_backward"):
         overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
     for name in _UPSAMPLINGS:

@@ -19,6 +19,19 @@ pub fn dtypes() -> Vec<&'static str> {
     ir::DType::ALL.iter().filter(|dtype| !is_vendor_mask(dtype)).map(|dtype| dtype.name()).collect()
 }
 
+/// The names of the storage formats.
+#[pyfunction]
+pub fn formats() -> Vec<&'static str> {
+    Format::ALL.iter().map(|format| format.name()).collect()
+}
+
+/// The size of a tensor in a format, if the format takes its rank.
+#[pyfunction]
+pub fn storage_bytes(dtype: DType, shape: Vec<i64>, format: &str) -> PyResult<Option<u64>> {
+    let ty = TensorType::new(dtype.0, shape).with_format(storage_format(format)?);
+    Ok(ty.format.takes_rank(ty.rank()).then(|| ty.bytes()))
+}
+
 /// The type of a tensor's elements.
 #[pyclass(frozen, eq, from_py_object)]
 #[derive(Clone, Copy, PartialEq)]

@@ -26,9 +26,9 @@ mod _native {
     #[pymodule_export]
     use super::{
         Error, LoweringError,
-        builder::{Builder, DType, Value, dtypes, knows},
+        builder::{Builder, DType, Value, dtypes, formats, knows, storage_bytes},
         compiler::{Compiler, Program},
-        runtime::{Device, Executable, Memory},
+        runtime::{Device, Executable, Memory, forget_borrowed_devices},
     };
 
     #[pymodule_init]

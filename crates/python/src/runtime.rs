@@ -3,14 +3,24 @@
 //! Only the `jumar` package calls this. It passes the addresses of live tensors that have the declared types, and that
 //! is what every `unsafe` block here rests on.
 
-use std::ptr;
-use std::slice;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{mem, ptr, slice};
 
 use jumar::{Address, Bindings, Stage};
 use pyo3::prelude::*;
 
 use crate::compiler::{Buffers, Program, chip, stage};
 use crate::error;
+
+static HOST_IS_GOING: AtomicBool = AtomicBool::new(false);
+
+/// Says that the host framework is about to finalise ACL. Programs dropped from now on are left to the process's exit.
+#[pyfunction]
+pub fn forget_borrowed_devices() {
+    HOST_IS_GOING.store(true, Ordering::Relaxed);
+}
 
 /// An Ascend device or its emulation.
 #[pyclass(frozen)]
@@ -25,6 +35,13 @@ impl Device {
         py.detach(|| jumar::Device::find(index)?.map_or_else(|| jumar::Device::emulator(chip), Ok))
             .map(Self)
             .map_err(error)
+    }
+
+    /// The device that `torch_npu` has made current on this thread.
+    #[staticmethod]
+    fn borrow_current() -> PyResult<Self> {
+        // SAFETY: torch_npu keeps its contexts until it finalises ACL, which `forget_borrowed_devices` precedes.
+        unsafe { jumar::Device::borrow_current() }.map(Self).map_err(error)
     }
 
     #[getter]
@@ -65,7 +82,9 @@ pub struct Memory(jumar::Memory);
 /// A program loaded on a device.
 #[pyclass(frozen)]
 pub struct Executable {
-    loaded: jumar::Executable,
+    loaded: Arc<jumar::Executable>,
+    /// The host framework's streams that may still hold its commands.
+    streams: Mutex<BTreeSet<usize>>,
     /// Of the forward and of the backward stage.
     buffers: [Buffers; 2],
 }
@@ -76,7 +95,31 @@ impl Executable {
     fn new(py: Python<'_>, program: &Program, device: &Device) -> PyResult<Self> {
         let buffers = [Stage::Forward, Stage::Backward].map(|stage| Buffers::of(&program.program, stage));
         let loaded = py.detach(|| jumar::Executable::load(program.program.clone(), &device.0)).map_err(error)?;
-        Ok(Self { loaded, buffers })
+        Ok(Self { loaded: Arc::new(loaded), streams: Mutex::default(), buffers })
+    }
+
+    #[getter]
+    fn precision_loss(&self) -> Option<&str> {
+        self.loaded.precision_loss()
+    }
+
+    /// Queues a stage on the host framework's stream, with device addresses from its allocator.
+    #[expect(clippy::too_many_arguments, reason = "a class for them would cost an allocation on every step")]
+    fn launch(
+        &self,
+        py: Python<'_>,
+        backward: bool,
+        stream: usize,
+        inputs: Vec<usize>,
+        outputs: Vec<usize>,
+        saved: usize,
+        scratch: usize,
+    ) -> PyResult<()> {
+        self.streams.lock().unwrap_or_else(PoisonError::into_inner).insert(stream);
+        let (saved, scratch) = (Address(saved), Address(scratch));
+        // SAFETY: torch_npu's allocator leaves the slack, and reuses memory only in the order of the stream.
+        py.detach(|| unsafe { self.launch_on(backward, &self.borrowed(stream), &inputs, &outputs, saved, scratch) })
+            .map_err(error)
     }
 
     /// Uploads the inputs from these host addresses, runs a stage, and downloads the outputs and the `updated` inputs.
@@ -94,7 +137,24 @@ impl Executable {
     }
 }
 
+impl Drop for Executable {
+    fn drop(&mut self) {
+        if HOST_IS_GOING.load(Ordering::Relaxed) {
+            return mem::forget(Arc::clone(&self.loaded));
+        }
+        // Queued commands may still read the constants. A fault among them is for the stream's owner to report.
+        for stream in mem::take(self.streams.get_mut().unwrap_or_else(PoisonError::into_inner)) {
+            let _ = self.borrowed(stream).synchronize();
+        }
+    }
+}
+
 impl Executable {
+    fn borrowed(&self, stream: usize) -> jumar::Stream {
+        // SAFETY: torch_npu's streams come from a pool that lives until it finalises ACL.
+        unsafe { self.loaded.device().borrow_stream(ptr::with_exposed_provenance_mut(stream)) }
+    }
+
     fn run_through_copies(
         &self,
         backward: bool,

@@ -1,0 +1,59 @@
+"""What a stage asks of the device that runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+
+from jumar import _native
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An output of a stage, before it is allocated."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    storage_format: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One stage of a loaded program."""
+
+    executable: _native.Executable
+    backward: bool
+    scratch_bytes: int
+    outputs: Sequence[Buffer]
+    formats: Sequence[str]
+    """The format of each input."""
+    unverified: Sequence[int]
+    """The positions of the inputs that may arrive in another format."""
+    updated: Sequence[int]
+    """The positions of the inputs that it overwrites."""
+
+
+class Device(Protocol):
+    """What the tensors of one torch device run on."""
+
+    native: _native.Device
+    torch_device: torch.device
+
+    def formats(self, tensors: Sequence[torch.Tensor]) -> tuple[str | None, ...]:
+        """The format of each tensor, or None where a program cannot take it as it lies."""
+
+    def seed(self) -> torch.Tensor:
+        """The next seed from torch's generator."""
+
+    def allocate_saved(self, size: int) -> Any:
+        """The block that one forward call leaves for its backward call."""
+
+    def copy_saved(self, saved: Any) -> Any:
+        """Another such block with the same content."""
+
+    def run(self, launch: Launch, inputs: list[torch.Tensor], saved: Any) -> list[torch.Tensor]:
+        """Runs a stage and returns its outputs."""

@@ -1,0 +1,114 @@
+"""Runs programs on torch_npu's tensors where they lie, with its device, stream, allocator and generator."""
+
+from __future__ import annotations
+
+import atexit
+import random
+from collections.abc import Sequence
+
+import torch
+import torch_npu
+
+from jumar import _native
+from jumar._bridge import DTYPES, PLAIN
+from jumar._launch import Buffer, Launch
+from jumar._layout import Layout
+
+_BLOCKED = {name: int(torch_npu.Format[name]) for name in _native.formats() if name != PLAIN}
+_NAMES = {int(torch_npu.Format[name]): PLAIN for name in ("ND", "NCHW", "NHWC", "NCDHW", "NDHWC", "NC", "NCL")} | {
+    code: name for name, code in _BLOCKED.items()
+}
+_ALIGNMENT = 64
+# The generator counts in Philox blocks of four numbers.
+_DRAW = 4
+
+_format_code = torch.ops.npu.get_npu_format.default._op
+
+# This runs before torch_npu's own handler, which finalises ACL.
+atexit.register(_native.forget_borrowed_devices)
+
+
+class NpuTensors:
+    """One of torch_npu's devices."""
+
+    def __init__(self, torch_device: torch.device) -> None:
+        self.torch_device = torch_device
+        with torch_npu.npu.device(torch_device):
+            # torch_npu sets its compile options, and so Jumar's, when it issues its first command.
+            torch.zeros(1, device=torch_device)
+            torch_npu.npu.synchronize()
+            self.native = _native.Device.borrow_current()
+
+    def formats(self, tensors: Sequence[torch.Tensor]) -> tuple[str | None, ...]:
+        # Without this option there would be no way to allocate a gradient in its parameter's format.
+        if torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable":
+            return tuple([PLAIN if _storage_format(tensor) == PLAIN else None for tensor in tensors])
+        return tuple(map(_storage_format, tensors))
+
+    def seed(self) -> torch.Tensor:
+        generator = torch_npu.npu.default_generators[self.torch_device.index]
+        offset = generator.get_offset()
+        generator.set_offset(offset + _DRAW)
+        seed = random.Random(generator.initial_seed() << 64 | offset).getrandbits(63)
+        # A copy from pinned memory waits for nothing, and needs no kernel compiled for its value.
+        return torch.tensor([seed], device="cpu").pin_memory().to(self.torch_device, non_blocking=True)
+
+    def allocate_saved(self, size: int) -> torch.Tensor:
+        return self._bytes(size)
+
+    def copy_saved(self, saved: torch.Tensor) -> torch.Tensor:
+        return saved.clone()
+
+    def run(self, launch: Launch, inputs: list[torch.Tensor], saved: torch.Tensor | None) -> list[torch.Tensor]:
+        scratch = self._bytes(launch.scratch_bytes)
+        outputs = list(map(self._allocate, launch.outputs))
+        addresses = list(map(torch.Tensor.data_ptr, inputs))
+        unfit = {index for index, address in enumerate(addresses) if address % _ALIGNMENT}
+        unfit.update(index for index in launch.unverified if _storage_format(inputs[index]) != launch.formats[index])
+        copies = {index: _copy(inputs[index], launch.formats[index]) for index in unfit}
+        for index, copy in copies.items():
+            addresses[index] = copy.data_ptr()
+
+        # Asking for the stream drains torch_npu's queue, so its earlier commands are on the stream before these.
+        stream = torch_npu._C._npu_getCurrentRawStream(self.torch_device.index)
+        launch.executable.launch(
+            launch.backward,
+            stream,
+            addresses,
+            list(map(torch.Tensor.data_ptr, outputs)),
+            0 if saved is None else saved.data_ptr(),
+            scratch.data_ptr(),
+        )
+        for index in unfit.intersection(launch.updated):
+            inputs[index].copy_(copies[index])
+        return outputs
+
+    def _bytes(self, size: int) -> torch.Tensor:
+        return torch.empty_strided((size,), (1,), dtype=torch.uint8, device=self.torch_device)
+
+    def _allocate(self, buffer: Buffer) -> torch.Tensor:
+        if buffer.storage_format == PLAIN:
+            return torch.empty_strided(buffer.shape, buffer.strides, dtype=buffer.dtype, device=self.torch_device)
+        code = _BLOCKED[buffer.storage_format]
+        blocked: torch.Tensor = torch_npu.empty_with_format(
+            buffer.shape, dtype=buffer.dtype, device=self.torch_device, acl_format=code
+        )
+        return blocked
+
+
+def _storage_format(tensor: torch.Tensor) -> str | None:
+    """Jumar's name for the tensor's format, or None if a program cannot read the tensor where it lies."""
+    name = _NAMES.get(_format_code(tensor))
+    if name is None or name == PLAIN:
+        return name
+    # The format belongs to the storage, of which the tensor may be any view.
+    shape = torch_npu._C._tensor_construct_from_storage(tensor.untyped_storage()).shape
+    if shape != tensor.shape or not tensor.is_contiguous() or tensor.dtype not in DTYPES:
+        return None
+    fits = _native.storage_bytes(DTYPES[tensor.dtype], shape, name) == tensor.untyped_storage().nbytes()
+    return name if fits else None
+
+
+def _copy(tensor: torch.Tensor, storage_format: str) -> torch.Tensor:
+    plain = Layout(tuple(tensor.shape), tensor.stride()).copy_of(tensor)
+    return plain if storage_format == PLAIN else torch_npu.npu_format_cast(plain, _BLOCKED[storage_format])
