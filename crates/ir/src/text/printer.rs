@@ -20,11 +20,20 @@ impl Display for Graph {
         let mut enter = |f: &mut Formatter<'_>, next: Stage| {
             if std::mem::replace(&mut stage, next) == next { Ok(()) } else { writeln!(f, "{}:", next.name()) }
         };
+        let mut outputs = self.outputs().iter().peekable();
         for (id, node) in self.nodes() {
+            // The outputs of a stage close it, as far as their order allows.
+            let is_due = |output: &&Output| {
+                output.stage < node.stage && [output.value].into_iter().chain(output.updates).all(|v| v.node() < id)
+            };
+            while let Some(output) = outputs.next_if(is_due) {
+                enter(f, output.stage)?;
+                printer.output(f, output)?;
+            }
             enter(f, node.stage)?;
             printer.node(f, id, node)?;
         }
-        for output in self.outputs() {
+        for output in outputs {
             enter(f, output.stage)?;
             printer.output(f, output)?;
         }
