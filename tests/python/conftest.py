@@ -3,6 +3,8 @@ import torch
 
 import jumar
 
+pytest.register_assert_rewrite("behaviour", "oracle", "training")
+
 
 @pytest.fixture(autouse=True)
 def fresh_state():

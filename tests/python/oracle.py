@@ -34,10 +34,10 @@ def check(function, *inputs, tolerance=None, autocast=None, device="cpu", **opti
     return jumar.reports()[-1]
 
 
-def step(function, inputs, *, loss=None, wrap=None, dtype=None, autocast=None, device="cpu"):
+def step(function, inputs, *, wrap=None, dtype=None, autocast=None, device="cpu"):
     """Runs forward and backward on copies, and returns every result by name, on the CPU.
 
-    Without a `loss`, each output's gradient is the same random tensor in every run.
+    Each output's gradient is the same random tensor in every run.
     """
     is_model = isinstance(function, torch.nn.Module)
     if is_model:
@@ -47,9 +47,7 @@ def step(function, inputs, *, loss=None, wrap=None, dtype=None, autocast=None, d
     with torch.autocast(device, autocast) if autocast else nullcontext():
         outputs = [x for x in pytree.tree_leaves((wrap or (lambda f: f))(function)(*inputs)) if torch.is_tensor(x)]
     differentiable = [x for x in outputs if x.requires_grad]
-    if loss:
-        loss(outputs[0].cpu().to(dtype or torch.float32)).backward()
-    elif differentiable:
+    if differentiable:
         generator = torch.Generator().manual_seed(1)
         # Exact in every floating dtype.
         seeds = [torch.randn(x.shape, generator=generator).bfloat16().half().to(x.dtype) for x in differentiable]
@@ -60,7 +58,7 @@ def step(function, inputs, *, loss=None, wrap=None, dtype=None, autocast=None, d
     tensors = {f"input {i}": x for i, x in enumerate(pytree.tree_leaves(inputs)) if torch.is_tensor(x)}
     results = {f"output {i}": x for i, x in enumerate(outputs)} | tensors
     if is_model:
-        results |= dict(function.named_buffers())
+        results |= {f"buffer {name}": x for name, x in function.named_buffers()}
         tensors |= dict(function.named_parameters())
     results |= {f"gradient of {name}": x.grad for name, x in tensors.items() if x.grad is not None}
     return {name: x.detach().cpu() for name, x in results.items()}
@@ -69,12 +67,15 @@ def step(function, inputs, *, loss=None, wrap=None, dtype=None, autocast=None, d
 def errors(actual, expected):
     """Each tensor's error relative to its norm. An integer must be exact, and Inf and NaN in the same places.
 
-    A gradient that is zero but for rounding, as a bias before a norm has, is measured against the largest one instead.
+    A gradient or a statistic that is zero but for rounding, as that of a bias before a norm is, is measured against the
+    largest of its kind instead.
     """
     assert actual.keys() == expected.keys()
-    gradients = [_finite(x).norm() for name, x in expected.items() if name.startswith("gradient")]
-    largest = float(max(gradients, default=0))
-    return {name: _error(name, actual[name], expected[name], largest) for name in expected}
+    largest = {
+        kind: max((float(_finite(x).norm()) for name, x in expected.items() if name.startswith(kind)), default=0)
+        for kind in ("gradient", "buffer")
+    }
+    return {name: _error(name, actual[name], expected[name], largest.get(name.split()[0], 0)) for name in expected}
 
 
 def _error(name, actual, expected, largest):
@@ -85,7 +86,7 @@ def _error(name, actual, expected, largest):
     if not torch.allclose(actual.double()[special], expected.double()[special], equal_nan=True):
         return float("inf")
     norm = float(_finite(expected).norm())
-    scale = largest if name.startswith("gradient") and norm < 1e-9 * largest else norm
+    scale = largest if norm < 1e-9 * largest else norm
     return float((actual.double() - expected)[~special].norm()) / (scale or 1.0)
 
 

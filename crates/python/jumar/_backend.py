@@ -74,7 +74,7 @@ class _Compilation:
 
     def inference(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
         graph = self._compiled(inference_trace(module))
-        return _boxed(lambda args: graph.specialization(args).forward(args)[0])
+        return _boxed(lambda args: graph.forward(args)[1])
 
     def partition(
         self, module: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **_: Any
@@ -94,8 +94,7 @@ class _Compilation:
 
         def run(args: list[Any]) -> list[Any]:
             ticket = _Ticket()
-            ticket.specialization = graph.specialization(args)
-            outputs, ticket.memo = ticket.specialization.forward(args)
+            ticket.specialization, outputs, ticket.memo = graph.forward(args)
             block = _NO_BLOCK
             if isinstance(ticket.memo.block, torch.Tensor):
                 # As a saved tensor it is subject to hooks, such as those of checkpointing and offloading.

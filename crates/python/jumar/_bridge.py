@@ -131,6 +131,7 @@ class Bridge:
             if not isinstance(traced, torch.Tensor) or traced.layout != torch.strided:
                 raise _RefusedError(f"reads {node.name}, which is no strided tensor")
             dtype, shape = self._dtype(traced.dtype), self._sizes.shape(traced)
+            assert self.refused, f"{node.name} is read before it is computed"
             self._values[node] = self.builder.input(f"refused_{node.name}", "transient", dtype, shape, PLAIN)
         value: _native.Value = self._values[node]
         return value

@@ -21,8 +21,9 @@ from jumar._errors import FallbackWarning, Unsupported, UnsupportedError, listin
 from jumar._fallback import GraphInParts
 from jumar._options import Options
 from jumar._program import Context, RefusedNodesError
+from jumar._scalars import hoist_scalars
 from jumar._sizes import Sizes, symbol_readers
-from jumar._specialization import Specialization, WholeGraph
+from jumar._specialization import Memo, Specialization, WholeGraph
 from jumar._trace import Trace, is_tensor
 
 _serial_numbers = itertools.count()
@@ -34,6 +35,7 @@ class CompiledGraph:
     def __init__(self, trace: Trace, options: Options, names: Mapping[Node, str], parameters: frozenset[Node]) -> None:
         self._trace, self._options, self._names, self._parameters = trace, options, names, parameters
         inputs = trace.forward.inputs
+        self._host_scalars = hoist_scalars(trace)
         self._device = device_for(_torch_device(trace), options.soc)
         self._readers = symbol_readers(inputs)
         self._tensors = [
@@ -45,8 +47,14 @@ class CompiledGraph:
         self._lock = threading.Lock()
         self._warned: set[Unsupported] = set()
 
-    def specialization(self, args: Sequence[Any]) -> Specialization:
-        """The compiled form that fits these forward arguments."""
+    def forward(self, args: Sequence[Any]) -> tuple[Specialization, list[Any], Memo]:
+        """Runs the specialisation that fits the arguments, and returns it with the outputs and what backward needs."""
+        compiled = self._specialization(args)
+        if self._host_scalars is not None:
+            args = [*args, *self._host_scalars(*args)]
+        return compiled, *compiled.forward(args)
+
+    def _specialization(self, args: Sequence[Any]) -> Specialization:
         sizes = tuple([read(args) for read in self._readers.values()])
         formats = self._device.formats([args[position] for position in self._tensors])
         key = sizes, formats

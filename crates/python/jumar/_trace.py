@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import re
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,7 +49,7 @@ class Trace:
 
 def inference_trace(module: GraphModule) -> Trace:
     """The one stage of a graph that needs no gradients."""
-    updates = _take_updates(module)
+    updates = _take_updates(module, lambda _: True)
     inputs, nodes, outputs = _parts(module)
     return Trace(module, Stage(inputs, nodes, outputs, updates))
 
@@ -57,14 +57,17 @@ def inference_trace(module: GraphModule) -> Trace:
 def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
     """The two stages of a joint graph, whose first outputs are the forward ones."""
     cleanup_recompute_tags(module, is_default_partition=True)
-    updates = _take_updates(module)
+    updates = _take_updates(module, lambda copy: not _is_tagged_backward(copy))
     inputs, nodes, outputs = _parts(module)
     tangents = [node for node in inputs if "tangents" in str(node.target)]
     primals = inputs[: len(inputs) - len(tangents)]
     results, gradients = outputs[:forward_outputs], outputs[forward_outputs:]
 
-    early = [node for node in nodes if "backward" not in node.meta.get("partitioner_tag", "")]
-    late = set(nodes).difference(early, _ancestors([*results, *updates.values()], set(nodes)))
+    # Nodes that PyTorch's own rewrites have added carry no tag.
+    late, early = set(tangents), ancestors([*results, *updates.values()], set(nodes))
+    for node in nodes:
+        if node not in early and (_is_tagged_backward(node) or not late.isdisjoint(node.all_input_nodes)):
+            late.add(node)
     forward = Stage(primals, [node for node in nodes if node not in late], results, updates)
 
     backward_nodes = _with_recomputation([node for node in nodes if node in late], forward.nodes)
@@ -83,19 +86,23 @@ def _parts(module: GraphModule) -> tuple[list[Node], list[Node], list[Any]]:
     return inputs, [node for node in nodes if node.op != "placeholder"], list(output.args[0])
 
 
-def _take_updates(module: GraphModule) -> dict[Node, Node]:
+def _is_tagged_backward(node: Node) -> bool:
+    return "backward" in node.meta.get("partitioner_tag", "")
+
+
+def _take_updates(module: GraphModule, is_forward: Callable[[Node], bool]) -> dict[Node, Node]:
     """Removes the copies that write to forward's inputs, which leaves a graph of immutable values."""
     updates = {}
     for copy in module.graph.find_nodes(op="call_function", target=aten.copy_.default):
         target, content = copy.args[:2]
-        if target.op == "placeholder" and "backward" not in copy.meta.get("partitioner_tag", ""):
+        if target.op == "placeholder" and is_forward(copy):
             updates[target] = content
             copy.replace_all_uses_with(content)
             module.graph.erase_node(copy)
     return updates
 
 
-def _ancestors(roots: Iterable[Any], among: Container[Node]) -> set[Node]:
+def ancestors(roots: Iterable[Any], among: Container[Node]) -> set[Node]:
     """The roots and all that they read, as far as `among` reaches."""
     found: set[Node] = set()
     pending = [root for root in roots if isinstance(root, Node)]
@@ -112,7 +119,7 @@ def _with_recomputation(backward: list[Node], forward: list[Node]) -> list[Node]
     waiting = {node: position for position, node in enumerate(forward) if must_recompute(node)}
     ordered = []
     for node in backward:
-        ordered += sorted(_ancestors(node.all_input_nodes, waiting), key=waiting.pop)
+        ordered += sorted(ancestors(node.all_input_nodes, waiting), key=waiting.pop)
         ordered.append(node)
     return ordered
 

@@ -1,7 +1,7 @@
 //! Compiling a graph, and what Python may ask of the result.
 
 use jumar::passes::{self, Region};
-use jumar::{Chip, Graph, Pipeline, Stage, Target, ir};
+use jumar::{Chip, Graph, Pipeline, Report, Stage, Target, ir};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -78,6 +78,14 @@ impl Program {
     fn outputs(&self, backward: bool) -> Vec<&str> {
         let name = |position: usize| self.source.outputs()[position].name.as_str();
         Buffers::of(&self.program, stage(backward)).outputs.into_iter().map(name).collect()
+    }
+
+    fn report_text(&self) -> String {
+        Report::new(&self.program).to_string()
+    }
+
+    fn report_json(&self) -> PyResult<String> {
+        serde_json::to_string(&Report::new(&self.program)).map_err(error)
     }
 
     fn source_text(&self) -> String {

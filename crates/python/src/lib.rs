@@ -31,6 +31,12 @@ mod _native {
         runtime::{Device, Executable, Memory, forget_borrowed_devices},
     };
 
+    /// Runs the command line and returns its exit status.
+    #[pyfunction]
+    fn main(py: Python<'_>, args: Vec<std::ffi::OsString>) -> u8 {
+        py.detach(|| jumar::cli::main(args))
+    }
+
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("__version__", env!("CARGO_PKG_VERSION"))

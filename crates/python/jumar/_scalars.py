@@ -1,0 +1,72 @@
+"""Keeps arithmetic on Python floats on the host.
+
+A float that changes between calls reaches the backend as a float64 scalar tensor, which the device has no kernels for.
+What is computed from such scalars alone is computed before the program runs, and becomes further inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from jumar._trace import Trace, ancestors, is_number, is_tensor
+
+aten = torch.ops.aten
+
+
+def hoist_scalars(trace: Trace) -> Callable[..., Sequence[Any]] | None:
+    """Moves the nodes out of the trace. The result, if there are any, gives the new inputs from the old ones."""
+    primals = list(trace.forward.inputs)
+    scalars = {node for node in primals if is_number(node) or (_is_scalar(node) and node not in trace.forward.updates)}
+    if not any(_is_double(node) and node.users for node in scalars):
+        return None
+    graph = trace.module.graph
+    for node in list(graph.nodes):
+        known = scalars.union(primals) if is_number(node) else scalars
+        if node.op == "call_function" and known.issuperset(node.all_input_nodes) and not node.is_impure():
+            scalars.update([node] if is_number(node) or _is_scalar(node) else [])
+    for node in list(filter(_is_double, scalars)):
+        scalars.update(_narrow(node, [user for user in node.users if user not in scalars]))
+
+    doubles = [node for node in scalars if any(map(_is_double, [node, *node.all_input_nodes]))]
+    moved = ancestors(doubles, scalars).difference(primals)
+    tensors = set(filter(is_tensor, moved))
+    results = [node for node in graph.nodes if node in tensors and not tensors.issuperset(node.users)]
+    for stage in filter(None, [trace.forward, trace.backward]):
+        stage.nodes = [node for node in stage.nodes if node not in tensors]
+    trace.forward.inputs = [*primals, *results]
+
+    host = Graph()
+    copies = {node: host.placeholder(node.name) for node in primals}
+    for node in filter(moved.__contains__, graph.nodes):
+        copies[node] = host.node_copy(node, copies.__getitem__)
+    host.output([copies[node] for node in results])
+    return GraphModule(torch.nn.Module(), host).forward
+
+
+def _narrow(scalar: Node, users: list[Node]) -> list[Node]:
+    """An elementwise op with a narrower result rounds its scalar to float32 anyway."""
+    users = [user for user in users if torch.Tag.pointwise in getattr(user.target, "tags", ()) and _is_narrow(user)]
+    if not users:
+        return []
+    with scalar.graph.inserting_before(min(users)):
+        narrow = scalar.graph.call_function(aten._to_copy.default, (scalar,), {"dtype": torch.float32})
+    narrow.meta["val"] = scalar.meta["val"].float()
+    for user in users:
+        user.replace_input_with(scalar, narrow)
+    return [narrow]
+
+
+def _is_scalar(node: Node) -> bool:
+    return is_tensor(node) and node.meta["val"].dim() == 0 and node.meta["val"].device.type == "cpu"
+
+
+def _is_double(node: Node) -> bool:
+    return is_tensor(node) and node.meta["val"].dtype == torch.float64
+
+
+def _is_narrow(node: Node) -> bool:
+    return is_tensor(node) and node.meta["val"].is_floating_point() and not _is_double(node)

@@ -1,0 +1,293 @@
+"""What a training script may do around a compiled model. The suites for CPU and for npu tensors both run these."""
+
+import copy
+import gc
+import mmap
+from functools import partial
+from pathlib import Path
+
+import oracle
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import jumar
+
+__all__ = ["TestCalls", "TestFallback", "TestLayouts", "TestMemory", "TestRandomness", "same_as_eager"]
+
+close = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-4, check_device=False)
+
+
+def place(module, device):
+    return module.npu() if device == "npu" else module
+
+
+def network():
+    return nn.Sequential(nn.Conv2d(3, 5, 3, bias=False), nn.BatchNorm2d(5), nn.Tanh(), nn.Conv2d(5, 2, 1))
+
+
+def images(batch=2):
+    return torch.randn(batch, 3, 6, 7)
+
+
+@pytest.fixture
+def same_as_eager(device):
+    """Runs `script(model, forward, to_device)` eagerly and compiled, and compares all that it returns or changes."""
+
+    def compare(script, model=None, **options):
+        model = model or network()
+        results = []
+        for where in ("cpu", device):
+            own = place(copy.deepcopy(model), where)
+            torch.manual_seed(1)
+            forward = oracle.compiled(own, **options) if results else own
+            returned = script(own, forward, lambda x, where=where: x.to(where))
+            results.append([returned, own.state_dict(), [parameter.grad for parameter in own.parameters()]])
+        close(results[1], results[0])
+        assert jumar.reports()
+
+    return compare
+
+
+class TestCalls:
+    def test_two_forwards_before_their_backwards(self, same_as_eager):
+        def script(model, forward, put):
+            first, second = forward(put(images())), forward(put(images()))
+            first.sum().backward()
+            second.square().sum().backward()
+
+        same_as_eager(script)
+
+    def test_retain_graph(self, same_as_eager):
+        def script(model, forward, put):
+            loss = forward(put(images())).square().sum()
+            loss.backward(retain_graph=True)
+            loss.backward()
+            with pytest.raises(RuntimeError, match="a second time"):
+                loss.backward()
+
+        same_as_eager(script)
+
+    def test_accumulation_and_optimiser_steps(self, same_as_eager):
+        def script(model, forward, put):
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+            for _ in range(3):
+                optimizer.zero_grad()
+                for _ in range(2):
+                    forward(put(images())).square().mean().backward()
+                optimizer.step()
+
+        same_as_eager(script)
+        assert len(jumar.reports()) == 1
+
+    def test_frozen_parameters_eval_and_no_grad(self, same_as_eager):
+        def script(model, forward, put):
+            model[0].requires_grad_(False)
+            forward(put(images())).square().sum().backward()
+            model.eval()
+            forward(put(images())).square().sum().backward()
+            with torch.no_grad():
+                return forward(put(images()))
+
+        same_as_eager(script)
+
+    def test_inference_mode(self, same_as_eager):
+        def script(model, forward, put):
+            with torch.inference_mode():
+                return forward(put(torch.randn(2, 3, 4)))
+
+        same_as_eager(script, nn.Sequential(nn.Linear(4, 5, bias=False), nn.Softmax(-1)))
+
+    def test_tied_weights(self, same_as_eager):
+        model = nn.Sequential(nn.Embedding(7, 4), nn.Tanh(), nn.Linear(4, 7))
+        model[2].weight = model[0].weight
+        same_as_eager(lambda _, forward, put: forward(put(torch.tensor([1, 3, 3]))).square().sum().backward(), model)
+
+    def test_weights_changed_in_any_way_are_seen(self, same_as_eager):
+        def script(model, forward, put):
+            x, first = put(images()), model[0]
+            changes = [
+                lambda: None,
+                lambda: first.weight.data.add_(put(torch.randn(5, 3, 3, 3))),
+                lambda: setattr(first.weight, "data", put(torch.randn(5, 3, 3, 3))),
+                lambda: setattr(first, "weight", nn.Parameter(put(torch.randn(5, 3, 3, 3)))),
+                lambda: model.load_state_dict(network().state_dict()),
+            ]
+            return [(change(), forward(x).detach())[1] for change in changes]
+
+        same_as_eager(script)
+
+    def test_an_input_or_output_may_change_unless_pytorch_saves_it(self, device):
+        x, w = (torch.randn(4, 4, device="cpu").to(device).requires_grad_() for _ in range(2))
+        data = x.detach().clone()
+        y = oracle.compiled(lambda data, w: torch.tanh((data + 1) * w))(data, w)
+        data.zero_()
+        y.detach().zero_()
+        y.sum().backward()
+        close(w.grad, (x + 1) / torch.cosh((x + 1) * w) ** 2)
+
+        y = oracle.compiled(torch.mm)(data, w)
+        data.zero_()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.sum().backward()
+
+    def test_changing_sizes_specialise_one_symbolic_graph(self, same_as_eager):
+        def script(model, forward, put):
+            for batch, length in [(2, 5), (3, 7), (4, 6), (3, 7), (1, 9)]:
+                forward(put(torch.randn(batch, length, 8))).square().mean().backward()
+
+        same_as_eager(script, nn.TransformerEncoderLayer(8, 2, 16, dropout=0, activation="gelu", batch_first=True))
+        assert len(jumar.reports()) == 4
+
+    def test_a_backward_outlives_its_place_in_the_cache(self, same_as_eager):
+        def script(model, forward, put):
+            sum(forward(put(images(batch))).square().sum() for batch in (2, 3, 4, 3)).backward()
+
+        same_as_eager(script, cache_size=1)
+        assert len(jumar.reports()) == 4
+
+    def test_a_python_number_that_changes(self, device):
+        function = oracle.compiled(lambda x, scale: torch.tanh(x * scale) / scale)
+        for scale in (0.5, 0.25, 0.125, 3.0):
+            x = torch.randn(3).to(device).requires_grad_()
+            function(x, scale).sum().backward()
+            close(x.grad, torch.cosh(x * scale) ** -2)
+        assert len(jumar.reports()) == 2
+
+
+LAYOUTS = {
+    "channels last": lambda x: x.contiguous(memory_format=torch.channels_last),
+    "transposed": lambda x: x.transpose(0, 3),
+    "expanded": lambda x: x[:1, :, :1].expand(2, -1, 4, -1),
+    "sliced": lambda x: x[:, 1:, ::2, 1:4],
+    "offset": lambda x: x[1],
+    "empty": lambda x: x[:0],
+    "0-d": lambda x: x[1, 2, 3, 4],
+}
+
+
+class TestLayouts:
+    @pytest.mark.parametrize("layout", LAYOUTS)
+    def test_inputs(self, device, layout):
+        x = LAYOUTS[layout](torch.randn(2, 3, 4, 5)).requires_grad_()
+        oracle.check(lambda x: (torch.tanh(x) * x, x.sum()), x, device=device)
+
+    @pytest.mark.parametrize("layout", ["transposed", "sliced", "offset"])
+    def test_an_input_changed_in_place(self, device, layout):
+        whole = torch.randn(2, 3, 4, 5)
+        changed = whole.to(device, copy=True)
+        result = oracle.compiled(lambda x: x.mul_(2).sum())(LAYOUTS[layout](changed))
+        close((result, changed), (LAYOUTS[layout](whole).mul_(2).sum(), whole))
+
+    def test_outputs_have_pytorchs_strides_and_aliases(self, device):
+        def function(x):
+            y = x + 1
+            return y, y.t(), (x * 2)[:, 1::2], (x * 3)[:1].expand(5, -1), (x * 4).t(), x[1:], x.new_empty(0, 2)
+
+        x = torch.randn(3, 4)
+        placed = x.to(device)
+        expected, actual = function(x), oracle.compiled(function)(placed)
+        close(actual, expected, check_stride=device == "cpu")
+        assert [y.stride() for y in actual] == [y.stride() for y in expected]
+        assert actual[0].data_ptr() == actual[1].data_ptr()
+        assert actual[5].data_ptr() == placed[1:].data_ptr()
+
+    def test_as_strided_counts_in_memory(self, device):
+        def function(x):
+            y = x.t() * 2
+            return y.as_strided((2, 3), (1, 4), 1) + y[1:].as_strided((3,), (2,))
+
+        oracle.check(function, torch.randn(3, 4, requires_grad=True), device=device)
+
+    def test_a_constant_and_a_cpu_scalar(self, device):
+        x = torch.randn(3).to(device)
+        function = oracle.compiled(lambda x, s: x * s + torch.tensor([1.0, 2.0, 3.0], device=x.device))
+        close(function(x, torch.tensor(2.0)), x.cpu() * 2 + torch.arange(1, 4))
+
+
+def block(x, w):
+    return F.dropout(torch.tanh(torch.tanh(x @ w) @ w), 0.5) @ w
+
+
+class TestRandomness:
+    def test_dropout_follows_the_seed_and_backward_has_its_mask(self, device):
+        function = oracle.compiled(lambda x: F.dropout(x, 0.25))
+
+        def draw():
+            x = torch.ones(64, 64, device=device, requires_grad=True)
+            y = function(x)
+            y.sum().backward()
+            close(x.grad, y)
+            return y.cpu()
+
+        torch.manual_seed(3)
+        first, second = draw(), draw()
+        torch.manual_seed(3)
+        assert torch.equal(draw(), first)
+        assert not torch.equal(first, second)
+        assert 0.22 < (first == 0).float().mean() < 0.28
+
+    @pytest.mark.parametrize("inside", [True, False], ids=["inside the graph", "around the graph"])
+    def test_checkpointing_repeats_the_random_numbers(self, device, inside):
+        plain = oracle.compiled(block)
+        checkpointed = partial(checkpoint, plain, use_reentrant=False)
+        if inside:
+            checkpointed = oracle.compiled(lambda x, w: checkpoint(block, x, w, use_reentrant=False))
+        inputs = [torch.randn(shape).to(device).requires_grad_() for shape in [(256, 16), (16, 16)]]
+        gradients = []
+        for function in (plain, checkpointed):
+            torch.manual_seed(2)
+            gradients.append(torch.autograd.grad(function(*inputs).sum(), inputs))
+        close(*gradients)
+        if inside:
+            without, with_checkpoint = (report.programs[0].figures["saved_bytes"] for report in jumar.reports())
+            assert with_checkpoint < without / 4
+
+
+class TestFallback:
+    def test_unsupported_ops_run_in_pytorch_after_one_warning(self, device):
+        def function(x, w, count):
+            count += 1
+            return torch.tanh(doubled(x @ w) @ w) * count
+
+        inputs = torch.randn(3, 4, requires_grad=True), torch.randn(4, 4, requires_grad=True), torch.ones(4)
+        with pytest.warns(jumar.FallbackWarning, match=r"jumar_test.doubled.default at .*behaviour.py:\d+") as caught:
+            report = oracle.check(function, *inputs, strict=False, device=device)
+        assert sum(warning.category is jumar.FallbackWarning for warning in caught) == 1
+        assert {op.op for op in report.fallbacks} == {"jumar_test.doubled.default"}
+        assert len(report.programs) == 4
+
+
+@torch.library.custom_op("jumar_test::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    return x * 2
+
+
+doubled.register_fake(torch.empty_like)
+doubled.register_autograd(lambda _, gradient: doubled(gradient))
+
+
+class TestMemory:
+    def test_a_thousand_steps_leave_it_flat(self, device):
+        """The emulator's memory is the process's, so the resident size covers the device's too."""
+        model = place(nn.Sequential(nn.Linear(32, 64), nn.BatchNorm1d(64), nn.Dropout(), nn.Linear(64, 4)), device)
+        forward, x = oracle.compiled(model), torch.randn(64, 32).to(device)
+
+        def use_after(steps):
+            for _ in range(steps):
+                model.zero_grad()
+                forward(x).sum().backward()
+            reserved = torch.npu.synchronize() or torch.npu.memory_reserved() if device == "npu" else 0
+            resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+            return torch.tensor([resident, reserved, len(gc.get_objects())])
+
+        # Without the collector, anything that only it could free would show.
+        gc.disable()
+        try:
+            early = use_after(100)
+            resident, reserved, objects = use_after(1000) - early
+        finally:
+            gc.enable()
+        assert resident < 500_000 and reserved == 0 and objects < 100

@@ -1,0 +1,130 @@
+"""The backend on CPU tensors."""
+
+import threading
+
+import oracle
+import pytest
+import torch
+from behaviour import *  # noqa: F403
+from behaviour import doubled
+from torch import nn
+
+import jumar
+
+
+@pytest.fixture
+def device():
+    return "cpu"
+
+
+def test_strict_lists_every_unsupported_op_at_once():
+    def function(x, weight):
+        y = torch.conv2d(doubled(x), weight)
+        return y.double().sum()
+
+    with pytest.raises(jumar.UnsupportedError) as caught:
+        oracle.compiled(function, soc="910a")(torch.randn(1, 2, 5, 5), torch.randn(3, 2, 3, 3))
+    reasons = {op.op: op.reason for op in caught.value.ops}
+    assert "no such op" in reasons["jumar_test.doubled.default"]
+    assert "float32" in reasons["aten.convolution.default"]
+    assert "float64" in reasons["aten.sum.default"]
+    assert all("test_backend.py:" in op.source and str(op) in str(caught.value) for op in caught.value.ops)
+
+
+def test_float16_may_be_allowed_for_what_the_910a_lacks():
+    inputs = torch.randn(1, 2, 5, 5), torch.randn(3, 2, 3, 3, requires_grad=True)
+    oracle.check(torch.conv2d, *inputs, soc="Ascend910A", allow_float16=True, tolerance=5e-3)
+
+
+@pytest.mark.filterwarnings("ignore::jumar.FallbackWarning")
+class TestGraphsInParts:
+    def test_changing_sizes_and_retain_graph(self):
+        def function(x):
+            return doubled(x.exp()).view(x.shape[0] * 2, -1).sin().double().sum(0)
+
+        compiled = oracle.compiled(function, strict=False)
+        for rows in (2, 3, 5):
+            x = torch.randn(rows, 4, requires_grad=True)
+            loss = compiled(x).sum()
+            loss.backward(retain_graph=True)
+            loss.backward()
+            torch.testing.assert_close(x.grad, 2 * torch.autograd.grad(function(x).sum(), x)[0], rtol=1e-4, atol=1e-4)
+
+    def test_a_saved_output_must_not_change(self):
+        y = oracle.compiled(lambda x: doubled(x).exp(), strict=False)(torch.randn(3, requires_grad=True))
+        y.detach().zero_()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.sum().backward()
+
+    def test_sizes_that_depend_on_the_data(self):
+        x = torch.randn(9, requires_grad=True)
+        report = oracle.check(lambda x: (x.exp()[x > 0] * 2).sum().sin(), x, strict=False)
+        assert report.programs and report.fallbacks
+
+    def test_control_flow(self):
+        x = torch.randn(4, requires_grad=True)
+        oracle.check(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)) * x, x, strict=False)
+
+
+def test_a_nested_region_is_compiled_with_the_rest():
+    region = torch.compiler.nested_compile_region(lambda x: torch.tanh(x) * x)
+    oracle.check(lambda x: region(region(x)), torch.randn(4, requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strikt": True}, "unknown Jumar option 'strikt'; the options are strict, "),
+        ({"strict": "False"}, "'strict' must be True or False"),
+        ({"soc": "Ascend310"}, "unknown chip `Ascend310`"),
+        ({"without": ["simplifier"]}, "unknown pass `simplifier`"),
+        ({"cache_size": 0}, "at least 1"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(Exception, match=message):
+        torch.compile(lambda x: x + 1, backend="jumar", options=options)(torch.ones(2))
+
+
+def test_a_dumped_graph_compiles_on_the_command_line(tmp_path, capfd):
+    report = oracle.check(nn.Linear(3, 2), torch.randn(4, 3), dump=tmp_path / "graphs")
+    [file] = (tmp_path / "graphs").iterdir()
+    assert file.name == f"{report.name}.jir"
+    assert jumar._native.main(["jumar", "compile", str(file)]) == 0
+    assert str(report.programs[0]).strip() in capfd.readouterr().out
+    assert "emulator" in report.device
+
+
+def test_tracing_leaves_pytorchs_kernels_as_they_were():
+    op = torch.ops.aten.upsample_trilinear3d.vec
+    before = dict(op.py_kernels)
+    x = torch.randn(1, 1, 2, 2, 2, requires_grad=True)
+    report = oracle.check(lambda x: nn.functional.interpolate(x, scale_factor=1.9, mode="trilinear"), x)
+    assert "UpsampleTrilinear3dGrad" in report.programs[0].compiled
+    assert op.py_kernels == before
+
+
+def test_affine_grid_with_one_row_and_a_symbolic_batch():
+    def function(theta):
+        return nn.functional.affine_grid(theta, [theta.shape[0], 1, 1, 4], align_corners=False)
+
+    compiled = oracle.compiled(function)
+    for batch in (2, 3, 4):
+        theta, seed = torch.randn(batch, 2, 3, requires_grad=True), torch.randn(batch, 1, 4, 2)
+        torch.testing.assert_close(*(torch.autograd.grad(f(theta), theta, seed) for f in (compiled, function)))
+
+
+def test_threads_share_a_compiled_model():
+    model = nn.Linear(8, 8).requires_grad_(False)
+    compiled, inputs, results = oracle.compiled(model), torch.randn(4, 16, 8), {}
+    compiled(inputs[0])
+
+    def work(index):
+        results[index] = [compiled(inputs[index]) for _ in range(20)]
+
+    threads = [threading.Thread(target=work, args=(index,)) for index in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    torch.testing.assert_close(results, {index: [model(x)] * 20 for index, x in enumerate(inputs)})
