@@ -1,5 +1,6 @@
 //! The passes that turn a Jumar graph into a program for one Ascend chip. `docs/passes.md` describes each.
 
+mod autodiff;
 mod common_subexpressions;
 mod cut_stages;
 mod dead_code;
@@ -25,6 +26,7 @@ mod save_less;
 mod simplify;
 mod sink_reshapes;
 
+pub use autodiff::differentiate;
 pub use error::{Error, Result};
 pub use pipeline::{Pass, Pipeline};
 pub use program::{Command, Operand, Place, Program, Region, StagePlan};

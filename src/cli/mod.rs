@@ -3,6 +3,7 @@
 mod compile;
 mod console;
 mod emulator;
+mod grad;
 mod options;
 mod run;
 
@@ -18,6 +19,8 @@ enum Command {
     Compile(compile::Compile),
     /// Run some passes on a graph, and print the result
     Opt(compile::Opt),
+    /// Add the backward stage to a forward graph, and print the result
+    Grad(grad::Grad),
     /// Compile a graph and run it on tensors from a file
     Run(run::Run),
     /// Lay out a folder that programs such as torch_npu take for CANN
@@ -35,6 +38,7 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let outcome = match Command::try_parse_from(args) {
         Ok(Command::Compile(command)) => command.execute(),
         Ok(Command::Opt(command)) => command.execute(),
+        Ok(Command::Grad(command)) => command.execute(),
         Ok(Command::Run(command)) => command.execute(),
         Ok(Command::Emulator(command)) => command.execute(),
         Ok(Command::Audit(command)) => command.execute(),

@@ -15,6 +15,13 @@ use crate::{Acl, CompileOption, Error, Result, Status};
 #[derive(Clone, Debug)]
 pub struct Device(Arc<Context>);
 
+/// Only clones are equal.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 #[derive(Debug)]
 struct Context {
     acl: Acl,

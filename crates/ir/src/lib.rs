@@ -30,7 +30,7 @@ pub use chip::{Chip, Generation};
 pub use error::{Error, Result};
 pub use graph::{Graph, InputKind, Node, NodeId, Output, Stage, Value, Values};
 pub use literal::Literal;
-pub use op::{Dialect, Family, Op, OpDef};
+pub use op::{Dialect, Family, GradientRule, Op, OpDef};
 pub use origin::Origin;
 pub use rewrite::Rewriter;
 pub use shape::Shape;

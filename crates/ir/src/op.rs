@@ -10,7 +10,7 @@ use crate::ascend::{self, VendorFacts};
 use crate::builder::Builder;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Values};
+use crate::graph::{Graph, Value, Values};
 use crate::ops;
 use crate::signature::{Param, Signature};
 use crate::types::Types;
@@ -70,6 +70,9 @@ type Expand = dyn Fn(&mut Builder, &Call) -> Result<Values> + Send + Sync;
 type Lower = dyn Fn(&mut Builder, &Call, &Types) -> Result<Values> + Send + Sync;
 type Normalize = dyn Fn(&mut Builder, &mut Call) -> Result<Option<Values>> + Send + Sync;
 
+/// How to differentiate an op. See [`OpDef::gradient`].
+pub type GradientRule = dyn Fn(&mut Builder, &Call, &[Value], &[Value]) -> Result<Vec<Option<Value>>> + Send + Sync;
+
 pub(crate) enum Meaning {
     /// Its node states its types and needs no lowering.
     Core,
@@ -90,12 +93,13 @@ pub struct OpDef {
     schema: &'static str,
     family: Family,
     pub(crate) normalize: Option<Box<Normalize>>,
+    gradient: Option<Box<GradientRule>>,
     pub(crate) meaning: Meaning,
 }
 
 impl OpDef {
     pub(crate) fn new(schema: &'static str, meaning: Meaning) -> Self {
-        Self { schema, family: Family::Other, normalize: None, meaning }
+        Self { schema, family: Family::Other, normalize: None, gradient: None, meaning }
     }
 
     /// An op that is a few lines over the builder. It never becomes a node: the ops that it adds do, and it inherits
@@ -135,6 +139,15 @@ impl OpDef {
         normalize: impl Fn(&mut Builder, &mut Call) -> Result<Option<Values>> + Send + Sync + 'static,
     ) -> Self {
         Self { normalize: Some(Box::new(normalize)), ..self }
+    }
+
+    /// Makes a primitive of a user's own differentiable. `rule` gets the call, its results and their gradients, and
+    /// gives a gradient or `None` for each tensor argument, in order. One that was broadcast may be left unsummed.
+    pub fn gradient(
+        self,
+        rule: impl Fn(&mut Builder, &Call, &[Value], &[Value]) -> Result<Vec<Option<Value>>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { gradient: Some(Box::new(rule)), ..self }
     }
 
     /// Makes the op known to every builder and parser in the process.
@@ -201,6 +214,11 @@ impl Op {
     /// Whether it is only a way to add other ops.
     pub fn is_composite(self) -> bool {
         matches!(self.def().meaning, Meaning::Composite(_))
+    }
+
+    /// The rule that its definition gave. Those of the built-in ops are a table in `jumar-passes`.
+    pub fn gradient_rule(self) -> Option<&'static GradientRule> {
+        self.def().gradient.as_deref()
     }
 
     pub(crate) fn signature(self) -> &'static Signature {

@@ -91,6 +91,11 @@ impl<'g> Rewriter<'g> {
         self.replacements[id.index()] = results;
     }
 
+    /// The builder, without the old outputs, for a pass that declares others.
+    pub fn into_builder(self) -> Builder {
+        self.builder
+    }
+
     /// Declares the old outputs, and returns the new graph.
     pub fn finish(self) -> Result<Graph> {
         self.finish_with(|rewriter, position| Ok(rewriter.mapped(rewriter.old.outputs()[position].value)))

@@ -95,6 +95,8 @@ class Bridge:
         if node.target is operator.getitem:
             results, position = self._values.get(node.all_input_nodes[0]), node.args[1]
             return None if results is None or node.meta.get("val") is None else results[position]
+        if node.target is aten.detach.default:
+            return self._value(node.all_input_nodes[0])  # PyTorch has already differentiated.
         if node.target in _ASSERTIONS:
             return [self._sizes.number(operand.meta["val"]) for operand in node.all_input_nodes]
         if not isinstance(node.target, OpOverload) or not _native.knows(op_name(node.target)):

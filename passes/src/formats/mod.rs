@@ -57,7 +57,8 @@ fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layou
     let mut call = node.call.clone();
     let mut paddings = SmallVec::<[_; 8]>::new();
     for (slot, (operand, &format)) in call.operands_mut().zip(&layout.formats).enumerate() {
-        *operand = copies.get(rewriter, *operand, format, padding::tolerated(node, slot), node.stage)?;
+        *operand =
+            copies.get(rewriter, *operand, format, padding::tolerated(copies.problem.graph, node, slot), node.stage)?;
         paddings.push((format != Format::Plain).then_some(rewriter.ty(*operand).padding));
     }
     let formats = &layout.formats[paddings.len()..];

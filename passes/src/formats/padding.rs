@@ -1,11 +1,15 @@
 //! What each node needs in padding lanes, and what it leaves there.
 
-use jumar_ir::{Arg, Call, Family, Format, Padding, PaddingRule, Scalar, TensorType};
+use jumar_ir::{Arg, Call, Family, Format, Graph, Node, Padding, PaddingRule, Scalar, TensorType};
 use smallvec::SmallVec;
 
-/// The worst that `call` accepts in the padding of the tensor that it reads at `slot`.
-pub(super) fn tolerated(call: &Call, slot: usize) -> Padding {
-    match call.op().padding_rule() {
+/// The worst that `node` accepts in the padding of the tensor that it reads at `slot`.
+pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize) -> Padding {
+    match node.op().padding_rule() {
+        // A view of the whole storage turns padding into elements.
+        _ if node.family() == Family::Reshape && node.types[0].numel() > graph.ty(node.operand()).numel() => {
+            Padding::Zero
+        }
         PaddingRule::MatMul if slot == 0 => Padding::Finite,
         PaddingRule::Masks => Padding::Finite,
         PaddingRule::Unknown | PaddingRule::Sums | PaddingRule::MatMul => Padding::Zero,

@@ -169,7 +169,7 @@ impl<'g> Problem<'g> {
             let readers = tensor
                 .readers
                 .iter()
-                .map(|&port| (side(port), padding::tolerated(self.graph.node(port.node), port.slot)));
+                .map(|&port| (side(port), padding::tolerated(self.graph, self.graph.node(port.node), port.slot)));
             let outputs = tensor.delivered.iter().map(|&format| ((format, Network::SOURCE), Padding::Zero));
             let demands: SmallVec<[_; 4]> = readers.chain(outputs).collect();
             let takes_native = |format, tolerated| format == native && held <= tolerated;
@@ -222,7 +222,7 @@ impl<'g> Problem<'g> {
             let formats = &self.choices[tensor.producer.node.index()].most_blocked().formats;
             let found = |(slot, operand): (usize, Value)| {
                 let (native, padding) = held[self.tensor_of(operand)];
-                let is_converted = native != formats[slot] || padding > padding::tolerated(node, slot);
+                let is_converted = native != formats[slot] || padding > padding::tolerated(self.graph, node, slot);
                 (formats[slot] != Format::Plain).then_some(if is_converted { Padding::Zero } else { padding })
             };
             let operands: SmallVec<[_; 8]> = node.operands().enumerate().map(found).collect();

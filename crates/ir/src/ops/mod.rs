@@ -12,6 +12,7 @@ mod logic;
 mod math;
 mod matmul;
 mod nn;
+mod optimizer;
 mod order;
 mod pointwise;
 mod random;
@@ -37,6 +38,7 @@ pub(crate) fn definitions() -> Vec<OpDef> {
         math::definitions(),
         matmul::definitions(),
         nn::definitions(),
+        optimizer::definitions(),
         order::definitions(),
         random::definitions(),
         reduce::definitions(),

@@ -4,9 +4,8 @@ use super::axes::{self, DEVICE_RANK};
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, Family, OpDef, Result, TensorType, Value, Values, args, check};
 
-const IDENTITIES: [&str; 6] = [
+const IDENTITIES: [&str; 5] = [
     "aten.clone(Tensor self)",
-    "aten.detach(Tensor self)",
     "aten.alias(Tensor self)",
     "aten.contiguous(Tensor self)",
     "aten.lift_fresh(Tensor self)",
@@ -21,6 +20,8 @@ const RESHAPES: [&str; 3] = [
 
 pub(super) fn definitions() -> Vec<OpDef> {
     let mut definitions = vec![
+        // A node only so that differentiation can stop at it.
+        OpDef::primitive("aten.detach(Tensor self)", super::arrange::same_type, |_, call, _| Ok(call.operand())),
         OpDef::composite("aten.unsqueeze(Tensor self, int dim)", |b, call| {
             let mut size = b.shape(call.operand());
             size.insert(shape::wrap_axis("dim", call.int("dim"), size.len() + 1)?, 1);

@@ -99,6 +99,9 @@ fn scatter_reduce(b: &mut Builder, call: &Call) -> Result<Value> {
     let (reduce, neutral) = match name {
         "sum" | "mean" => ("add", 0.into()),
         "prod" => ("multiply", 1.into()),
+        // That would give the value a second share of the gradient.
+        "amax" if b.dtype(x).is_float() => (name, f64::NEG_INFINITY.into()),
+        "amin" if b.dtype(x).is_float() => (name, f64::INFINITY.into()),
         _ => (name, src.clone()),
     };
     let includes_self = call.flag("include_self");

@@ -10,9 +10,19 @@ pub(super) fn definitions() -> Vec<OpDef> {
              bool sparse=false)",
             |b, call| {
                 let (weight, indices) = (ranked(b, call, "weight", 2..=2)?, flat_indices(b, call)?);
-                let rows = b.op("aten.index_select", args![weight, 0, indices])?;
+                let [padding, by_frequency] = ["padding_idx", "scale_grad_by_freq"].map(|name| call.arg(name));
+                let rows = b.op("prim.embedding", args![weight, indices, padding, by_frequency])?;
                 b.reshape(rows, joined(&b.shape(call.tensor("indices")), &b.shape(weight)[1..]))
             },
+        ),
+        // An `index_select` of rows that remembers the two arguments that only its gradient reads.
+        OpDef::primitive(
+            "prim.embedding(Tensor weight, Tensor indices, int padding_idx=-1, bool scale_grad_by_freq=false)",
+            |g, call| {
+                let (table, indices) = (ranked(g, call, "weight", 2..=2)?, g.ty(call.tensor("indices")));
+                Ok(g.ty(table).with_shape([indices.numel(), g.shape(table)[1]]))
+            },
+            |b, call, _| b.op("aten.index_select", args![call.operand(), 0, call.arg("indices")]),
         ),
         OpDef::composite(
             "aten.embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, \
