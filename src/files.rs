@@ -1,5 +1,6 @@
 //! Graphs and tensors on disk.
 
+use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -42,7 +43,14 @@ pub(crate) fn read_graph_text(path: &Path) -> Result<String> {
 
 /// Reads a safetensors file. A tensor that is cut short, or of a dtype that Jumar lacks, is refused by name.
 pub fn read_tensors(path: impl AsRef<Path>) -> Result<Tensors> {
-    read_with(path.as_ref(), literal)
+    Ok(read_with_metadata(path.as_ref())?.0)
+}
+
+/// The free-form text in the header of a safetensors file.
+type Notes = HashMap<String, String>;
+
+pub(crate) fn read_with_metadata(path: &Path) -> Result<(Tensors, Notes)> {
+    read_with(path, literal)
 }
 
 /// Like [`read_tensors`], but takes float64, in which references are often computed, and rounds it to float32.
@@ -54,9 +62,10 @@ pub fn read_reference_tensors(path: impl AsRef<Path>) -> Result<Tensors> {
         }
         _ => literal(shape, view),
     })
+    .map(|(tensors, _)| tensors)
 }
 
-fn read_with(path: &Path, convert: impl Fn(Vec<i64>, &TensorView<'_>) -> Result<Literal>) -> Result<Tensors> {
+fn read_with(path: &Path, convert: impl Fn(Vec<i64>, &TensorView<'_>) -> Result<Literal>) -> Result<(Tensors, Notes)> {
     if !fs::metadata(path).map_err(|cause| Error::file(path, cause))?.is_file() {
         return Err(Error::file(path, "is not a regular file"));
     }
@@ -74,7 +83,8 @@ fn read_with(path: &Path, convert: impl Fn(Vec<i64>, &TensorView<'_>) -> Result<
             Err(cause) => Err(Error::file(path, Error::tensor(&name, format_args!("cannot be read: {cause}")))),
         }
     };
-    views.into_iter().map(read).collect()
+    let notes = SafeTensors::read_metadata(&bytes).ok().and_then(|(_, header)| header.metadata().clone());
+    Ok((views.into_iter().map(read).collect::<Result<_>>()?, notes.unwrap_or_default()))
 }
 
 fn literal(shape: Vec<i64>, view: &TensorView<'_>) -> Result<Literal> {
@@ -92,7 +102,10 @@ fn first_cut_short(file: &[u8]) -> Option<String> {
 
 /// Writes a safetensors file. If that fails, a file that was there stays as it was.
 pub fn write_tensors(path: impl AsRef<Path>, tensors: &Tensors) -> Result<()> {
-    let path = path.as_ref();
+    write_with_metadata(path.as_ref(), tensors, None)
+}
+
+pub(crate) fn write_with_metadata(path: &Path, tensors: &Tensors, notes: Option<Notes>) -> Result<()> {
     let mut views = Vec::new();
     for (name, tensor) in tensors {
         let (ty, refusal) = (tensor.ty(), || Error::tensor(name, "is of a dtype that safetensors lacks"));
@@ -100,7 +113,7 @@ pub fn write_tensors(path: impl AsRef<Path>, tensors: &Tensors) -> Result<()> {
         let view = TensorView::new(*dtype, ty.shape.iter().map(|&size| size as usize).collect(), tensor.bytes());
         views.push((name, view.map_err(|cause| Error::tensor(name, cause))?));
     }
-    write_atomically(path, &safetensors::serialize(views, None).map_err(|cause| Error::file(path, cause))?)
+    write_atomically(path, &safetensors::serialize(views, notes).map_err(|cause| Error::file(path, cause))?)
 }
 
 /// Replaces the file in one step, so that a failure leaves the old one.

@@ -27,8 +27,10 @@ pub mod cli;
 mod error;
 mod executor;
 pub mod files;
+pub mod nn;
 mod report;
 pub mod testing;
+pub mod train;
 
 pub use error::{Error, Result};
 pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors};

@@ -5,7 +5,7 @@ use jumar_ir::{Format, Literal, TensorType};
 use crate::Result;
 
 /// The bytes of `tensor` in `format`, with zeros in the padding.
-pub(super) fn block(tensor: &Literal, format: Format) -> Vec<u8> {
+pub(crate) fn block(tensor: &Literal, format: Format) -> Vec<u8> {
     let ty = tensor.ty().with_format(format);
     let width = element_bytes(&ty);
     let mut stored = vec![0; ty.bytes() as usize];

@@ -13,4 +13,5 @@ pub use device::Device;
 pub use executable::{Bindings, Executable};
 pub(crate) use host::check_inputs;
 pub use host::{Saved, Tensors};
+pub(crate) use layout::{block, unblock};
 pub use tensor::DeviceTensor;

@@ -1,3 +1,4 @@
 //! Tests of the whole product, in one binary because each is linked separately.
 
 mod cases;
+mod training;

@@ -1,0 +1,124 @@
+//! Where each weight lives, and in what format.
+//!
+//! The parameters lie end to end in one vector, each in the format that its kernels take. So do their gradients and
+//! each of the optimiser's moments. The update is then a few kernels on plain vectors, however many parameters there are.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jumar_ir::{DType, Family, Format, Graph, InputKind, TensorType, Value};
+
+use super::Recipe;
+use crate::{Error, Result, Tensors};
+
+/// Views start on multiples of 64 bytes.
+const ALIGNMENT: u64 = 16;
+
+/// The parameters that share a weight decay, and so a vector.
+#[derive(Debug, Clone)]
+pub(super) struct Group {
+    pub decays: bool,
+    pub members: Vec<Member>,
+    /// Where the group starts in the vector of gradients, in elements.
+    pub start: i64,
+    pub len: i64,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Member {
+    pub name: String,
+    pub ty: TensorType,
+    /// Where it starts in its group's vectors, in elements.
+    pub offset: i64,
+}
+
+impl Group {
+    /// The program's input for the vector of `what`: the weights, or one of the optimiser's moments.
+    pub fn input_name(&self, what: &str) -> String {
+        format!("trainer.{what}{}", if self.decays { "" } else { ".undecayed" })
+    }
+
+    pub fn ty(&self) -> TensorType {
+        TensorType::new(DType::F32, [self.len])
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Layout {
+    pub groups: Vec<Group>,
+    /// The weights that are not trained. Each has memory of its own.
+    pub buffers: BTreeMap<String, TensorType>,
+}
+
+impl Layout {
+    /// `formatted` is the model's graph with its backward stage, as format propagation leaves it.
+    pub fn new(formatted: &Graph, weights: &Tensors, trained: &[&str], recipe: &Recipe) -> Self {
+        let resident = |&input: &Value| {
+            let name = formatted.producer(input).origin.name();
+            weights.contains_key(name).then(|| (name, formatted.ty(input).with_format(wanted_format(formatted, input))))
+        };
+        let mut types: HashMap<_, _> = formatted.inputs().iter().filter_map(resident).collect();
+        let (mut groups, mut start) = (Vec::new(), 0);
+        for decays in [true, false] {
+            let mut group = Group { decays, members: Vec::new(), start, len: 0 };
+            let names = trained.iter().filter(|name| (recipe.is_exempt_from_decay)(name) != decays);
+            for (name, ty) in names.filter_map(|name| types.remove_entry(name)) {
+                let offset = group.len;
+                group.len += stored_len(&ty);
+                group.members.push(Member { name: name.to_owned(), ty, offset });
+            }
+            start += group.len;
+            groups.extend((!group.members.is_empty()).then_some(group));
+        }
+        Self { groups, buffers: types.into_iter().map(|(name, ty)| (name.to_owned(), ty)).collect() }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (&Group, &Member)> {
+        self.groups.iter().flat_map(|group| group.members.iter().map(move |member| (group, member)))
+    }
+
+    /// The type of the vector of all gradients.
+    pub fn gradients(&self) -> TensorType {
+        TensorType::new(DType::F32, [self.groups.iter().map(|group| group.len).sum()])
+    }
+}
+
+/// The elements that a parameter takes up in a vector, with the gap after it.
+pub(super) fn stored_len(ty: &TensorType) -> i64 {
+    (ty.bytes() / 4).next_multiple_of(ALIGNMENT) as i64
+}
+
+/// The format that a plain input is converted to, perhaps after a cast.
+fn wanted_format(graph: &Graph, input: Value) -> Format {
+    let mut forms = vec![input];
+    while let Some(form) = forms.pop() {
+        if graph.ty(form).format != Format::Plain {
+            return graph.ty(form).format;
+        }
+        let is_form = |&result: &Value| {
+            matches!(graph.producer(result).family(), Family::Cast | Family::Conversion | Family::Reshape)
+                && graph.ty(result).shape == graph.ty(input).shape
+        };
+        forms.extend(graph.users(form).map(|user| user.result(0)).filter(is_form));
+    }
+    Format::Plain
+}
+
+/// The names of the parameters, once `weights` is known to fit the graph.
+pub(super) fn parameters<'g>(graph: &'g Graph, weights: &Tensors) -> Result<Vec<&'g str>> {
+    let inputs = || graph.inputs().iter().map(|&input| graph.producer(input));
+    let is_parameter = |input: &jumar_ir::Node| input.input_kind() == Some(InputKind::Parameter);
+    crate::executor::check_inputs(graph, weights, |input| {
+        is_parameter(input) || weights.contains_key(input.origin.name())
+    })?;
+    let declared: std::collections::HashSet<_> = inputs().map(|input| input.origin.name()).collect();
+    if let Some(name) = weights.keys().find(|name| !declared.contains(name.as_str())) {
+        return Err(Error::tensor(name, "is among the weights, but is no input of the graph"));
+    }
+    if let Some(input) = inputs().find(|input| is_parameter(input) && input.types[0].dtype != DType::F32) {
+        return Err(Error::tensor(
+            input.origin.name(),
+            format_args!("is {}, but parameters must be float32", input.types[0]),
+        ));
+    }
+    Ok(inputs().filter(|input| is_parameter(input)).map(|input| input.origin.name()).collect())
+}
