@@ -1,13 +1,16 @@
 //! Where each element of a tensor lies in a blocked format.
-//!
-//! Every format pads one or two axes to whole blocks, splits them, and reorders the pieces.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
 
 use crate::catalog::Layout;
-use crate::tensor::walk::dense_strides;
 use crate::tensor::{DType, Tensor};
 
 /// The edge of a block that does not depend on the dtype.
 const EDGE: usize = 16;
+/// Fewer elements are moved sooner than other threads wake.
+const WORTH_THREADS: usize = 1 << 17;
 
 /// What padding holds, from harmless to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +21,14 @@ pub(crate) enum Padding {
 }
 
 impl Padding {
+    fn of(value: f32) -> Self {
+        match value {
+            0.0 => Self::Zero,
+            _ if value.is_finite() => Self::Finite,
+            _ => Self::NotFinite,
+        }
+    }
+
     fn example(self) -> f32 {
         match self {
             Self::Zero => 0.0,
@@ -28,17 +39,19 @@ impl Padding {
 }
 
 /// One tensor's geometry in one blocked format.
+///
+/// Every format sees the origin shape as `[batch, row, channel, depth, pixel]`. It cuts the channels into blocks of
+/// `c0` lanes, may pad the rows, and orders the blocks in its own way.
 #[derive(Clone, Debug)]
 pub(crate) struct Blocking {
     origin: Vec<usize>,
-    /// The origin shape at the format's rank.
-    lifted: Vec<usize>,
-    /// `lifted` with whole blocks.
-    padded: Vec<usize>,
-    /// `padded` with its blocked axes split and its free axes merged.
-    split: Vec<usize>,
-    /// The axes of `split` in storage order.
-    order: &'static [usize],
+    sizes: [usize; 5],
+    c0: usize,
+    padded_rows: usize,
+    /// How many blocks apart neighbours lie along each of the five axes.
+    strides: [usize; 5],
+    /// The axis of the channels, in the origin shape at the format's rank. Padded rows are the axis before.
+    channel_axis: usize,
     pub storage_shape: Vec<usize>,
 }
 
@@ -50,80 +63,124 @@ pub(crate) fn lanes(dtype: DType) -> usize {
 impl Blocking {
     /// `None` for a plain layout, or if a tensor of this rank cannot take the format.
     pub fn new(layout: Layout, origin: &[usize], c0: usize) -> Option<Self> {
+        let blocking = |sizes, padded_rows, strides, channel_axis, storage_shape| {
+            Some(Self { origin: origin.to_vec(), sizes, c0, padded_rows, strides, channel_axis, storage_shape })
+        };
         let lifted = match layout {
             Layout::Nc1hwc0 | Layout::FractalZ => lift(origin, 4)?,
             Layout::Ndc1hwc0 | Layout::FractalZ3d => lift(origin, 5)?,
-            Layout::FractalNz if origin.len() >= 2 => origin.to_vec(),
+            Layout::FractalNz => {
+                let (batch, &[m, n]) = origin.split_last_chunk()?;
+                let (rows, n1) = (m.next_multiple_of(EDGE), n.div_ceil(c0));
+                let (sizes, storage) = ([batch.iter().product(), m, n, 1, 1], [batch, &[n1, rows / EDGE, EDGE, c0]]);
+                return blocking(sizes, rows, [n1 * rows, 1, rows, 0, 0], origin.len() - 1, storage.concat());
+            }
             _ => return None,
         };
-        let mut padded = lifted.clone();
-        let (split, order, storage_shape): (_, &[usize], _) = if layout == Layout::FractalNz {
-            let (batch, &[m, n]) = lifted.split_last_chunk()?;
-            let (m1, n1) = (m.div_ceil(EDGE), n.div_ceil(c0));
-            padded[batch.len()..].copy_from_slice(&[m1 * EDGE, n1 * c0]);
-            (vec![batch.iter().product(), m1 * EDGE, n1, c0], &[0, 2, 1, 3], [batch, &[n1, m1, EDGE, c0]].concat())
-        } else {
-            let (&[n, c], space) = lifted.split_first_chunk()?;
-            let (depth, &[h, w]) = space.split_last_chunk()?;
-            let (c1, d) = (c.div_ceil(c0), depth.iter().product::<usize>());
-            padded[1] = c1 * c0;
-            if matches!(layout, Layout::Nc1hwc0 | Layout::Ndc1hwc0) {
-                (vec![n, c1, c0, d, h * w], &[0, 3, 1, 4, 2], [&[n], depth, &[c1, h, w, c0]].concat())
-            } else {
-                let n1 = n.div_ceil(EDGE);
-                padded[0] = n1 * EDGE;
-                (vec![n1 * EDGE, c1, c0, d, h * w], &[3, 1, 4, 0, 2], vec![d * c1 * h * w, n1, EDGE, c0])
-            }
-        };
-        Some(Self { origin: origin.to_vec(), lifted, padded, split, order, storage_shape })
-    }
-
-    /// Whether `axis`, of the shape at the format's rank, has padding.
-    pub fn pads(&self, axis: usize) -> bool {
-        self.padded[axis] != self.lifted[axis]
-    }
-
-    /// The tensor in its origin shape, and what the padding of each padded axis held.
-    pub fn unpack(&self, stored: &Tensor) -> (Tensor, Vec<(usize, Padding)>) {
-        let pieces: Vec<_> = self.order.iter().map(|&axis| self.split[axis]).collect();
-        let mut back = vec![0; self.order.len()];
-        self.order.iter().enumerate().for_each(|(place, &axis)| back[axis] = place);
-        let padded = stored.reshaped(&pieces).permuted(&back);
-        if self.padded == self.lifted {
-            return (padded.reshaped(&self.origin), Vec::new());
+        let (&[n, c], space) = lifted.split_first_chunk()?;
+        let (depth, &[h, w]) = space.split_last_chunk()?;
+        let (c1, d, pixels) = (c.div_ceil(c0), depth.iter().product::<usize>(), h * w);
+        if matches!(layout, Layout::Nc1hwc0 | Layout::Ndc1hwc0) {
+            let strides = [d * c1 * pixels, 0, pixels, c1 * pixels, 1];
+            return blocking([n, 1, c, d, pixels], 1, strides, 1, [&[n], depth, &[c1, h, w, c0]].concat());
         }
-        let strides = dense_strides(&self.padded);
-        let held = |axis: usize| {
-            let mut slab = self.padded.clone();
-            slab[axis] -= self.lifted[axis];
-            let slab = padded.view(&slab, &strides, self.lifted[axis] * strides[axis] as usize);
-            let (dirty, wild) = slab
-                .floats()
-                .iter()
-                .fold((false, false), |(dirty, wild), value| (dirty | (*value != 0.0), wild | !value.is_finite()));
-            (
-                axis,
-                if wild {
-                    Padding::NotFinite
-                } else if dirty {
-                    Padding::Finite
-                } else {
-                    Padding::Zero
-                },
-            )
+        let rows = n.next_multiple_of(EDGE);
+        let strides = [0, 1, pixels * rows, c1 * pixels * rows, rows];
+        blocking([1, n, c, d, pixels], rows, strides, 1, vec![d * c1 * pixels, rows / EDGE, EDGE, c0])
+    }
+
+    pub fn has_padding(&self) -> bool {
+        self.pads_rows() || self.pads_channels()
+    }
+
+    fn pads_rows(&self) -> bool {
+        self.padded_rows != self.sizes[1]
+    }
+
+    fn pads_channels(&self) -> bool {
+        !self.sizes[2].is_multiple_of(self.c0)
+    }
+
+    /// The tensor in its origin shape.
+    pub fn unpack(&self, stored: &Tensor) -> Tensor {
+        let tensor = match stored.dtype().is_float() {
+            true => Tensor::from_floats(&self.origin, self.gather(&stored.floats())),
+            false => Tensor::from_ints(&self.origin, self.gather(&stored.ints())),
         };
-        let padding = (0..self.padded.len()).filter(|&axis| self.pads(axis)).map(held).collect();
-        (padded.view(&self.lifted, &strides, 0).reshaped(&self.origin), padding)
+        tensor.with_dtype(stored.dtype())
     }
 
     /// The tensor in its storage shape.
     pub fn pack(&self, tensor: &Tensor, padding: Padding) -> Tensor {
-        let mut padded = tensor.reshaped(&self.lifted);
-        if self.padded != self.lifted {
-            let real = std::mem::replace(&mut padded, Tensor::full(tensor.dtype(), &self.padded, padding.example()));
-            padded.write_view(&dense_strides(&self.padded), 0, &real);
+        let stored = match tensor.dtype().is_float() {
+            true => Tensor::from_floats(&self.storage_shape, self.scatter(&tensor.floats(), padding.example())),
+            false => Tensor::from_ints(&self.storage_shape, self.scatter(&tensor.ints(), padding.example() as i64)),
+        };
+        stored.with_dtype(tensor.dtype())
+    }
+
+    /// What the padding of each padded axis holds.
+    pub fn padding(&self, stored: &Tensor) -> Vec<(usize, Padding)> {
+        let ([batches, rows, channels, ..], values) = (self.sizes, stored.floats());
+        let worst = |rows: Range<usize>, channels: Range<usize>| {
+            let mut worst = Padding::Zero;
+            for (batch, row) in (0..batches).flat_map(|batch| rows.clone().map(move |row| (batch, row))) {
+                self.blocks(batch, row, channels.clone(), |block, _| {
+                    worst = values[block].iter().map(|value| Padding::of(*value)).fold(worst, Padding::max);
+                });
+            }
+            worst
+        };
+        let padded_channels = channels.next_multiple_of(self.c0);
+        let of_rows = self.pads_rows().then(|| (self.channel_axis - 1, worst(rows..self.padded_rows, 0..channels)));
+        let of_channels = self.pads_channels().then(|| (self.channel_axis, worst(0..rows, channels..padded_channels)));
+        of_rows.into_iter().chain(of_channels).collect()
+    }
+
+    /// Visits the lanes of `channels` in each block of one row, with the first lane's place in the dense row.
+    fn blocks(&self, batch: usize, row: usize, channels: Range<usize>, mut visit: impl FnMut(Range<usize>, usize)) {
+        let ([.., depths, pixels], strides, c0) = (self.sizes, self.strides, self.c0);
+        for c1 in channels.start / c0..channels.end.div_ceil(c0) {
+            let (first, end) = (channels.start.max(c1 * c0), channels.end.min((c1 + 1) * c0));
+            for depth in 0..depths {
+                let run = batch * strides[0] + row * strides[1] + c1 * strides[2] + depth * strides[3];
+                for pixel in 0..pixels {
+                    let start = (run + pixel * strides[4]) * c0 + first - c1 * c0;
+                    visit(start..start + end - first, (first * depths + depth) * pixels + pixel);
+                }
+            }
         }
-        padded.reshaped(&self.split).permuted(self.order).reshaped(&self.storage_shape)
+    }
+
+    fn gather<T: Copy + Default + Send + Sync>(&self, stored: &[T]) -> Vec<T> {
+        let [batches, rows, channels, depths, pixels] = self.sizes;
+        let (space, row_size) = (depths * pixels, channels * depths * pixels);
+        let mut dense = vec![T::default(); batches * rows * row_size];
+        let fill_row = |(index, row): (usize, &mut [T])| {
+            self.blocks(index / rows, index % rows, 0..channels, |block, at| {
+                let row = &mut row[at..];
+                stored[block].iter().enumerate().for_each(|(lane, value)| row[lane * space] = *value);
+            });
+        };
+        if dense.len() >= WORTH_THREADS {
+            dense.par_chunks_mut(row_size).enumerate().for_each(fill_row);
+        } else {
+            dense.chunks_mut(row_size.max(1)).enumerate().for_each(fill_row);
+        }
+        dense
+    }
+
+    fn scatter<T: Copy>(&self, dense: &[T], padding: T) -> Vec<T> {
+        let [_, rows, channels, depths, pixels] = self.sizes;
+        let space = depths * pixels;
+        let mut stored = vec![padding; self.storage_shape.iter().product()];
+        for (index, row) in dense.chunks((channels * space).max(1)).enumerate() {
+            self.blocks(index / rows, index % rows, 0..channels, |block, at| {
+                let row = &row[at..];
+                stored[block].iter_mut().enumerate().for_each(|(lane, value)| *value = row[lane * space]);
+            });
+        }
+        stored
     }
 }
 
@@ -144,7 +201,7 @@ mod tests {
         let blocking = Blocking::new(layout, shape, c0).unwrap();
         let counted = Tensor::from_ints(shape, (1..=shape.iter().product::<usize>() as i64).collect());
         let stored = blocking.pack(&counted, Padding::Zero);
-        assert_eq!(blocking.unpack(&stored).0.ints(), counted.ints());
+        assert_eq!(blocking.unpack(&stored).ints(), counted.ints());
         (blocking.storage_shape, stored.ints().iter().map(|index| index - 1).collect())
     }
 
@@ -165,11 +222,11 @@ mod tests {
     }
 
     #[test]
-    fn unpacking_reports_what_padding_held() {
+    fn each_padded_axis_reports_what_it_holds() {
         let blocking = Blocking::new(Layout::FractalNz, &[16, 3], 16).unwrap();
         for padding in [Padding::Zero, Padding::Finite, Padding::NotFinite] {
             let stored = blocking.pack(&Tensor::full(DType::Float16, &[16, 3], 2.0), padding);
-            assert_eq!(blocking.unpack(&stored).1, [(1, padding)]);
+            assert_eq!(blocking.padding(&stored), [(1, padding)]);
         }
     }
 

@@ -22,12 +22,11 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
     for (port, mut tensor) in plan.inputs().zip(stored) {
         if !(on_blocks && port.stays_blocked()) {
             if let Some(blocking) = &port.stored {
-                let padding;
-                (tensor, padding) = blocking.unpack(&tensor);
                 // A conversion on the way to the kernel drops the padding.
                 if port.stays_blocked() && plan.role != Role::Conversion {
-                    lanes.extend(padding.into_iter().map(|(axis, holds)| Lane { port, axis, holds }));
+                    lanes.extend(blocking.padding(&tensor).into_iter().map(|(axis, holds)| Lane { port, axis, holds }));
                 }
+                tensor = blocking.unpack(&tensor);
             }
             if let Some(blocking) = port.blocking(port.kernel_layout).filter(|_| on_blocks && !port.is_mask) {
                 tensor = blocking.pack(&tensor, Padding::Zero);
@@ -74,7 +73,7 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
             return tensor;
         }
         if let Some(blocking) = port.blocking(port.kernel_layout).filter(|_| on_blocks) {
-            tensor = blocking.unpack(&tensor).0;
+            tensor = blocking.unpack(&tensor);
         }
         match &port.stored {
             Some(blocking) => blocking.pack(&tensor, if port.stays_blocked() { padding } else { Padding::Zero }),

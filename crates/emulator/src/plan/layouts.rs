@@ -77,8 +77,7 @@ fn blocked_axes(port: &Port, layout: Layout) -> Option<std::ops::Range<usize>> {
 }
 
 fn is_aligned(port: &Port, layout: Layout) -> bool {
-    let axes = blocked_axes(port, layout).zip(port.blocking(layout));
-    axes.is_some_and(|(mut axes, blocking)| !axes.any(|axis| blocking.pads(axis)))
+    port.blocking(layout).is_some_and(|blocking| !blocking.has_padding())
 }
 
 /// Whether a row applies to these shapes and attributes.
