@@ -13,19 +13,19 @@
 
 mod abi;
 mod audit;
-pub mod catalog;
+mod catalog;
 mod chip;
 mod command;
 #[doc(hidden)]
 pub mod drop_in;
 mod emulator;
 mod fault;
-pub mod kernels;
+mod kernels;
 mod layout;
 mod plan;
 mod run;
 mod runtime;
-pub mod tensor;
+mod tensor;
 mod toolkit;
 mod trace;
 

@@ -25,7 +25,8 @@ def in_new_process():
     def run(script, check=True, **settings):
         source = "import eager, torch; eager.configure()\n" + textwrap.dedent(script)
         command, folder = [sys.executable, "-c", source], Path(__file__).parent
-        done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True, text=True)
+        environment = os.environ | {"JUMAR_EMULATOR_TRACE": ""} | settings
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0 or not check, done.stderr
         return done
 

@@ -75,6 +75,12 @@ def test_optimisers_match_float64_on_weights_in_private_formats(name):
     assert relative_error(ours, updates(model.double(), "cpu", torch.float64)) < 1e-4
 
 
+def test_a_shape_that_depends_on_data_comes_back():
+    x = torch.randn(5, 7)
+    assert torch.equal((x.npu() > 0).nonzero().cpu(), (x > 0).nonzero())
+    assert torch.equal(x.npu().masked_select(x.npu() > 9).cpu(), torch.empty(0))
+
+
 def test_streams_events_and_pinned_copies_keep_their_order():
     x, side = torch.randn(64), torch.npu.Stream()
     start, end = torch.npu.Event(enable_timing=True), torch.npu.Event(enable_timing=True)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jumar_acl::sys::*;
 
+use super::desc::aclSetTensorOriginShape;
 use super::stream::on_stream;
 use super::{Opaque, answer, list, text};
 use crate::command::Command;
@@ -119,9 +120,42 @@ pub(super) unsafe fn aclopExecWithHandle(
     on_stream(stream, |state, stream| state.launch(stream, plan.clone(), &buffers))
 }
 
-/// Defines a function that describes a command and launches it, with the plan that `$plan` gives.
+/// Describes a command and queues it. With `finish`, a command whose shape depends on data runs at once, and its
+/// output's description gets that shape.
+///
+/// # Safety
+/// ACL's contract for the launching calls. With `finish`, the output descriptions are writable.
+unsafe fn launch(
+    op: *const c_char,
+    (input_count, input_descs, inputs): Side,
+    (output_count, output_descs, outputs): Side,
+    attr: *const aclopAttr,
+    stream: aclrtStream,
+    plan: fn(&State, Command) -> Result<Arc<Plan>>,
+    finish: bool,
+) -> Result {
+    // SAFETY: the caller's promise.
+    let buffers = unsafe { buffers((input_count, inputs), (output_count, outputs)) }?;
+    // SAFETY: the caller's promise.
+    let command = unsafe { command(op, (input_count, input_descs), (output_count, output_descs), attr, &buffers) }?;
+    let found = on_stream(stream, |state, stream| {
+        let plan = plan(state, command)?;
+        let waits = finish && plan.kernel.finds_shape && !plan.is_empty();
+        state.launch(stream, plan, &buffers)?;
+        if waits { state.synchronize(state.streams.end(stream)).map(|()| state.found_shape.take()) } else { Ok(None) }
+    })?;
+    let Some(shape) = found else { return Ok(()) };
+    let dims: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+    // SAFETY: a command that has run has an output, whose description the caller lets us write.
+    unsafe { aclSetTensorOriginShape(output_descs.read().cast_mut(), dims.len() as c_int, dims.as_ptr()) }
+}
+
+/// A count, and that many descriptions and buffers.
+type Side = (c_int, *const *const aclTensorDesc, *const *const aclDataBuffer);
+
+/// The launching calls differ in which pointers are constant, and in arguments that the emulator ignores.
 macro_rules! launchers {
-    ($($name:ident($descs:ty, $inputs:ty, $outputs:ty, $attr:ty $(; $($ignored:ty),*)?) by $plan:ident;)*) => {$(
+    ($($name:ident($descs:ty, $inputs:ty, $outputs:ty, $attr:ty $(; $($ignored:ty),*)?) => $plan:ident, $finish:literal;)*) => {$(
         pub(super) unsafe fn $name(
             op: *const c_char,
             input_count: c_int,
@@ -134,13 +168,9 @@ macro_rules! launchers {
             $($(_: $ignored,)*)?
             stream: aclrtStream,
         ) -> Result {
+            let inputs = (input_count, input_descs as _, inputs as _);
             // SAFETY: ACL's contract.
-            let (command, buffers) = unsafe {
-                let buffers = buffers((input_count, inputs as _), (output_count, outputs as _))?;
-                let (inputs, outputs) = ((input_count, input_descs as _), (output_count, output_descs as _));
-                (command(op, inputs, outputs, attr, &buffers)?, buffers)
-            };
-            on_stream(stream, |state, stream| state.launch(stream, $plan(state, command)?, &buffers))
+            unsafe { launch(op, inputs, (output_count, output_descs as _, outputs as _), attr, stream, $plan, $finish) }
         }
     )*};
 }
@@ -148,13 +178,12 @@ macro_rules! launchers {
 type Descs = *mut *mut aclTensorDesc;
 type Buffers = *mut *mut aclDataBuffer;
 
-// No modelled op type has a shape that depends on data, so the V2 calls have nothing to write back.
 launchers! {
     aclopCompileAndExecute(
         *const *const aclTensorDesc, *const *const aclDataBuffer, *const *mut aclDataBuffer, *const aclopAttr;
         aclopEngineType, aclopCompileType, *const c_char
-    ) by compile;
+    ) => compile, false;
     aclopCompileAndExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr; aclopEngineType, aclopCompileType, *const c_char)
-        by compile;
-    aclopExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr) by look_up;
+        => compile, true;
+    aclopExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr) => look_up, true;
 }

@@ -45,6 +45,10 @@ fn offers(plan: &Plan, core: &CoreKernel) -> Vec<Choice> {
                 let cell = |port: &Port| row[port.slot].map(|cell| cell.1).filter(|layout| *layout != Layout::Any);
                 plan.ports.iter().map(|port| cell(port).unwrap_or(Plain)).collect::<Choice>()
             };
+            if matches!(plan.role, Role::Convolution { .. }) {
+                // The first row is all blocks. Those that differ apply only where a selector says so.
+                return dtypes::rows(core).map(of_row).take(1).collect();
+            }
             let rows = dtypes::rows(core).filter(|row| dtypes::has_chosen_dtypes(plan, row));
             let all: Vec<_> = rows.map(of_row).collect();
             let fitting: Vec<_> = all.iter().filter(|choice| fits(plan, choice)).cloned().collect();
@@ -91,6 +95,7 @@ fn fits(plan: &Plan, choice: &Choice) -> bool {
     ranks_fit
         && match (name, layout) {
             ("BNTrainingReduce" | "BNTrainingReduceGrad", Plain) => matches!(x.operand.shape[..], [1, _, 1, _]),
+            ("BNTrainingUpdate", Plain) => plan.family == Family::Ascend910B || x.rank() == 5,
             (_, Plain) if name.starts_with("BN3DTraining") => plan.family == Family::Ascend910B || x.rank() == 4,
             (_, Plain) => true,
             ("PadV3", _) => plan.command.text("mode").is_none_or(|mode| mode == "constant"),

@@ -44,6 +44,8 @@ pub(crate) struct State {
     pub overflow: Overflow,
     /// The commands that `aclopCompile` has seen.
     pub compiled: HashSet<String>,
+    /// The shape of the latest result that depends on data.
+    pub found_shape: Option<Vec<usize>>,
     pub broken_op: Option<String>,
     pub trace: Option<Writer>,
     pub counters: Counters,
@@ -59,6 +61,7 @@ impl Device {
             option_texts: HashMap::new(),
             overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
             compiled: HashSet::new(),
+            found_shape: None,
             broken_op: None,
             trace: None,
             counters: Counters::default(),

@@ -68,6 +68,9 @@ impl State {
         };
         let inputs: Vec<_> = plan.inputs().zip(addresses).map(read).collect::<Result<_>>()?;
         let mut results = run(plan, inputs, self.overflow)?;
+        if plan.kernel.finds_shape {
+            self.found_shape = Some(results[0].shape().to_vec());
+        }
         if self.broken_op.as_deref() == Some(plan.op.name) {
             results[0] = spoil(&results[0]);
         }
