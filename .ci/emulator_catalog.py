@@ -157,7 +157,7 @@ def main() -> None:
     args = parser.parse_args()
     facts = Facts(args.facts)
     code = "".join(path.read_text() for path in (SOURCES / "kernels").rglob("*.rs"))
-    names = sorted(set(re.findall(r'Kernel::(?!find)\w+\(\s*"(\w+)"', code)))
+    names = sorted(set(re.findall(r'Kernel::(?!find\()\w+\(\s*"(\w+)"', code)))
     text = "\n".join([HEAD, *("\n".join(facts.entry(name)) + "\n" for name in names)])
     if not args.check:
         CATALOG.write_text(text)

@@ -3,7 +3,7 @@
 use crate::catalog::Layout;
 use crate::fault::{Result, fault};
 use crate::kernels::{Call, Declared, Lanes};
-use crate::layout::Padding;
+use crate::layout::{Blocking, Padding};
 use crate::plan::{Plan, Port, Role};
 use crate::tensor::{DType, Overflow, Tensor};
 
@@ -15,8 +15,17 @@ struct Lane<'a> {
 }
 
 /// Takes one tensor for each input port and gives one for each written port, all in their stored shapes.
-pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Result<Vec<Tensor>> {
+///
+/// Sets `saturated` if a value was too large for float16 on a chip that saturates.
+pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow, saturated: &mut bool) -> Result<Vec<Tensor>> {
+    let mut watch = |port: &Port, tensor: &Tensor, blocks: Option<Blocking>| {
+        let narrow =
+            overflow == Overflow::Saturate && [port.kernel_dtype, port.operand.dtype].contains(&DType::Float16);
+        *saturated =
+            *saturated || (narrow && too_large(tensor) && blocks.is_none_or(|it| too_large(&it.unpack(tensor))));
+    };
     let on_blocks = runs_on_blocks(plan);
+    let blocks = |port: &Port| (on_blocks && !port.is_mask).then(|| port.blocking(port.kernel_layout)).flatten();
     let mut lanes = Vec::new();
     let mut inputs = vec![None; plan.command.inputs.len()];
     for (port, mut tensor) in plan.inputs().zip(stored) {
@@ -28,11 +37,12 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
                 }
                 tensor = blocking.unpack(&tensor);
             }
-            if let Some(blocking) = port.blocking(port.kernel_layout).filter(|_| on_blocks && !port.is_mask) {
+            if let Some(blocking) = blocks(port) {
                 tensor = blocking.pack(&tensor, Padding::Zero);
             }
         }
         if port.kernel_dtype != port.operand.dtype {
+            watch(port, &tensor, blocks(port));
             tensor = tensor.cast(port.kernel_dtype, overflow);
         }
         inputs[port.position] =
@@ -45,7 +55,7 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
 
     let mut outputs = vec![None; plan.command.outputs.len()];
     for port in plan.outputs() {
-        let shape = match port.blocking(port.kernel_layout).filter(|_| on_blocks) {
+        let shape = match blocks(port) {
             _ if port.is_mask => port.stored_shape().to_vec(),
             Some(blocking) => blocking.storage_shape,
             None => port.operand.shape.clone(),
@@ -63,6 +73,7 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
     let store = |port: &Port| {
         let updated = plan.kernel.updates.iter().position(|input| *input == port.position);
         let mut tensor = results[updated.map_or_else(|| port.position - inputs.len(), |n| outputs.len() + n)].clone();
+        watch(port, &tensor, blocks(port));
         if poisoned {
             tensor = Tensor::full(tensor.dtype(), tensor.shape(), f32::NAN);
         }
@@ -72,7 +83,7 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow) -> Resul
         if port.is_mask || (on_blocks && port.stays_blocked()) {
             return tensor;
         }
-        if let Some(blocking) = port.blocking(port.kernel_layout).filter(|_| on_blocks) {
+        if let Some(blocking) = blocks(port) {
             tensor = blocking.unpack(&tensor);
         }
         match &port.stored {
@@ -118,6 +129,11 @@ fn is_poisoned(plan: &Plan, lanes: &[Lane]) -> bool {
 fn output_padding(plan: &Plan, lanes: &[Lane]) -> Padding {
     let own = if plan.op.name == "SoftmaxV2" && plan.command.is_strict() { Padding::Finite } else { Padding::Zero };
     lanes.iter().map(|lane| lane.holds).fold(own, Padding::max)
+}
+
+/// Whether a value would round to infinity in float16.
+fn too_large(tensor: &Tensor) -> bool {
+    tensor.floats().iter().fold(false, |found, value| found | (value.abs() >= 65520.0))
 }
 
 /// Rounds to ten bits of mantissa.

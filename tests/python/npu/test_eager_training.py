@@ -75,6 +75,20 @@ def test_optimisers_match_float64_on_weights_in_private_formats(name):
     assert relative_error(ours, updates(model.double(), "cpu", torch.float64)) < 1e-4
 
 
+def test_a_gradient_scaler_sees_overflow_on_either_chip():
+    """A 910A saturates, so there the scaler reads the overflow register."""
+
+    def is_stepped(scale):
+        weight = torch.ones(4, device="npu", requires_grad=True)
+        scaler = torch.npu.amp.GradScaler(init_scale=scale)
+        scaler.scale((weight.half() * 100).float().sum()).backward()
+        scaler.step(torch.optim.SGD([weight], lr=1, foreach=False))
+        scaler.update()
+        return weight[0].item() != 1
+
+    assert [is_stepped(scale) for scale in (1.0, 1024.0, 1.0)] == [True, False, True]
+
+
 def test_a_shape_that_depends_on_data_comes_back():
     x = torch.randn(5, 7)
     assert torch.equal((x.npu() > 0).nonzero().cpu(), (x > 0).nonzero())

@@ -10,6 +10,7 @@ mod call;
 mod compute;
 mod convolution;
 mod create;
+mod float_status;
 mod grid_sample;
 mod group_norm;
 mod indexing;
@@ -95,6 +96,7 @@ const FAMILIES: &[&[Kernel]] = &[
     batch_norm::KERNELS,
     convolution::KERNELS,
     create::KERNELS,
+    float_status::KERNELS,
     grid_sample::KERNELS,
     group_norm::KERNELS,
     indexing::KERNELS,

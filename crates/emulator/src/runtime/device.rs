@@ -42,6 +42,8 @@ pub(crate) struct State {
     /// The compile options as they were given.
     pub option_texts: HashMap<CompileOption, String>,
     pub overflow: Overflow,
+    /// The overflow register: whether a result has saturated since it was last cleared.
+    pub saturated: bool,
     /// The commands that `aclopCompile` has seen.
     pub compiled: HashSet<String>,
     /// The shape of the latest result that depends on data.
@@ -60,6 +62,7 @@ impl Device {
             options: Options::default_for(chip.family),
             option_texts: HashMap::new(),
             overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
+            saturated: false,
             compiled: HashSet::new(),
             found_shape: None,
             broken_op: None,

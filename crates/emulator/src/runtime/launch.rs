@@ -7,7 +7,7 @@ use super::{State, Task, Token};
 use crate::fault::{Fault, Result, ensure};
 use crate::plan::{Plan, Port, Role};
 use crate::run::run;
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Tensor};
 use crate::trace::{Purpose, Record};
 
 /// What an `aclDataBuffer` says.
@@ -67,7 +67,12 @@ impl State {
             }
         };
         let inputs: Vec<_> = plan.inputs().zip(addresses).map(read).collect::<Result<_>>()?;
-        let mut results = run(plan, inputs, self.overflow)?;
+        let mut results = run(plan, inputs, self.overflow, &mut self.saturated)?;
+        match plan.op.name {
+            "NPUGetFloatStatus" if self.saturated => results[1] = Tensor::full(DType::Float32, results[1].shape(), 1.0),
+            "NPUClearFloatStatus" => self.saturated = false,
+            _ => {}
+        }
         if plan.kernel.finds_shape {
             self.found_shape = Some(results[0].shape().to_vec());
         }
