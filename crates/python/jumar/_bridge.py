@@ -158,7 +158,7 @@ class Bridge:
             # What an op saves for its backward differs between PyTorch's devices, in precision and in being there at all.
             is_saved = position > 0 and tensor.is_floating_point()
             same_dtype = result.dtype == DTYPES[tensor.dtype] or is_saved
-            if not same_dtype or not (tuple(result.shape) == shape or (is_saved and 0 in shape)):
+            if not same_dtype or not (tuple(result.shape) == shape or (is_saved and 0 in (*shape, *result.shape))):
                 raise _RefusedError(f"Jumar gives {result}, where PyTorch gives {tensor.dtype}{list(shape)}")
 
     def _address_memory(self, node: Node) -> _native.Value:
