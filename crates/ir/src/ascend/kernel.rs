@@ -32,6 +32,11 @@ fn bit(dtype: DType) -> u16 {
 }
 
 impl Kernel {
+    /// Whether an input or a result may have this dtype. A slot that takes any is not counted.
+    pub fn uses(&self, dtype: DType) -> bool {
+        self.dtypes.iter().any(|&set| set != u16::MAX && set & bit(dtype) != 0)
+    }
+
     /// Whether it takes these dtypes, where `None` is an input left out. The last slot also serves further results.
     pub(crate) fn takes(&self, dtypes: &[Option<DType>]) -> bool {
         let allowed = self.dtypes.iter().chain(self.dtypes.last().into_iter().cycle());

@@ -1,10 +1,13 @@
-//! Ops that depend on the order of the elements along one axis: extremes with their positions, sorts and scans.
+//! Ops that depend on the order of the elements along one axis: extremes with their positions, sorts, searches and scans.
 
 use super::arrange::same_type;
 use super::axes;
+use super::pointwise::{as_tensor, result_type};
 use super::reduce::accumulated_dtype;
 use crate::shape;
-use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check};
+use crate::{
+    Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check,
+};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     let position_of = |signature, extreme| {
@@ -48,6 +51,27 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 )
             }
         }),
+        OpDef::primitive(
+            "aten.searchsorted{Tensor,Scalar}(Tensor sorted_sequence, Operand self, bool out_int32=false, \
+             bool right=false, str? side, Tensor? sorter)",
+            |g, call| {
+                let dtype = if call.flag("out_int32") { DType::I32 } else { DType::I64 };
+                Ok(g.ty(call.tensor("self")).with_dtype(dtype))
+            },
+            |b, call, types| {
+                let args = args![call.operand(), call.arg("self"); dtype = types[0].dtype, right = call.arg("right")];
+                b.ascend("SearchSorted", args, &types[0])
+            },
+        )
+        .normalized(normalize_search),
+        OpDef::composite(
+            "aten.bucketize{Tensor,Scalar}(Operand self, Tensor boundaries, bool out_int32=false, bool right=false)",
+            |b, call| {
+                let [values, boundaries, narrow, right] =
+                    ["self", "boundaries", "out_int32", "right"].map(|n| call.arg(n));
+                b.op("aten.searchsorted", args![boundaries, values, narrow, right])
+            },
+        ),
         scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", "Cumsum"),
         scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", "Cumprod"),
         running_extreme("aten.cummax(Tensor self, int dim)", "Cummax", |x, axis| args![x; dim = axis]),
@@ -124,6 +148,26 @@ fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static
         call.set("keepdim", true)?;
         b.apply(call.clone())?.into_iter().map(|y| b.reshape(y, &dropped)).collect::<Result<_>>().map(Some)
     })
+}
+
+fn normalize_search(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
+    let (mut sequence, dtype) = (call.operand(), result_type(b, &call.args()[..2]));
+    let values = as_tensor(b, call.arg("self"), dtype)?;
+    let (rows, sought) = (b.shape(sequence), b.shape(values));
+    let fits = rows.len() == 1
+        || (rows.len() == sought.len() && rows.split_last().map(|s| s.1) == sought.split_last().map(|s| s.1));
+    check!(!rows.is_empty() && fits, "self", "has shape {sought:?}, whose rows are not those of {rows:?}");
+    if rows.contains(&0) {
+        return Ok(Some(b.full(sought, 0, if call.flag("out_int32") { DType::I32 } else { DType::I64 })?.into()));
+    }
+    if call.has("sorter") {
+        sequence = b.op("aten.gather", args![sequence, -1, call.arg("sorter")])?;
+    }
+    call.set("right", call.flag("right") || call.optional("side", Call::str) == Some("right"))?;
+    call.set("sorted_sequence", b.cast(sequence, dtype)?)?;
+    call.set("self", values)?;
+    ["side", "sorter"].into_iter().try_for_each(|name| call.set(name, Arg::None))?;
+    axes::without_scalars(b, call, &sought)
 }
 
 fn scan(signature: &'static str, op_type: &'static str) -> OpDef {

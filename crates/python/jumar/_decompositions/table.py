@@ -1,0 +1,22 @@
+"""Jumar's own rewrites, for ops that PyTorch has none for or none that the device can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from torch._ops import OpOverload
+
+Rewrite = TypeVar("Rewrite", bound=Callable[..., Any])
+
+REWRITES: dict[OpOverload, Callable[..., Any]] = {}
+
+
+def rewrites(*ops: OpOverload) -> Callable[[Rewrite], Rewrite]:
+    """Registers a function of the ops' arguments. It may change no tensor in place, and may return NotImplemented."""
+
+    def register(function: Rewrite) -> Rewrite:
+        REWRITES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
