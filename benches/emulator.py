@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 import torch
+
 from workloads import WORKLOADS
 
 ROUNDS = 15

@@ -2,16 +2,11 @@
 
 import copy
 import os
-import runpy
 from contextlib import nullcontext
-from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 import torch_npu
-from torch.overrides import TorchFunctionMode
 
-WORKLOADS = runpy.run_path(str(Path(__file__).resolve().parents[3] / "benches" / "workloads.py"))["WORKLOADS"]
 FIRST_GENERATION = os.environ.get("JUMAR_EMULATOR_SOC", "").strip().lower() == "ascend910a"
 
 
@@ -31,25 +26,6 @@ def with_eager_attention(model):
     return model
 
 
-def without_dropout(model):
-    """The device draws other random numbers than the CPU."""
-    for module in model.modules():
-        for name in ("p", "dropout_prob", "attention_dropout"):
-            if isinstance(getattr(module, name, None), float):
-                setattr(module, name, 0.0)
-    return model
-
-
-class TargetsFollow(TorchFunctionMode):
-    """Brings the targets that a workload's loss holds to the prediction's device and dtype."""
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        if func in (F.cross_entropy, F.mse_loss):
-            prediction, target = args
-            args = prediction, like(target, prediction.device, prediction.dtype)
-        return func(*args, **(kwargs or {}))
-
-
 def like(tensor, device, dtype):
     return tensor.to(device, dtype if tensor.is_floating_point() else tensor.dtype)
 
@@ -60,8 +36,7 @@ def step(model, inputs, loss_fn, device, dtype=torch.float32, autocast=False):
     model = model.npu() if device == "npu" else model
     with torch.autocast(device, torch.float16) if autocast else nullcontext():
         output = model(*(like(x, device, dtype) for x in inputs))
-    with TargetsFollow():
-        loss = loss_fn(output.to(dtype))
+    loss = loss_fn(output.to(dtype))
     # As a gradient scaler would, keep small float16 gradients from vanishing.
     (loss * 256).backward()
     results = {

@@ -40,9 +40,12 @@ def test_the_gradient_of_trilinear_upsampling_drops_the_scale_factor():
 
 
 def test_slow_conv_transpose2d_misorders_output_padding(in_new_process):
-    failure = in_new_process("""
+    failure = in_new_process(
+        """
         x, weight = torch.ones(2, 20, 8, 8).half().npu(), torch.ones(20, 6, 3, 3).half().npu()
         torch.ops.aten.slow_conv_transpose2d(x, weight, [3, 3], None, [2, 3], [1, 1], [1, 2]).cpu()
-    """, check=False)
+    """,
+        check=False,
+    )
     assert failure.returncode != 0
     assert "output_padding=[1,1,2,2]" in failure.stderr

@@ -4,6 +4,8 @@ import eager
 import pytest
 import torch
 
+from workloads import WORKLOADS, without_dropout
+
 DRAWS = 4
 
 
@@ -18,11 +20,11 @@ def excess(model, inputs, loss_fn):
 
 
 def build(name):
-    model, inputs, loss_fn = eager.WORKLOADS[name]("small")
-    return eager.without_dropout(eager.with_eager_attention(model)), inputs, loss_fn
+    model, inputs, loss_fn = WORKLOADS[name]("small")
+    return without_dropout(eager.with_eager_attention(model)), inputs, loss_fn
 
 
-@pytest.mark.parametrize("name", eager.WORKLOADS)
+@pytest.mark.parametrize("name", WORKLOADS)
 def test_a_step_matches_float64(name):
     model, inputs, loss_fn = build(name)
     if name == "gpt2":
