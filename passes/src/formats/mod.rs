@@ -63,7 +63,7 @@ fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layou
     }
     let formats = &layout.formats[paddings.len()..];
     let mut types: Types =
-        node.types.iter().zip(formats).map(|(ty, &format)| padding::result(node, &paddings, ty, format)).collect();
+        node.types.iter().zip(formats).map(|(ty, &format)| padding::result(node, &paddings, ty, format, &copies.problem.chip)).collect();
     rewriter.adopt(id);
     let results = if layout.on_storage {
         storage::emit(rewriter, call, &types)?

@@ -227,7 +227,7 @@ impl<'g> Problem<'g> {
             };
             let operands: SmallVec<[_; 8]> = node.operands().enumerate().map(found).collect();
             let format = formats[tensor.producer.slot];
-            held.push((format, padding::result(node, &operands, ty, format).padding.max(ty.padding)));
+            held.push((format, padding::result(node, &operands, ty, format, &self.chip).padding.max(ty.padding)));
         }
         held.into_iter().map(|(_, padding)| padding).collect()
     }

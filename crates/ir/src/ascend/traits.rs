@@ -71,7 +71,7 @@ pub enum PaddingRule {
 const CONVOLUTIONS: &str = "Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv2DTranspose \
     Conv3D Conv3DBackpropInput Conv3DBackpropFilter Conv3DTranspose";
 const LAYER_NORMS: &str = "LayerNorm LayerNormV3 LayerNormXBackpropV3 LayerNormBetaGammaBackpropV2";
-const KEEP_ZERO: &str = "Abs AddN Add Axpy Cast Erf Floor Ceil Round Gelu GeluV2 LeakyRelu Maximum Minimum Muls Neg \
+const KEEP_ZERO: &str = "Abs AddN Add Axpy Cast Erf Floor Ceil Round Gelu GeluV2 LeakyRelu Maximum Minimum Neg \
     Relu Relu6 Sign Sin Sqrt Square Sub Swish Tanh HardSwish Elu Mish";
 /// Elementwise gradients. Each is linear in the incoming one, and finite at zero.
 const GRADIENTS: &str = "ReluGrad Relu6Grad LeakyReluGrad HardtanhGrad GeluGrad GeluGradV2 SigmoidGrad TanhGrad \
@@ -86,7 +86,7 @@ pub(super) fn classify(op_type: &str, pattern: &str) -> (Family, FormatRule, Pad
     let starts_with = |prefixes: &str| prefixes.split_whitespace().any(|prefix| op_type.starts_with(prefix));
     let lanes = match op_type {
         "ClipByValue" | "ClipByValueV2" => P::Clamps,
-        "Mul" => P::Product,
+        "Mul" | "Muls" => P::Product,
         "RealDiv" => P::Quotient,
         _ if among(KEEP_ZERO) || among(GRADIENTS) => P::KeepsZero,
         _ if among(SHIFT) => P::Shifts,
