@@ -22,18 +22,24 @@
 //! # Ok::<(), jumar::Error>(())
 //! ```
 
+mod check;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod error;
 mod executor;
+mod explain;
 pub mod files;
 pub mod nn;
 mod report;
+#[cfg(feature = "cli")]
+mod selftest;
 pub mod testing;
 pub mod train;
 
+pub use check::{Fault, Finding, check};
 pub use error::{Error, Result};
 pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors};
+pub use explain::explain;
 pub use jumar_acl::{Address, Memory, Stream};
 pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Literal, Stage, Target, TensorType};
 pub use jumar_passes::{Pass, Pipeline, Program};

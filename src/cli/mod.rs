@@ -2,10 +2,13 @@
 
 mod compile;
 mod console;
+mod doctor;
 mod emulator;
+mod explain;
 mod grad;
 mod options;
 mod run;
+mod selftest;
 
 use std::ffi::OsString;
 
@@ -23,6 +26,12 @@ enum Command {
     Grad(grad::Grad),
     /// Compile a graph and run it on tensors from a file
     Run(run::Run),
+    /// Write an HTML page that shows what compiling a graph does, and why
+    Explain(explain::Explain),
+    /// Report the CANN installation, the chip and what is missing
+    Doctor,
+    /// Run every op on the device against the emulator, and write a report
+    Selftest(selftest::Selftest),
     /// Lay out a folder that programs such as torch_npu take for CANN
     Emulator(emulator::LayOut),
     /// Report what the commands in an emulator's trace would cost
@@ -40,6 +49,9 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Ok(Command::Opt(command)) => command.execute(),
         Ok(Command::Grad(command)) => command.execute(),
         Ok(Command::Run(command)) => command.execute(),
+        Ok(Command::Explain(command)) => command.execute(),
+        Ok(Command::Doctor) => doctor::execute(),
+        Ok(Command::Selftest(command)) => command.execute(),
         Ok(Command::Emulator(command)) => command.execute(),
         Ok(Command::Audit(command)) => command.execute(),
         Err(usage) => {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{Chip, Graph, Pipeline, Result, Target, files};
+use crate::{Chip, Device, Graph, Pipeline, Result, Target, files};
 
 /// A graph and what to compile it for.
 #[derive(Args)]
@@ -53,6 +53,27 @@ impl Switches {
         names.dedup();
         let start = if self.unoptimized { Pipeline::unoptimized() } else { Pipeline::default() };
         Ok(names.iter().try_fold(start, |pipeline, name| pipeline.without(name))?)
+    }
+}
+
+/// Where to run.
+#[derive(Args)]
+pub struct DeviceChoice {
+    /// Use the built-in emulator even where CANN is installed
+    #[arg(long)]
+    emulate: bool,
+    /// Which of CANN's devices to use
+    #[arg(long, value_name = "INDEX", default_value_t = 0, conflicts_with = "emulate")]
+    device: u16,
+}
+
+impl DeviceChoice {
+    /// With no chip asked for, any installed one will do.
+    pub fn open(&self, chip: Option<Chip>) -> Result<Device> {
+        let installed = if self.emulate { None } else { Device::find(self.device.into())? };
+        let device = installed.map_or_else(|| Device::emulator(chip.unwrap_or_default()), Ok)?;
+        device.require(&chip.unwrap_or(device.chip()))?;
+        Ok(device)
     }
 }
 

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::options::{Source, Switches};
+use super::options::{DeviceChoice, Source, Switches};
 use super::{Outcome, console};
-use crate::executor::check_inputs;
+use crate::executor::{check_inputs, with_seed};
 use crate::testing::{Difference, Samples, Tolerance};
-use crate::{DType, Device, Error, Executable, Graph, Literal, Report, Result, Tensors, files, ir};
+use crate::{Error, Executable, Graph, Literal, Report, Result, Tensors, files};
 
 #[derive(Args)]
 pub struct Run {
@@ -37,12 +37,11 @@ pub struct Run {
     /// A further error allowed in every element, for results that are zero but for rounding
     #[arg(long, value_name = "ABSOLUTE", value_parser = allowance, default_value_t = 0.0)]
     absolute_tolerance: f64,
-    /// Use the built-in emulator even where CANN is installed
+    /// First check each command, and name the first node that diverges or turns NaN
     #[arg(long)]
-    emulate: bool,
-    /// Which of CANN's devices to use
-    #[arg(long, value_name = "INDEX", default_value_t = 0, conflicts_with = "emulate")]
-    device: u16,
+    check: bool,
+    #[command(flatten)]
+    device: DeviceChoice,
 }
 
 fn allowance(text: &str) -> Result<f64, &'static str> {
@@ -52,8 +51,9 @@ fn allowance(text: &str) -> Result<f64, &'static str> {
 impl Run {
     pub fn execute(self) -> Outcome {
         let graph = self.source.read()?;
-        let device = self.open_device()?;
-        let program = self.switches.pipeline()?.compile(&graph, &self.source.target_on(device.chip()))?;
+        let device = self.device.open(self.source.soc)?;
+        let (target, pipeline) = (self.source.target_on(device.chip()), self.switches.pipeline()?);
+        let program = pipeline.compile(&graph, &target)?;
         let report = Report::new(&program);
         device.require_memory(report.peak_bytes, "this program")?;
         let inputs = self.inputs(&graph)?;
@@ -63,6 +63,15 @@ impl Run {
         tolerance.absolute = self.absolute_tolerance;
 
         console::print(format_args!("{report}\n\nRunning on {device}."))?;
+        if self.check {
+            let progress = console::progress("checking commands");
+            match crate::check(&graph, &target, &pipeline, &device, &inputs, tolerance, progress)? {
+                Some(finding) => return Err(finding.to_string().into()),
+                None => console::print(
+                    "Each command agrees with the emulator, and the outputs with the unoptimised graph.",
+                )?,
+            }
+        }
         let executable = Executable::load_with_progress(program, &device, console::progress("compiling kernels"))?;
         let outputs = executable.run(&inputs)?;
         match &expected {
@@ -72,27 +81,16 @@ impl Run {
         Ok(self.output.map_or(Ok(()), |path| files::write_tensors(path, &outputs))?)
     }
 
-    fn open_device(&self) -> Result<Device> {
-        let installed = if self.emulate { None } else { Device::find(self.device.into())? };
-        let device = installed.map_or_else(|| Device::emulator(self.source.target().chip), Ok)?;
-        device.require(&self.source.soc.unwrap_or(device.chip()))?;
-        Ok(device)
-    }
-
     fn inputs(&self, graph: &Graph) -> Result<Tensors> {
         if self.random_inputs {
             return Samples::new(self.seed.into()).inputs(graph);
         }
-        let mut tensors = self.inputs.as_ref().map_or(Ok(Tensors::new()), files::read_tensors)?;
+        let tensors = self.inputs.as_ref().map_or(Ok(Tensors::new()), files::read_tensors)?;
         check_inputs(graph, &tensors, |_| true).map_err(|fault| match &self.inputs {
             Some(path) => Error::file(path, fault),
             None => Error::Misuse(format!("{fault}: give --inputs FILE or --random-inputs")),
         })?;
-        let nodes = graph.inputs().iter().map(|&input| graph.producer(input));
-        for seed in nodes.filter(|node| node.input_kind() == Some(ir::InputKind::Seed)) {
-            tensors.entry(seed.origin.name().to_owned()).or_insert(Literal::vector(DType::I64, [i64::from(self.seed)]));
-        }
-        Ok(tensors)
+        Ok(with_seed(graph, &tensors, Some(self.seed.into())))
     }
 }
 

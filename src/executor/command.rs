@@ -1,8 +1,8 @@
 //! One command, as ACL is told it and as a person reads it.
 
 use jumar_acl::{AttrValue, DataType, Op, TensorSpec};
-use jumar_ir::{Arg, Family, Format, Literal, ParamKind, Scalar, Shape, TensorType};
-use jumar_passes::{Command, Operand, Place};
+use jumar_ir::{Arg, Family, Format, Literal, ParamKind, Scalar, Shape, Stage, TensorType};
+use jumar_passes::{Command, Operand, Place, Program};
 
 use super::Device;
 use crate::{Error, Result};
@@ -38,6 +38,11 @@ impl<'a> Signature<'a> {
 
 fn operands(command: &Command) -> impl Iterator<Item = &Operand> {
     command.inputs.iter().map(|(_, input)| input).chain(&command.outputs)
+}
+
+/// The commands of every stage, in order.
+pub(crate) fn all_commands(program: &Program) -> impl Iterator<Item = &Command> {
+    Stage::ALL.iter().flat_map(|&stage| &program.stage(stage).commands)
 }
 
 /// The operands on the device, each with its position among the inputs and then the outputs.

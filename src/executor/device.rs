@@ -117,6 +117,7 @@ impl Device {
     }
 
     /// Fails at once, as allocating `bytes` would.
+    #[cfg(feature = "cli")]
     pub(crate) fn require_memory(&self, bytes: u64, purpose: &str) -> Result<()> {
         match self.context.memory_info()?.0 as u64 {
             free if free < bytes => {

@@ -1,11 +1,11 @@
 //! Running a program on host tensors.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use jumar_acl::{Address, Memory, Stream};
 use jumar_ir::{DType, Format, Graph, InputKind, Literal, Node, Stage};
+use jumar_passes::Region;
 
 use super::{Bindings, DeviceTensor, Executable};
 use crate::{Error, Result};
@@ -101,6 +101,18 @@ impl<'a> Saved<'a> {
         unsafe { self.executable.launch_range_and_wait(stage, commands, &self.stream, &bindings) }
     }
 
+    /// The allocation of a region that the stage entered last touches.
+    pub(crate) fn memory(&self, region: Region) -> &Memory {
+        let memory = match region {
+            Region::Input(position) => self.inputs[position].as_ref().map(DeviceTensor::memory),
+            Region::Output(position) => self.outputs[position].as_ref().map(DeviceTensor::memory),
+            Region::Constants => Some(self.executable.constants()),
+            Region::Saved => Some(&self.saved),
+            _ => self.scratch.as_ref(),
+        };
+        memory.expect("`enter` made this stage's buffers")
+    }
+
     /// Downloads the outputs of `stage`.
     pub(crate) fn leave(&mut self, stage: Stage) -> Result<Tensors> {
         self.scratch = None;
@@ -130,6 +142,17 @@ pub(crate) fn check_inputs(graph: &Graph, tensors: &Tensors, is_due: impl Fn(&No
     Ok(())
 }
 
+/// The same tensors with a seed among them, if the graph takes one, so that several runs draw alike.
+pub(crate) fn with_seed(graph: &Graph, tensors: &Tensors, seed: Option<i64>) -> Tensors {
+    let mut tensors = tensors.clone();
+    let inputs = graph.inputs().iter().map(|&input| graph.producer(input));
+    for node in inputs.filter(|node| node.input_kind() == Some(InputKind::Seed)) {
+        let drawn = seed.map_or_else(fresh_seed, |seed| Literal::vector(DType::I64, [seed]));
+        tensors.entry(node.origin.name().to_owned()).or_insert(drawn);
+    }
+    tensors
+}
+
 fn fresh_seed() -> Literal {
-    Literal::vector(DType::I64, [(RandomState::new().hash_one(()) >> 1) as i64])
+    Literal::vector(DType::I64, [fastrand::i64(0..)])
 }

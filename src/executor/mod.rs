@@ -5,13 +5,16 @@ mod device;
 mod executable;
 mod host;
 mod layout;
+mod overflow;
 mod precision;
 mod tensor;
 
-pub(crate) use command::{Signature, device_operands, listing};
+pub(crate) use command::{Signature, all_commands, device_operands, listing, located};
 pub use device::Device;
 pub use executable::{Bindings, Executable};
-pub(crate) use host::check_inputs;
 pub use host::{Saved, Tensors};
 pub(crate) use layout::{block, unblock};
+#[cfg(feature = "cli")]
+pub(crate) use host::check_inputs;
+pub(crate) use host::with_seed;
 pub use tensor::DeviceTensor;

@@ -58,4 +58,8 @@ impl DeviceTensor {
     pub fn address(&self) -> Address {
         self.memory.address()
     }
+
+    pub(super) fn memory(&self) -> &Memory {
+        &self.memory
+    }
 }

@@ -9,7 +9,7 @@ use jumar_ir::{Family, Stage};
 use jumar_passes::{Command, Program};
 use serde::Serialize;
 
-use crate::executor::{Signature, listing};
+use crate::executor::{Signature, all_commands, listing};
 
 /// The version of the serialised form.
 const REPORT_VERSION: u32 = 1;
@@ -110,10 +110,10 @@ impl Report {
             StageReport { stage: stage.name(), totals, scratch_bytes: plan.scratch_bytes, commands }
         };
         let busy_stages = Stage::ALL.iter().filter(|&&stage| !program.stage(stage).commands.is_empty());
-        let stages: Vec<_> = busy_stages.clone().copied().map(stage_report).collect();
+        let stages: Vec<_> = busy_stages.copied().map(stage_report).collect();
         let of_step = || stages.iter().filter(|report| report.stage != Stage::Load.name());
         let distinct: HashSet<_> =
-            busy_stages.flat_map(|&stage| &program.stage(stage).commands).map(Signature::of).collect();
+            all_commands(program).map(Signature::of).collect();
 
         let graph = &program.graph;
         let outputs = graph.outputs().iter().filter(|output| output.updates.is_none()).map(|output| &output.value);

@@ -18,20 +18,20 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    /// What rounding to `dtype` a few times over explains: 1e-4 in float32, 1e-2 in float16 and 5e-2 in bfloat16.
-    pub fn of_dtype(dtype: DType) -> Self {
-        let relative = match dtype {
+    /// What rounding a few times over explains in the least precise of `dtypes`: 1e-4 in float32, 1e-2 in float16
+    /// and 5e-2 in bfloat16.
+    pub fn of_dtypes(dtypes: impl IntoIterator<Item = DType>) -> Self {
+        let of_dtype = |dtype| match dtype {
             DType::BF16 => 5e-2,
             DType::F16 => 1e-2,
-            _ => 1e-4,
+            _ => 0.0,
         };
-        Self { relative, absolute: 0.0 }
+        Self { relative: dtypes.into_iter().map(of_dtype).fold(1e-4, f64::max), absolute: 0.0 }
     }
 
     /// That of the least precise dtype in `graph`.
     pub fn of_graph(graph: &Graph) -> Self {
-        let each = graph.nodes().flat_map(|(_, node)| &node.types).map(|ty| Self::of_dtype(ty.dtype));
-        each.max_by(|left, right| left.relative.total_cmp(&right.relative)).unwrap_or(Self::of_dtype(DType::F32))
+        Self::of_dtypes(graph.nodes().flat_map(|(_, node)| &node.types).map(|ty| ty.dtype))
     }
 
     /// Also allows what rounding does to terms of size `scale` that cancel.

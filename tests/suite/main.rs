@@ -2,3 +2,4 @@
 
 mod cases;
 mod training;
+mod random;

@@ -1,0 +1,109 @@
+//! The optimised graph against the unoptimised one, on the emulator.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jumar_ir::{FormatRule, Graph, Literal, NodeId, Stage, Target};
+use jumar_passes::{Pipeline, Program};
+
+use super::walk::{is_copy, meaningful_results};
+use super::{Fault, Finding};
+use crate::testing::{Difference, Tolerance};
+use crate::{Device, Executable, Result, Saved, Tensors};
+
+/// For each name in the source graph, the results of each command that derives from it.
+type Trace = HashMap<String, Vec<Vec<Literal>>>;
+
+pub(super) fn compare_with_unoptimized(
+    graph: &Graph,
+    target: &Target,
+    pipeline: &Pipeline,
+    inputs: &Tensors,
+    tolerance: Tolerance,
+) -> Result<Option<Finding>> {
+    let (mut pipeline, mut program) = (pipeline.clone(), pipeline.compile(graph, target)?);
+    // In another format the same random bits fall on other elements, which is right but cannot be compared.
+    if program.graph.nodes().any(|(_, node)| node.op().format_rule() == FormatRule::RandomMask) {
+        pipeline = pipeline.without("propagate-formats")?;
+        program = pipeline.compile(graph, target)?;
+    }
+    let (expected, reference) = trace(Pipeline::unoptimized().compile(graph, target)?, inputs)?;
+    let (actual, optimized) = trace(program, inputs)?;
+    let difference = |outputs: &Tensors, name: &str| Difference::between(&outputs[name], &expected[name]);
+    let Some(output) = graph.outputs().iter().find(|output| !difference(&actual, &output.name).is_within(tolerance))
+    else {
+        return Ok(None);
+    };
+
+    let is_mended_without = |name: &str| -> Result<bool> {
+        let program = pipeline.clone().without(name)?.compile(graph, target)?;
+        let outputs = Executable::load(program, &Device::emulator(target.chip)?)?.run(inputs)?;
+        Ok(difference(&outputs, &output.name).is_within(tolerance))
+    };
+    let names: BTreeSet<_> = pipeline.passes().iter().map(|pass| pass.name()).collect();
+    let suspects: Vec<_> = names.into_iter().filter(|name| is_mended_without(name).unwrap_or(false)).collect();
+
+    let seen = difference(&actual, &output.name);
+    let mut detail = format!("optimising changes it, and so output `{}`, where {seen}", output.name);
+    if !suspects.is_empty() {
+        detail += &format!("; it agrees without the pass {}", suspects.join(" or "));
+    }
+    let agreement = |name: &str| agrees(optimized.get(name)?.last()?, reference.get(name)?, tolerance);
+    let node = graph.node(first_to_diverge(graph, output.value.node(), agreement));
+    Ok(Some(Finding::new(Fault::Optimization, &node.origin, node.op().name().to_owned(), detail)))
+}
+
+fn trace(program: Program, inputs: &Tensors) -> Result<(Tensors, Trace)> {
+    let device = Device::emulator(program.chip)?;
+    let executable = Executable::prepare(program, &device, |_, _| {})?;
+    let (program, mut call) = (executable.program(), Saved::new(&executable)?);
+    let (mut outputs, mut trace) = (Tensors::new(), Trace::new());
+    for &stage in Stage::ALL {
+        call.enter(stage, inputs)?;
+        for (index, command) in program.stage(stage).commands.iter().enumerate() {
+            call.execute(stage, index..index + 1)?;
+            if !is_copy(program, command) {
+                let results = meaningful_results(program, command).map(|result| result.read(&call));
+                trace.entry(command.origin.name().to_owned()).or_default().push(results.collect::<Result<_>>()?);
+            }
+        }
+        outputs.append(&mut call.leave(stage)?);
+    }
+    Ok((outputs, trace))
+}
+
+/// Whether the unoptimised commands of a node give these results too. `None` if there is no telling, because passes
+/// have left the node another size or only another order of its elements.
+fn agrees(results: &[Literal], reference: &[Vec<Literal>], tolerance: Tolerance) -> Option<bool> {
+    let is_close = |left: &Literal, right: &Literal| Difference::between(left, right).is_within(tolerance);
+    let sorted = |tensor: &Literal| {
+        let mut elements: Vec<_> = tensor.elements().collect();
+        elements.sort_by(|left, right| left.as_f64().total_cmp(&right.as_f64()));
+        Literal::vector(tensor.ty().dtype, elements)
+    };
+    let verdict = |result: &Literal| {
+        let twins: Vec<_> =
+            reference.iter().flatten().filter(|twin| twin.ty().numel() == result.ty().numel()).collect();
+        if twins.iter().any(|twin| is_close(result, twin)) {
+            return Some(true);
+        }
+        let result = sorted(result);
+        (!twins.is_empty() && !twins.iter().any(|twin| is_close(&result, &sorted(twin)))).then_some(false)
+    };
+    let verdicts: Vec<_> = results.iter().map(verdict).collect();
+    if verdicts.contains(&Some(false)) { Some(false) } else { verdicts.iter().all(Option::is_some).then_some(true) }
+}
+
+/// The earliest node that diverges and reaches `wrong` through no node that agrees.
+fn first_to_diverge(graph: &Graph, wrong: NodeId, agreement: impl Fn(&str) -> Option<bool>) -> NodeId {
+    let (mut first, mut pending) = (wrong, BTreeSet::from([wrong]));
+    while let Some(id) = pending.pop_last() {
+        let node = graph.node(id);
+        match agreement(node.origin.name()) {
+            Some(true) => continue,
+            Some(false) => first = id,
+            None => {}
+        }
+        pending.extend(node.operands().map(|operand| operand.node()));
+    }
+    first
+}
