@@ -46,7 +46,8 @@ impl<'a> Tracker<'a> {
         let traced = |output: &jumar_ir::Output| Some((self.source_of(output.value, &self.nans)?, output.name.clone()));
         let (nan, output) = self.graph.outputs().iter().filter_map(traced).min()?;
         let command_of = |value: Value| {
-            all_commands(program).find(|command| command.node == value.node() && command.op == self.graph.producer(value).op())
+            all_commands(program)
+                .find(|command| command.node == value.node() && command.op == self.graph.producer(value).op())
         };
         let node = self.graph.producer(nan);
         let mut detail = format!("the NaN in output `{output}` starts here");

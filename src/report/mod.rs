@@ -112,8 +112,7 @@ impl Report {
         let busy_stages = Stage::ALL.iter().filter(|&&stage| !program.stage(stage).commands.is_empty());
         let stages: Vec<_> = busy_stages.copied().map(stage_report).collect();
         let of_step = || stages.iter().filter(|report| report.stage != Stage::Load.name());
-        let distinct: HashSet<_> =
-            all_commands(program).map(Signature::of).collect();
+        let distinct: HashSet<_> = all_commands(program).map(Signature::of).collect();
 
         let graph = &program.graph;
         let outputs = graph.outputs().iter().filter(|output| output.updates.is_none()).map(|output| &output.value);

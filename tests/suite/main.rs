@@ -1,5 +1,5 @@
 //! Tests of the whole product, in one binary because each is linked separately.
 
 mod cases;
-mod training;
 mod random;
+mod training;

@@ -107,8 +107,8 @@ impl Generator {
     fn fresh_tensor(&mut self) -> Tensor {
         let [a, b] = [(); 2].map(|()| self.pick(&WIDTHS));
         let [n, h, w] = [self.random.i64(1..3), self.random.i64(1..7), self.random.i64(2..7)];
-        let shape =
-            self.pick(&[&[a, b][..], &[n, a, b], &[n, a, h, w], &[n, a, h, w], &[n, 2, a, b], &[n, a, 2, h, 3]]);
+        let shapes = [&[a, b][..], &[n, a, b], &[n, a, h, w], &[n, a, h, w], &[n, 2, a, b], &[n, a, 2, h, 3]];
+        let shape = self.pick(&shapes);
         self.data(TensorType::new(self.dtype, shape))
     }
 

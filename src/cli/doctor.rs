@@ -1,0 +1,103 @@
+//! `jumar doctor`.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::{env, fs};
+
+use jumar_acl::Acl;
+
+use super::{Outcome, console};
+use crate::testing::{Samples, Tolerance};
+use crate::{Chip, Device, Executable, Graph, Pipeline, Result, Target, report};
+
+const DRIVER_VERSION_FILE: &str = "/usr/local/Ascend/driver/version.info";
+const TRIAL: &str = "jir 1\n%x = input : f16[20,20]\n%y = aten.mm(%x, %x)\noutput %y";
+
+/// The rows printed so far that were faults.
+#[derive(Default)]
+struct Examination {
+    faults: Vec<&'static str>,
+}
+
+pub fn execute() -> Outcome {
+    let mut examination = Examination::default();
+    examination.examine()?;
+    if examination.faults.is_empty() {
+        return console::print("\nNothing is wrong. `jumar selftest` tries every op.");
+    }
+    Err(format!("something is wrong with: {}", examination.faults.join(", ")).into())
+}
+
+impl Examination {
+    fn examine(&mut self) -> Outcome {
+        let chips: Vec<_> = Chip::ALL.iter().map(|chip| chip.name).collect();
+        note("Jumar", format_args!("{}, for {}", env!("CARGO_PKG_VERSION"), chips.join(", ")))?;
+        // Opened before anything else loads ACL, which would make Jumar take the compile options for another client's.
+        let first = Device::find(0);
+        let acl = match Acl::find() {
+            Ok(Some(acl)) => acl,
+            Ok(None) => {
+                note("CANN", "not installed: neither ASCEND_HOME_PATH nor LD_LIBRARY_PATH leads to it")?;
+                return self.row("trial", Device::emulator(Chip::default()).and_then(|device| try_out(&device)));
+            }
+            Err(broken) => return self.row("CANN", Err::<&str, _>(broken)),
+        };
+        let libraries = acl.directory().unwrap_or(Path::new(""));
+        if acl.is_emulated() {
+            note("CANN", format_args!("Jumar's emulator, in {}", libraries.display()))?;
+        } else {
+            self.examine_toolkit(libraries)?;
+        }
+        let count = jumar_acl::Device::count(&acl).map_err(|error| error.to_string());
+        self.row("devices", count.and_then(|count| if count > 0 { Ok(count) } else { Err("there are none".into()) }))?;
+        let device = match first.transpose() {
+            Some(Ok(device)) => device,
+            Some(Err(error)) => return self.row("device 0", Err::<&str, _>(error)),
+            None => return Ok(()),
+        };
+        let memory = device.context().memory_info().map(|(free, total)| {
+            let [free, total] = [free, total].map(|bytes| report::readable_bytes(bytes as u64));
+            format!("{}, with {free} of {total} free", device.chip())
+        });
+        self.row("device 0", memory)?;
+        self.row("trial", try_out(&device))
+    }
+
+    /// What CANN's operator compiler needs besides the libraries.
+    fn examine_toolkit(&mut self, libraries: &Path) -> Outcome {
+        let home = libraries.parent().unwrap_or(libraries);
+        let release = version(&home.join("compiler/version.info")).unwrap_or("of an unknown version".into());
+        note("CANN", format_args!("{release}, in {}", libraries.display()))?;
+        note("driver", version(Path::new(DRIVER_VERSION_FILE)).unwrap_or(format!("no {DRIVER_VERSION_FILE}")))?;
+        let search = |variable: &str, entry: &str| {
+            let folders = env::var_os(variable).unwrap_or_default();
+            let found = env::split_paths(&folders).map(|folder| folder.join(entry)).find(|path| path.is_dir());
+            found.map(|path| path.display().to_string()).ok_or(format!("{variable} has no {entry}: source set_env.sh"))
+        };
+        self.row("operators", search("ASCEND_OPP_PATH", "built-in"))?;
+        self.row("compiler", search("PYTHONPATH", "tbe"))
+    }
+
+    fn row(&mut self, subject: &'static str, state: Result<impl Display, impl Display>) -> Outcome {
+        self.faults.extend(state.is_err().then_some(subject));
+        state.map_or_else(|fault| note(subject, format_args!("FAULT: {fault}")), |state| note(subject, state))
+    }
+}
+
+fn note(subject: &str, state: impl Display) -> Outcome {
+    console::print(format_args!("{subject:<11}{state}"))
+}
+
+fn version(file: &Path) -> Option<String> {
+    Some(fs::read_to_string(file).ok()?.lines().find_map(|line| line.strip_prefix("Version="))?.trim().to_owned())
+}
+
+fn try_out(device: &Device) -> Result<String> {
+    let graph: Graph = TRIAL.parse()?;
+    let program = Pipeline::default().compile(&graph, &Target::new(device.chip()))?;
+    let inputs = Samples::new(0).inputs(&graph)?;
+    let expected = Executable::load(program.clone(), &Device::emulator(device.chip())?)?.run(&inputs)?;
+    let executable = Executable::load_with_progress(program, device, console::progress("compiling kernels"))?;
+    Tolerance::of_graph(&graph).require(&executable.run(&inputs)?, &expected)?;
+    Ok(format!("a matrix product ran on {device}"))
+}

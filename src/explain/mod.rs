@@ -1,0 +1,51 @@
+//! One self-contained HTML page about a compilation.
+
+mod drawing;
+mod html;
+mod memory;
+mod tables;
+
+use jumar_ir::{Format, Graph, Target};
+use jumar_passes::{Pipeline, Program};
+
+use crate::report::readable_bytes;
+use crate::{Report, Result};
+use html::Text;
+
+/// Compiles `graph`, and returns an HTML page that shows it before and after, each conversion with its reason, the
+/// costliest commands, memory over time, and what each pass changed. The page loads nothing from elsewhere.
+pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str) -> Result<String> {
+    let mut passes = tables::Passes::new(graph);
+    let lowered = pipeline.run(graph, target, |pass, graph| passes.add(pass.name(), graph))?;
+    let program = Program::new(lowered, target.chip)?;
+    let report = Report::new(&program);
+
+    let figures = [
+        (report.step.launches.to_string(), "launches a step"),
+        (report.step.conversions.to_string(), "conversions"),
+        (report.step.ai_cpu_commands.to_string(), "on the AI CPU"),
+        (readable_bytes(report.step.traffic_bytes), "read and written"),
+        (readable_bytes(report.step.layout_bytes), "only to rearrange"),
+        (readable_bytes(report.peak_bytes), "peak memory"),
+        (format!("{:.3} ms", report.step.modelled_ms), "modelled, not measured"),
+    ];
+    let legend = |format: &Format| format!(r#"<span class="{format}">{format}</span>"#);
+    Ok(format!(
+        include_str!("page.html"),
+        title = Text(title),
+        chip = target.chip,
+        style = include_str!("style.css"),
+        script = include_str!("script.js"),
+        figures = figures.map(|(figure, label)| format!("<li><b>{figure}</b>{label}</li>")).concat(),
+        legend = Format::ALL.iter().map(legend).collect::<String>(),
+        before = drawing::draw(graph, "before"),
+        before_count = graph.node_count(),
+        after = drawing::draw(&program.graph, "after"),
+        after_count = program.graph.node_count(),
+        conversions = tables::conversions(&program, &report),
+        op_types = tables::costliest_op_types(&report),
+        commands = tables::costliest_commands(&program, &report),
+        memory = memory::chart(&program, &report),
+        passes = passes.table(),
+    ))
+}

@@ -1,0 +1,76 @@
+//! Reads `samples.txt` into graphs.
+
+use jumar_ir::{DType, Format, Graph};
+
+const SAMPLES: &str = include_str!("samples.txt");
+
+/// A few statements in one dtype, with the declarations of the tensors that they read.
+pub(super) struct Sample {
+    /// The statements, on one line.
+    pub title: String,
+    pub dtype: DType,
+    text: String,
+}
+
+pub(super) fn all() -> Vec<Sample> {
+    let (mut declarations, mut dtypes, mut samples) = (Vec::new(), Vec::new(), Vec::new());
+    for line in SAMPLES.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if let Some((name, _)) = line.split_once(" = input :") {
+            declarations.push((name, line));
+        } else if let Some(names) = line.strip_prefix("dtypes ") {
+            dtypes = names.split(' ').filter_map(DType::from_name).collect();
+        } else {
+            for title in alternatives(line) {
+                let text = graph_text(&title, &declarations);
+                let typed = |dtype: &DType| {
+                    let typed = |text: &str| text.replace('T', dtype.short_name());
+                    Sample { title: typed(&title), dtype: *dtype, text: typed(&text) }
+                };
+                samples.extend(dtypes.iter().map(typed));
+            }
+        }
+    }
+    samples
+}
+
+/// One line for each choice of a word from each pair of braces.
+fn alternatives(line: &str) -> Vec<String> {
+    let Some((head, (words, tail))) = line.split_once('{').and_then(|(head, rest)| Some((head, rest.split_once('}')?)))
+    else {
+        return vec![line.to_owned()];
+    };
+    words.split(',').flat_map(|word| alternatives(&format!("{head}{word}{tail}"))).collect()
+}
+
+fn graph_text(line: &str, declarations: &[(&str, &str)]) -> String {
+    let is_read = |name: &str| line.split([' ', ',', '(', ')', '[', ']']).any(|word| word == name);
+    let inputs = declarations.iter().filter(|(name, _)| is_read(name)).map(|(_, text)| text.to_string());
+    let named = |text: &str| if text.starts_with('%') { text.to_owned() } else { format!("%result = {text}") };
+    let statements: Vec<_> = inputs.chain(line.split("; ").map(named)).collect();
+    let results = statements.last().and_then(|last| last.split(" = ").next()).unwrap_or_default();
+    format!("jir 1\n{}\noutput {}", statements.join("\n"), results.replace(", _", ""))
+}
+
+impl Sample {
+    /// The graph, unless its ops refuse the dtype.
+    pub fn graph(&self) -> jumar_ir::Result<Graph> {
+        Graph::parse(&self.text, "sample")
+    }
+}
+
+/// The same graph with every input and output in `format` that can be, which draws its ops into that format if they
+/// have it. `None` if none can be.
+pub(super) fn in_format(graph: &Graph, format: Format) -> Option<Graph> {
+    let fits = |ty: &jumar_ir::TensorType| {
+        ty.rank() > 1 && format.takes_rank(ty.rank()) && (ty.dtype.is_float() || ty.dtype == DType::I32)
+    };
+    let blocked = |line: &str| {
+        let name = line.strip_prefix("output %").or_else(|| line.split_once(" = input :")?.0.strip_prefix('%'))?;
+        let output = graph.outputs().iter().find(|output| output.name == name).map(|output| output.value);
+        let input = graph.inputs().iter().copied().find(|&input| graph.producer(input).origin.name() == name);
+        fits(graph.ty(output.or(input)?)).then(|| format!("{line} @{format}\n"))
+    };
+    let plain = graph.to_string();
+    let text: String = plain.lines().map(|line| blocked(line).unwrap_or_else(|| format!("{line}\n"))).collect();
+    (text != plain).then(|| Graph::parse(&text, "sample").ok())?
+}
