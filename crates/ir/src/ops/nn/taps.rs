@@ -63,7 +63,8 @@ impl Taps {
         self.rows.iter().all(|row| matches!(row[..], [(_, 1.0)]))
     }
 
-    fn weighted_sum(&self, b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
+    /// Applies the taps along `axis`. The result is float32 if any has a weight other than one.
+    pub fn weighted_sum(&self, b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
         let mut taken = self.gather(b, x, axis)?;
         if self.table().any(|tap| tap.1 != 1.0) {
             let trailing: Shape = vec![1; b.rank(x) - axis - 1].into();

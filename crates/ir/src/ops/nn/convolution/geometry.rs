@@ -5,6 +5,7 @@ use super::super::window::Window;
 use crate::{Call, Result, Shape, check};
 
 /// A convolution whose arguments fit each other.
+#[derive(Clone)]
 pub struct Geometry {
     pub input: Shape,
     pub weight: Shape,
@@ -34,6 +35,11 @@ impl Geometry {
             None => window.places("weight", &input[2..])?,
         };
         Ok(Self { output: joined(&[input[0], writes], &spatial), input, weight, window, groups, transposed })
+    }
+
+    /// The plain convolution whose input gradient a transposed one is.
+    pub fn untransposed(&self) -> Self {
+        Self { input: self.output.clone(), output: self.input.clone(), transposed: None, ..self.clone() }
     }
 
     /// Whether each channel has one 2-D filter of its own. The depthwise kernels take no more than one.

@@ -1,17 +1,10 @@
 //! Convolutions and their gradients on the cube unit.
 
-use super::super::arguments::{joined, zeros};
+use super::super::arguments::{along_channels, joined, zeros};
 use super::super::window::channels_first;
 use super::geometry::Geometry;
-use crate::{Args, Builder, DType, Result, TensorType, Value, args, refuse};
-
-/// The documented limits of the vendor's convolutions.
-const MOST_KERNEL: i64 = 255;
-const MOST_STRIDE: i64 = 63;
-const MOST_PADDING: i64 = 255;
-const MOST_DILATION: i64 = 255;
-/// For the gradients and the transposed convolution. It does not hold for maps of one row.
-const MOST_EXTENT: i64 = 4096;
+use super::oversize::Split;
+use crate::{Args, Builder, DType, Result, TensorType, Value, args};
 
 /// The op types for a depthwise, a 2-D and a 3-D convolution.
 type OpTypes = [&'static str; 3];
@@ -27,16 +20,32 @@ impl Geometry {
         let bias_dtype = if ty.dtype == DType::BF16 { DType::F32 } else { ty.dtype };
         let bias = bias.map(|bias| b.cast(bias, bias_dtype)).transpose()?;
         let Some(extra) = &self.transposed else {
+            if let Some(split) = Split::new(self) {
+                let (x, weight) = (split.input(b, x)?, split.weight(b, weight)?);
+                let y = split.inner.lower(b, x, weight, bias)?;
+                return split.output(b, y);
+            }
             let filter = b.reshape(weight, self.filter_shape())?;
             return self.issue(b, self.choose(FORWARD), args![x, filter, bias], &ty);
         };
-        check_extent(&self.output)?;
+        let plain = self.untransposed();
+        if Split::new(&plain).is_some() {
+            let y = plain.lower_input_grad(b, x, weight)?;
+            let Some(bias) = bias else { return Ok(y) };
+            let bias = along_channels(b, bias, ty.rank())?;
+            let sum = b.add(y, bias)?;
+            return b.cast(sum, ty.dtype);
+        }
         let op_type = if ty.rank() == 4 { "Conv2DTranspose" } else { "Conv3DTranspose" };
         self.issue(b, op_type, args![&self.output, x, weight, bias; output_padding = joined(&[0, 0], extra)], &ty)
     }
 
     pub fn lower_input_grad(&self, b: &mut Builder, grad: Value, weight: Value) -> Result<Value> {
-        check_extent(&self.input)?;
+        if let Some(split) = Split::new(self) {
+            let (grad, weight) = (split.output_grad(b, grad)?, split.weight(b, weight)?);
+            let inner_grad = split.inner.lower_input_grad(b, grad, weight)?;
+            return split.input_grad(b, inner_grad);
+        }
         let (filter, ty) = (b.reshape(weight, self.filter_shape())?, b.ty(grad).with_shape(&self.input));
         self.issue(b, self.choose(INPUT_GRAD), args![&self.input, filter, grad], &ty)
     }
@@ -45,7 +54,11 @@ impl Geometry {
         if self.input[0] == 0 {
             return zeros(b, &TensorType::new(DType::F32, &self.weight));
         }
-        check_extent(&self.input)?;
+        if let Some(split) = Split::new(self) {
+            let (grad, x) = (split.output_grad(b, grad)?, split.input(b, x)?);
+            let inner_grad = split.inner.lower_weight_grad(b, grad, x)?;
+            return split.weight_grad(b, inner_grad);
+        }
         let ty = TensorType::new(DType::F32, self.filter_shape());
         let filter_grad = self.issue(b, self.choose(WEIGHT_GRAD), args![x, &ty.shape, grad], &ty)?;
         b.reshape(filter_grad, &self.weight)
@@ -62,17 +75,6 @@ impl Geometry {
 
     fn issue(&self, b: &mut Builder, op_type: &str, mut args: Args, ty: &TensorType) -> Result<Value> {
         let window = &self.window;
-        let limits = [
-            ("kernel size", &window.kernel, MOST_KERNEL),
-            ("stride", &window.stride, MOST_STRIDE),
-            ("padding", &window.padding, MOST_PADDING),
-            ("dilation", &window.dilation, MOST_DILATION),
-        ];
-        for (name, list, most) in limits {
-            if list.iter().any(|&entry| entry > most) {
-                refuse!("a convolution's {name} is at most {most} on the device, not {list:?}");
-            }
-        }
         let (strides, dilations) = (channels_first(&window.stride), channels_first(&window.dilation));
         let attributes =
             args![; strides = strides, pads = window.pads(), dilations = dilations, data_format = window.data_format()];
@@ -82,12 +84,4 @@ impl Geometry {
         }
         b.ascend(op_type, args, ty)
     }
-}
-
-fn check_extent(map: &[i64]) -> Result<()> {
-    let (height, width) = (map[map.len() - 2], map[map.len() - 1]);
-    if height > 1 && height.max(width) > MOST_EXTENT {
-        refuse!("a convolution's gradient takes maps of at most {MOST_EXTENT} a side, not {height} by {width}");
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod geometry;
 mod lower;
+mod oversize;
 
 use geometry::Geometry;
 
