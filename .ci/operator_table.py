@@ -66,7 +66,9 @@ def align(prototype: Json, kernel: Json, cells: list[Any]) -> list[Any]:
         names = [slot["name"] for slot in prototype[side]]
         by_name = {slot["name"]: cell for slot, cell in zip(kernel.get(side, []), own, strict=False)}
         padded = [*own, *[None] * len(names)][: len(names)]
-        aligned += [by_name.get(name) for name in names] if by_name.keys() <= set(names) else padded
+        # A twin that drops a leading input and gains others, as AvgPoolV2Grad's does, is not in the prototype's order.
+        is_shifted = next(iter(by_name), None) in names[1:]
+        aligned += [by_name.get(name) for name in names] if is_shifted or by_name.keys() <= set(names) else padded
     return aligned
 
 

@@ -17,6 +17,7 @@ mod pad;
 mod resize;
 mod softmax;
 mod taps;
+mod weight_norm;
 mod window;
 
 use crate::OpDef;
@@ -38,6 +39,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         pad::definitions(),
         resize::definitions(),
         softmax::definitions(),
+        weight_norm::definitions(),
     ];
     kinds.into_iter().flatten().collect()
 }

@@ -1,7 +1,7 @@
 //! Softmax and its logarithm.
 
 use super::arguments::{floating, made_by, typed};
-use crate::{Builder, Call, DType, Family, OpDef, Result, Value, Values, args, shape};
+use crate::{Builder, Call, DType, Family, OpDef, Result, Scalar, Value, Values, args, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -79,6 +79,7 @@ pub fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
     }
     let sum = made_by(b, x, "aten.add").filter(|sum| is_product(b, sum.operand()) && sum.float("alpha") == 1.0);
     let mask = sum.and_then(|sum| sum.arg("other").as_value()).unwrap_or(x);
+    let mask = in_float32(b, mask, 6)?;
     let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), b.rank(x)))?;
     let largest = b.op("aten.amax", args![mask, [axis as i64], true])?;
     let is_empty = b.op("aten.eq", args![largest, f64::NEG_INFINITY])?;
@@ -86,13 +87,38 @@ pub fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
 }
 
 /// Whether `x` is a matrix product, perhaps reshaped, cast or scaled.
-fn is_product(b: &Builder, x: Value) -> bool {
-    let node = b.producer(x);
-    let scales =
-        node.op().name() == "aten.mul" && node.arg("other").as_scalar().is_some_and(|by| by.as_f64().is_finite());
-    match node.family() {
-        Family::MatMul => !node.has("bias"),
-        Family::Reshape | Family::Cast => is_product(b, node.operand()),
-        _ => scales && is_product(b, node.operand()),
+fn is_product(b: &Builder, mut x: Value) -> bool {
+    loop {
+        let node = b.producer(x);
+        let is_finite = |factor: Scalar| factor.as_f64().is_finite();
+        let scales = node.op().name() == "aten.mul" && node.arg("other").as_scalar().is_some_and(is_finite);
+        if !scales && !matches!(node.family(), Family::Reshape | Family::Cast) {
+            return node.family() == Family::MatMul && !node.has("bias");
+        }
+        x = node.operand();
     }
+}
+
+/// `mask` in float32, built again through up to `depth` of the ops that placed its values. The 910A would turn their
+/// -inf into the lowest finite float16.
+fn in_float32(b: &mut Builder, mask: Value, depth: usize) -> Result<Value> {
+    let (mut call, family) = (b.producer(mask).call.clone(), b.producer(mask).family());
+    let moves = matches!(family, Family::Reshape | Family::Broadcast | Family::Permute | Family::Slice | Family::Fill);
+    let selects = matches!(call.op().name(), "aten.where" | "aten.triu" | "aten.tril");
+    if family == Family::Cast && depth > 0 && b.dtype(mask) == DType::F32 {
+        return in_float32(b, call.operand(), depth - 1);
+    }
+    if b.dtype(mask) != DType::F16 || depth == 0 || !(moves || selects) {
+        return b.cast(mask, DType::F32);
+    }
+    for operand in call.operands_mut() {
+        if b.dtype(*operand) == DType::F16 {
+            *operand = in_float32(b, *operand, depth - 1)?;
+        }
+    }
+    if family == Family::Fill {
+        call.set("dtype", DType::F32)?;
+    }
+    let rebuilt = b.apply(call)?[0];
+    b.cast(rebuilt, DType::F32)
 }
