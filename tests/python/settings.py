@@ -1,0 +1,21 @@
+"""The chips and dtypes that ops are tested in. The 910A has no bfloat16, and no float32 convolution."""
+
+import torch
+
+from oracle import check
+
+SETTINGS = {
+    "910B-float32": ("Ascend910B2", torch.float32),
+    "910B-float16": ("Ascend910B2", torch.float16),
+    "910B-bfloat16": ("Ascend910B2", torch.bfloat16),
+    "910A-float32": ("Ascend910A", torch.float32),
+    "910A-float16": ("Ascend910A", torch.float16),
+}
+
+
+def check_in(setting, function, inputs):
+    """Holds `function` to float64. An input is a tensor, or the shape of a random one."""
+    soc, dtype = SETTINGS[setting]
+    tensors = [x if torch.is_tensor(x) else torch.randn(x) for x in inputs]
+    leaves = [x.to(dtype, copy=True).requires_grad_() if x.is_floating_point() else x for x in tensors]
+    return check(lambda *leaves: function(*leaves), *leaves, soc=soc)
