@@ -1,0 +1,209 @@
+"""Each rewrite of docs/optimizations.md, at shapes where it fires, against PyTorch in float64."""
+
+import math
+import re
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import jumar
+
+A, B = "Ascend910A", "Ascend910B2"
+
+
+def draw(*shapes):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(shape, generator=generator) for shape in shapes]
+
+
+def step(function, inputs, dtype):
+    """The output and every gradient. A 16-bit dtype means autocast, as in training."""
+    mixed = dtype.itemsize == 2
+    leaves = [x.to(torch.float32 if mixed else dtype, copy=True).requires_grad_() for x in inputs]
+    with torch.autocast("cpu", dtype if mixed else None, enabled=mixed):
+        output = function(*leaves)
+    seed = torch.linspace(0, 1000, output.numel()).sin().view(output.shape)
+    output.backward(seed.to(output.dtype))
+    return [output.detach().double(), *(leaf.grad.double() for leaf in leaves)]
+
+
+def compiled_step(function, inputs, dtype, soc):
+    """The results of `step` on Jumar, and the vendor ops that gave them."""
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="jumar", fullgraph=True, options={"strict": True, "soc": soc})
+    results = step(compiled, inputs, dtype)
+    return results, re.findall(r"ascend\.(\w+)", jumar.reports()[-1].programs[0].compiled)
+
+
+def assert_as_close_as_pytorch(results, function, inputs, dtype):
+    exact, own = step(function, inputs, torch.float64), step(function, inputs, dtype)
+    for position, (ours, theirs, truth) in enumerate(zip(results, own, exact, strict=True)):
+        allowed = max(2 * (theirs - truth).norm(), 1e-5 * truth.norm())
+        assert (ours - truth).norm() <= allowed, f"result {position}"
+
+
+def check(function, inputs, dtype, soc):
+    results, ops = compiled_step(function, inputs, dtype, soc)
+    assert_as_close_as_pytorch(results, function, inputs, dtype)
+    return ops
+
+
+def heads(x, weight):
+    return F.linear(x, weight / 6).unflatten(-1, (2, 16)).transpose(1, 2)
+
+
+def at_least_float32(x):
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+CAUSAL = torch.ones(24, 24, dtype=torch.bool).tril()
+# The second sequence is padded on the left, so its first rows see nothing.
+PADDED = CAUSAL & (torch.arange(24) >= torch.tensor([0, 5]).view(2, 1, 1, 1))
+
+
+def eager(mask):
+    def attend(q, k, v):
+        weights = at_least_float32(mask(q @ k.transpose(-1, -2) * 0.25)).softmax(-1)
+        return weights.to(v.dtype) @ v
+
+    return attend
+
+
+ATTENTIONS = {
+    "unmasked": eager(lambda scores: scores),
+    "added mask": eager(lambda scores: scores + torch.where(PADDED, 0.0, torch.finfo(torch.float32).min)),
+    "filled mask": eager(lambda scores: scores.masked_fill(~CAUSAL, -math.inf)),
+    "sdpa": F.scaled_dot_product_attention,
+    "causal sdpa": lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True),
+    "masked sdpa": lambda q, k, v: F.scaled_dot_product_attention(q, k, v, PADDED),
+}
+ATTENTION_INPUTS = draw((2, 24, 32), (32, 32), (32, 32), (32, 32))
+
+
+def attention_layer(attend):
+    return lambda x, *weights: attend(*(heads(x, weight) for weight in weights)).transpose(1, 2).flatten(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, torch.float16) for name in ATTENTIONS), ("added mask", torch.bfloat16)], ids=str
+)
+def test_attention_is_one_kernel_each_way_on_a_910b(name, dtype):
+    ops = check(attention_layer(ATTENTIONS[name]), ATTENTION_INPUTS, dtype, B)
+    assert (ops.count("FlashAttentionScore"), ops.count("FlashAttentionScoreGrad")) == (1, 1)
+    assert not {"SoftmaxV2", "Transpose"} & set(ops)
+
+
+@pytest.mark.parametrize("name", ["added mask", "filled mask"])
+def test_attention_masks_scores_in_float16_on_a_910a(name):
+    ops = check(attention_layer(ATTENTIONS[name]), ATTENTION_INPUTS, torch.float16, A)
+    assert (ops.count("Minimum"), ops.count("SoftmaxV2"), ops.count("SoftmaxGrad")) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("soc", [A, B])
+def test_attention_drops_the_same_weights_both_ways(soc):
+    def attend(q, k, v, drop=lambda weights: F.dropout(weights, 0.25)):
+        return drop((q @ k.transpose(-1, -2) / 4).float().softmax(-1).to(v.dtype)) @ v
+
+    # With the identity for values, the output shows which weights were kept.
+    inputs = [*draw((2, 3, 32, 16), (2, 3, 16, 16)), torch.eye(16).repeat(2, 3, 1, 1)]
+    results, ops = compiled_step(attend, inputs, torch.float16, soc)
+    kept = results[0] != 0
+    assert 0.7 < kept.float().mean() < 0.8
+    assert ("FlashAttentionScoreGrad" in ops) == (soc == B)
+    assert_as_close_as_pytorch(results, lambda *qkv: attend(*qkv, lambda w: w * kept / 0.75), inputs, torch.float16)
+
+
+def test_attention_with_a_learned_bias_gives_its_gradient():
+    def attend(q, k, v, bias):
+        return (q @ k.transpose(-1, -2) * 0.25 + bias).softmax(-1) @ v
+
+    ops = check(attend, draw(*[(2, 2, 24, 16)] * 3, (2, 24, 24)), torch.float16, B)
+    assert ops.count("SoftmaxV2") == 1
+
+
+@pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
+def test_gelu_written_by_hand(soc, dtype):
+    def layer(x, weight):
+        x = x @ weight / 4
+        cube = torch.pow(at_least_float32(x), 3.0)
+        return (0.5 * x * (1.0 + torch.tanh(math.sqrt(2.0 / math.pi) * (x + 0.044715 * cube)))) @ weight
+
+    ops = check(layer, draw((2, 16, 32), (32, 32)), dtype, soc)
+    assert {"Gelu", "GeluGrad"} <= set(ops)
+    assert "Tanh" not in ops
+
+
+@pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
+def test_rms_norm_written_by_hand(soc, dtype):
+    def block(x, gain, weight):
+        normed = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-2)
+        return x + (gain * normed) @ weight
+
+    ops = check(block, draw((2, 9, 20), (20,), (20, 20)), dtype, soc)
+    assert (ops.count("RmsNorm"), ops.count("RmsNormGrad"), ops.count("Rsqrt")) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
+def test_rotary_embedding(soc, dtype):
+    # Unlike Llama's, these tables have unequal halves, which the gradient must swap.
+    cos, sin = draw((1, 1, 5, 64), (1, 1, 5, 64))
+
+    def embed(x, weight):
+        x = (x @ weight).unflatten(-1, (2, 64)).transpose(1, 2)
+        return x * cos + torch.cat((-x[..., 32:], x[..., :32]), -1) * sin
+
+    assert check(embed, draw((3, 5, 16), (16, 128)), dtype, soc).count("RotaryMul") == 2
+
+
+@pytest.mark.parametrize("soc", [A, B])
+def test_transformer_block_with_a_float32_stream(soc):
+    def block(x, gain, shift, up, bias, down):
+        x = x + F.linear(F.gelu(F.linear(x, up / 6, bias)), down / 8)
+        return x + F.linear(F.linear(F.layer_norm(x, (32,), gain, shift), up / 6), down / 8)
+
+    ops = check(block, draw((2, 16, 32), (32,), (32,), (64, 32), (64,), (32, 64)), torch.float16, soc)
+    assert ("AddLayerNorm" in ops) == (soc == B)
+    assert "BiasAddGrad" in ops
+    assert "Transpose" not in ops
+
+
+@pytest.mark.parametrize("soc", [A, B])
+def test_convnext_block(soc):
+    keep = torch.tensor([0.0, 1.25, 1.25]).view(3, 1, 1, 1)
+
+    def block(x, filters, gain, shift, up, down, scale):
+        y = F.conv2d(x, filters / 3, padding=1, groups=16).permute(0, 2, 3, 1)
+        y = F.linear(F.gelu(F.linear(F.layer_norm(at_least_float32(y), (16,), gain, shift), up / 4)), down / 6)
+        return x + scale * y.permute(0, 3, 1, 2) * keep
+
+    inputs = draw((3, 16, 4, 8), (16, 1, 3, 3), (16,), (16,), (32, 16), (16, 32), (16, 1, 1))
+    check(block, inputs, torch.float16, soc)
+
+
+@pytest.mark.parametrize(("activation", "op"), [(F.relu, "ReluGradV2"), (F.relu6, "Relu6Grad")])
+def test_activations_save_less(activation, op):
+    def layers(x, first, second):
+        return F.conv2d(activation(F.conv2d(x, first)), second)
+
+    # Small whole numbers are exact in float16, so no rounding moves a value across a kink.
+    inputs = [(2 * x).round() for x in draw((2, 5, 6, 7), (20, 5, 1, 1), (3, 20, 3, 3))]
+    assert op in check(layers, inputs, torch.float16, A)
+
+
+def test_sums_and_slices_are_merged():
+    def mix(x, y):
+        first, second, third = x[:, :4], x[:, 4:8], x[:, 8:]
+        return (first.sin() + second.cos() + third.tanh()).exp() + 0.3 * y
+
+    ops = check(mix, draw((5, 12), (5, 4)), torch.float32, B)
+    assert {"AddN", "Axpy", "ConcatD"} <= set(ops)
+
+
+def test_a_rounding_that_the_user_wrote_stays():
+    def error_of_rounding(x):
+        return x - x.half().float()
+
+    (x,) = draw((64,))
+    results, _ = compiled_step(error_of_rounding, [x], torch.float32, B)
+    assert torch.equal(results[0], error_of_rounding(x).double())
