@@ -3,6 +3,7 @@
 import math
 import re
 
+import oracle
 import pytest
 import torch
 import torch.nn.functional as F
@@ -14,33 +15,24 @@ A, B = "Ascend910A", "Ascend910B2"
 
 def draw(*shapes):
     generator = torch.Generator().manual_seed(0)
-    return [torch.randn(shape, generator=generator) for shape in shapes]
+    return [torch.randn(shape, generator=generator, requires_grad=True) for shape in shapes]
 
 
-def step(function, inputs, dtype):
-    """The output and every gradient. A 16-bit dtype means autocast, as in training."""
-    mixed = dtype.itemsize == 2
-    leaves = [x.to(torch.float32 if mixed else dtype, copy=True).requires_grad_() for x in inputs]
-    with torch.autocast("cpu", dtype if mixed else None, enabled=mixed):
-        output = function(*leaves)
-    seed = torch.linspace(0, 1000, output.numel()).sin().view(output.shape)
-    output.backward(seed.to(output.dtype))
-    return [output.detach().double(), *(leaf.grad.double() for leaf in leaves)]
+def autocast_of(dtype):
+    return None if dtype == torch.float32 else dtype
 
 
 def compiled_step(function, inputs, dtype, soc):
-    """The results of `step` on Jumar, and the vendor ops that gave them."""
-    torch.compiler.reset()
-    compiled = torch.compile(function, backend="jumar", fullgraph=True, options={"strict": True, "soc": soc})
-    results = step(compiled, inputs, dtype)
+    """The output and gradients on Jumar, and the vendor ops that gave them. A 16-bit dtype means autocast."""
+    results = oracle.step(function, inputs, wrap=lambda f: oracle.compiled(f, soc=soc), autocast=autocast_of(dtype))
     return results, re.findall(r"ascend\.(\w+)", jumar.reports()[-1].programs[0].compiled)
 
 
 def assert_as_close_as_pytorch(results, function, inputs, dtype):
-    exact, own = step(function, inputs, torch.float64), step(function, inputs, dtype)
-    for position, (ours, theirs, truth) in enumerate(zip(results, own, exact, strict=True)):
-        allowed = max(2 * (theirs - truth).norm(), 1e-5 * truth.norm())
-        assert (ours - truth).norm() <= allowed, f"result {position}"
+    exact = oracle.step(function, inputs, dtype=torch.float64)
+    own = oracle.errors(oracle.step(function, inputs, autocast=autocast_of(dtype)), exact)
+    for name, error in oracle.errors(results, exact).items():
+        assert error <= max(2 * own[name], 1e-5), name
 
 
 def check(function, inputs, dtype, soc):
@@ -106,9 +98,9 @@ def test_attention_drops_the_same_weights_both_ways(soc):
         return drop((q @ k.transpose(-1, -2) / 4).float().softmax(-1).to(v.dtype)) @ v
 
     # With the identity for values, the output shows which weights were kept.
-    inputs = [*draw((2, 3, 32, 16), (2, 3, 16, 16)), torch.eye(16).repeat(2, 3, 1, 1)]
+    inputs = [*draw((2, 3, 32, 16), (2, 3, 16, 16)), torch.eye(16).repeat(2, 3, 1, 1).requires_grad_()]
     results, ops = compiled_step(attend, inputs, torch.float16, soc)
-    kept = results[0] != 0
+    kept = results["output 0"] != 0
     assert 0.7 < kept.float().mean() < 0.8
     assert ("FlashAttentionScoreGrad" in ops) == (soc == B)
     assert_as_close_as_pytorch(results, lambda *qkv: attend(*qkv, lambda w: w * kept / 0.75), inputs, torch.float16)
@@ -206,4 +198,4 @@ def test_a_rounding_that_the_user_wrote_stays():
 
     (x,) = draw((64,))
     results, _ = compiled_step(error_of_rounding, [x], torch.float32, B)
-    assert torch.equal(results[0], error_of_rounding(x).double())
+    assert torch.equal(results["output 0"], error_of_rounding(x))
