@@ -183,6 +183,12 @@ def test_activations_save_less(activation, op):
     assert op in check(layers, inputs, torch.float16, A)
 
 
+def test_relu_runs_after_the_pool():
+    inputs = [(4 * x).round() for x in draw((2, 5, 9, 9))]
+    ops = check(lambda x: F.max_pool2d(F.relu(x - 3), 3, 2, 1), inputs, torch.float32, B)
+    assert ops.index("Relu") > ops.index("MaxPoolWithArgmaxV1")
+
+
 def test_sums_and_slices_are_merged():
     def mix(x, y):
         first, second, third = x[:, :4], x[:, 4:8], x[:, 8:]

@@ -3,7 +3,7 @@
 use jumar_ir::{Call, Family, Graph, Result, Shape, Value, shape};
 
 use crate::peephole::{self, Peephole, Rule, need};
-use crate::simplify::merge_views;
+use crate::simplify::{merge_views, merge_views_across_cast};
 
 const OPERANDS: [(&str, &str); 2] = [("left", "transpose_left"), ("right", "transpose_right")];
 
@@ -11,7 +11,7 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
     peephole::sweep(graph, |family| -> &'static [Rule] {
         match family {
             Family::Permute => &[compose, as_reshape, below_batch_view, into_product],
-            Family::Reshape => &[merge_views],
+            Family::Reshape => &[merge_views, merge_views_across_cast],
             Family::MatMul => &[into_flags, unmerge_batches],
             _ => &[],
         }

@@ -37,5 +37,7 @@ fn tanh() -> Pattern {
 fn gradient() -> Pattern {
     let (x, dy) = (|| input("x"), || input("dy"));
     let inner = || op("aten.tanh_backward", [dy() * (x() * 0.5), tanh()]) * FRAC_2_PI.sqrt();
-    inner() + inner() * CUBIC * (x().pow(2.0) * 3.0) + dy() * (tanh() + 1.0) * 0.5
+    let (linear, cubic, gate) = (inner, || inner() * CUBIC * (x().pow(2.0) * 3.0), || dy() * (tanh() + 1.0) * 0.5);
+    // Autograd adds the terms in the reverse of the order in which the user wrote the uses of `x`.
+    (linear() + cubic() + gate()).or(linear() + gate() + cubic()).or(gate() + cubic() + linear())
 }

@@ -6,6 +6,7 @@
 mod attention;
 mod gelu;
 mod pattern;
+mod pooling;
 mod rms_norm;
 mod rotary;
 
@@ -31,7 +32,10 @@ struct Fusion {
 }
 
 static FUSIONS: LazyLock<Vec<Fusion>> = LazyLock::new(|| {
-    [attention::fusions(), gelu::fusions(), rms_norm::fusions(), rotary::fusions()].into_iter().flatten().collect()
+    [attention::fusions(), gelu::fusions(), pooling::fusions(), rms_norm::fusions(), rotary::fusions()]
+        .into_iter()
+        .flatten()
+        .collect()
 });
 
 type Plan = FxHashMap<NodeId, (&'static Fusion, Match)>;

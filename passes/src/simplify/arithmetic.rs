@@ -7,9 +7,12 @@ use crate::peephole::{Peephole, need};
 
 /// `op(expand(x), y) = expand(op(x, y))`, and likewise for a filled tensor, which becomes a number where one may stand.
 pub(super) fn broadcast_implicitly(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    need!(if call.operands().any(|x| matches!(p.producer(x).family(), Family::Broadcast | Family::Fill)));
+    let whole = call.operands().try_fold(Shape::new(), |whole, x| shape::broadcast("other", &whole, &p.shape(x)))?;
     let mut lean = call.clone();
     for operand in lean.operands_mut() {
-        if let Some(expand) = p.made_by(*operand, Family::Broadcast) {
+        // An expand to less than the whole is cheap, and may be what lets the op run in a blocked format.
+        if let Some(expand) = p.made_by(*operand, Family::Broadcast).filter(|_| p.shape(*operand) == whole) {
             *operand = expand.operand();
         } else if let Some(mut fill) = p.made_by(*operand, Family::Fill).filter(|_| p.rank(*operand) > 0) {
             fill.set("size", Shape::new())?;
@@ -18,7 +21,6 @@ pub(super) fn broadcast_implicitly(p: &mut Peephole, call: &Call) -> Result<Opti
     }
     fill_as_number(p, &mut lean)?;
     need!(if lean != *call);
-    let whole = call.operands().try_fold(Shape::new(), |whole, x| shape::broadcast("other", &whole, &p.shape(x)))?;
     let result = p.apply(lean)?;
     p.expand(result, &whole).map(Some)
 }

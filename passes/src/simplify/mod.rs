@@ -10,7 +10,7 @@ use crate::Result;
 use crate::peephole::{self, Rule};
 
 pub(crate) use casts::before_widening;
-pub(crate) use movement::merge_views;
+pub(crate) use movement::{merge_views, merge_views_across_cast};
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     Ok(peephole::sweep(graph, rules_for)?)

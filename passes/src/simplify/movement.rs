@@ -13,6 +13,14 @@ pub(crate) fn merge_views(p: &mut Peephole, call: &Call) -> Result<Option<Value>
     p.reshape(inner.operand(), &call.ints("size")).map(Some)
 }
 
+/// `view(cast(view(x))) = view(cast(x))`
+pub(crate) fn merge_views_across_cast(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let cast = need!(p.made_by(call.operand(), Family::Cast).filter(|_| p.is_private(call.operand())));
+    let inner = need!(p.made_by(cast.operand(), Family::Reshape));
+    let cast = p.apply_to(&cast, inner.operand())?;
+    p.reshape(cast, &call.ints("size")).map(Some)
+}
+
 /// `expand(expand(x)) = expand(x)`
 pub(super) fn merge_expands(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     let inner = need!(p.made_by(call.operand(), Family::Broadcast));
