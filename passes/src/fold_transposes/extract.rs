@@ -48,21 +48,21 @@ impl Cost {
 struct TermSet([u64; MAX_TERMS / 64]);
 
 impl TermSet {
-    fn of(position: usize) -> Self {
-        Self(std::array::from_fn(|word| u64::from(word == position / 64) << (position % 64)))
-    }
-
-    fn union(self, other: &Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
-    }
-
-    fn positions(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().enumerate().flat_map(|(word, &bits)| {
-            let remaining = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
-            remaining.take_while(|&bits| bits != 0).map(move |bits| 64 * word + bits.trailing_zeros() as usize)
-        })
+    /// Adds the terms of `other`, and shows `on_new` those that were missing.
+    fn absorb(&mut self, other: &Self, mut on_new: impl FnMut(usize)) {
+        for (word, (own, other)) in self.0.iter_mut().zip(other.0).enumerate() {
+            let mut new = other & !*own;
+            *own |= other;
+            while new != 0 {
+                on_new(64 * word + new.trailing_zeros() as usize);
+                new &= new - 1;
+            }
+        }
     }
 }
+
+/// For each class, the cost of its cheapest term so far, that term's position, and all that it needs.
+type Prices = FxHashMap<Id, (Cost, usize, TermSet)>;
 
 pub(super) fn cheaper(region: Saturated<'_>) -> Option<Choice<'_>> {
     let egraph = &region.egraph;
@@ -85,7 +85,7 @@ fn cheapest_terms<'e>(egraph: &'e EGraph) -> Option<FxHashMap<Id, &'e Term>> {
     // Readers after what they read, so that a few sweeps settle the prices.
     terms.sort_by_cached_key(|&(term, class)| (latest_node(egraph, class), class, term));
     let own: Vec<_> = terms.iter().map(|&(term, class)| Cost::of(egraph, term, class)).collect();
-    let mut best: FxHashMap<Id, (Cost, usize, TermSet)> = FxHashMap::default();
+    let mut best = Prices::default();
     let mut changed_at = vec![0; egraph.nodes().len()];
     let mut priced_at = vec![0; terms.len()];
     let mut clock = 1;
@@ -97,9 +97,7 @@ fn cheapest_terms<'e>(egraph: &'e EGraph) -> Option<FxHashMap<Id, &'e Term>> {
                 continue;
             }
             priced_at[position] = clock;
-            let with_operand = |needs: TermSet, operand: &Id| Some(needs.union(&best.get(operand)?.2));
-            let Some(needs) = term.operands.iter().try_fold(TermSet::of(position), with_operand) else { continue };
-            let cost = needs.positions().map(|needed| own[needed]).fold(Cost::default(), Cost::plus);
+            let Some((cost, needs)) = price(term, position, &own, &best) else { continue };
             if best.get(&class).is_none_or(|(known, ..)| cost < *known) {
                 best.insert(class, (cost, position, needs));
                 changed_at[usize::from(class)] = clock;
@@ -110,6 +108,21 @@ fn cheapest_terms<'e>(egraph: &'e EGraph) -> Option<FxHashMap<Id, &'e Term>> {
             return Some(best.into_iter().map(|(class, (_, position, _))| (class, terms[position].0)).collect());
         }
     }
+}
+
+/// The cost and the set of a term with all that its operands need, if each operand has a choice yet.
+fn price(term: &Term, position: usize, own: &[Cost], best: &Prices) -> Option<(Cost, TermSet)> {
+    let (mut cost, mut needs) = (Cost::default(), TermSet::default());
+    for (index, operand) in term.operands.iter().enumerate() {
+        let (operand_cost, _, operand_needs) = best.get(operand)?;
+        if index == 0 {
+            (cost, needs) = (*operand_cost, *operand_needs);
+        } else {
+            needs.absorb(operand_needs, |new| cost = cost.plus(own[new]));
+        }
+    }
+    needs.0[position / 64] |= 1 << (position % 64);
+    Some((cost.plus(own[position]), needs))
 }
 
 /// The node whose value a class holds, in some order of axes.
