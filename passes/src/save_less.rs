@@ -55,6 +55,7 @@ fn has_gradient(graph: &Graph, relu: Value) -> bool {
 fn is_blocked_map(graph: &Graph, x: Value, depth: usize) -> bool {
     let node = graph.producer(x);
     graph.rank(x) == 4
+        && graph.dtype(x).is_float()
         && match node.family() {
             Family::Convolution => graph.dtype(x) == DType::F16,
             Family::Elementwise => {

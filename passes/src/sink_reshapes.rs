@@ -50,9 +50,10 @@ fn reshape(b: &mut Builder, x: Value, shape: &[i64]) -> Result<Value> {
 
 /// The results of `call` with the `leading` axes of its operands merged, if it treats those axes alike.
 fn on_rows(b: &mut Builder, call: &Call, leading: &[i64]) -> Result<Option<Values>> {
+    let broadcasts = call.op().family() != Family::AlongAxis;
     let as_rows = |shape: &[i64]| match shape.split_last() {
         Some((&last, rest)) if rest == leading => Some(Shape::from_slice(&[shape::numel(leading), last])),
-        Some((&last, rest)) if rest.len() <= leading.len() && shape::numel(rest) == 1 => {
+        Some((&last, rest)) if broadcasts && rest.len() <= leading.len() && shape::numel(rest) == 1 => {
             Some(Shape::from_slice(&[last]))
         }
         Some(_) => None,

@@ -114,6 +114,11 @@ def test_attention_with_a_learned_bias_gives_its_gradient():
     assert ops.count("SoftmaxV2") == 1
 
 
+def test_a_mask_that_leaves_something_of_the_scores_is_added():
+    attend = eager(lambda scores: scores + torch.where(PADDED, 0.0, -65504.0))
+    assert "FlashAttentionScore" not in check(attention_layer(attend), ATTENTION_INPUTS, torch.float16, B)
+
+
 @pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
 def test_gelu_written_by_hand(soc, dtype):
     def layer(x, weight):

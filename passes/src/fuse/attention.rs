@@ -9,8 +9,9 @@ use super::pattern::{Match, Pattern, constant, input, is, op};
 use super::{Fusion, REMOVED, have_shape};
 use crate::peephole::aten_producer;
 
-/// Adding this much or less to a score hides it. It is about the lowest float16.
-const HIDING: f64 = -6e4;
+/// Adding this much or less to a score leaves nothing of it, so that a row with every score hidden is even.
+const HIDING_IN_FLOAT16: f64 = -6e4;
+const HIDING_IN_FLOAT32: f64 = -1e9;
 const HEADS_AND_ROWS: [i64; 4] = [0, 2, 1, 3];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +63,7 @@ fn filled(x: Pattern, mask: &'static str, number: f64) -> Pattern {
 /// `empty` marks the rows that `scaled_dot_product_attention` zeroes because all their scores are hidden.
 fn weights() -> Pattern {
     let scores = scaled(product(input("q"), input("k"), [false, true]).named("product"));
-    let masked = filled(scores.perhaps(|scores| scores + input("bias")), "hidden", f64::NEG_INFINITY);
+    let masked = filled(scores.perhaps(|scores| (scores + input("bias")).named("sum")), "hidden", f64::NEG_INFINITY);
     filled(op("aten._softmax", [masked, is(3)]).named(REMOVED), "empty", 0.0)
 }
 
@@ -86,9 +87,13 @@ fn accepts(g: &Graph, found: &Match, ty: &TensorType, target: &Target) -> bool {
         found.get(name).is_none_or(|arg| arg.as_value().is_some_and(fits))
     };
     let is_narrow = |name| found.tensor(name).is_none_or(|x| g.dtype(x) == ty.dtype);
-    let only_hides = found.tensor("bias").is_none_or(|bias| only_hides(g, bias, 0));
+    let only_hides = found.tensor("bias").is_none_or(|bias| only_hides(g, bias));
+    let leaves_scores = found.tensor("bias").and_then(|bias| hiding_number(g, bias, 0)).is_some_and(|number| {
+        number < 0.0 && number > HIDING_IN_FLOAT32 && g.dtype(found.accepted("sum")) != DType::F16
+    });
     let stays_narrow = product.dtype == ty.dtype && (only_hides || is_narrow("bias") && found.get("empty").is_none());
     matches!(ty.dtype, DType::F16 | DType::BF16)
+        && !leaves_scores
         && is_narrow("dy")
         && have_shape(g, found, &["dy"], &[&q.shape[..3], &v.shape[3..]].concat())
         && scale(found).is_some_and(|scale| scale > 0.0 && scale <= 1.0)
@@ -113,23 +118,27 @@ fn has_flash_kernel(g: &Graph, found: &Match, target: &Target) -> bool {
         && k[3] % 16 == 0
         && k[3] <= 512
         && (found.get("bits").is_none() || k[2] % 8 == 0 && found.number("p").is_some_and(|p| p > 0.0 && p < 1.0))
-        && found.tensor("bias").is_none_or(|bias| only_hides(g, bias, 0))
+        && found.tensor("bias").is_none_or(|bias| only_hides(g, bias))
 }
 
 /// Whether each element of an additive mask is known to be zero or to hide its score.
-fn only_hides(g: &Graph, mask: Value, depth: usize) -> bool {
+fn only_hides(g: &Graph, mask: Value) -> bool {
+    hiding_number(g, mask, 0).is_some()
+}
+
+/// The one number, if any, that a mask holds beside zeros. With two, a row that is all hidden would not be even.
+fn hiding_number(g: &Graph, mask: Value, depth: usize) -> Option<f64> {
     if let Some(number) = constant(g, &mask.into()).as_scalar() {
-        return number.as_f64() == 0.0 || number.as_f64() <= HIDING;
+        return Some(number.as_f64()).filter(|&number| number == 0.0 || number <= HIDING_IN_FLOAT16);
     }
-    let Some(node) = aten_producer(g, mask).filter(|node| depth < 8 && node.types[0].dtype.is_float()) else {
-        return false;
-    };
-    let all_hide = |skipped| node.operands().skip(skipped).all(|operand| only_hides(g, operand, depth + 1));
+    let node = aten_producer(g, mask).filter(|node| depth < 8 && node.types[0].dtype.is_float())?;
+    let of = |name| hiding_number(g, node.arg(name).as_value()?, depth + 1);
+    let common = |one: f64, other: f64| (one == other || one.max(other) == 0.0).then_some(one.min(other));
     match node.op().name() {
-        "aten.where" => all_hide(1),
-        "aten.add" => node.float("alpha") == 1.0 && node.operands().count() == 2 && all_hide(0),
-        "aten._to_copy" | "aten.view" | "aten.expand" | "aten.slice" | "aten.triu" | "aten.tril" => all_hide(0),
-        _ => false,
+        "aten.where" => common(of("self")?, of("other")?),
+        "aten.add" if node.float("alpha") == 1.0 => common(of("self")?, of("other")?).filter(|sum| sum.is_infinite()),
+        "aten._to_copy" | "aten.view" | "aten.expand" | "aten.slice" | "aten.triu" | "aten.tril" => of("self"),
+        _ => None,
     }
 }
 
@@ -146,7 +155,7 @@ fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wanted) -> Res
 
 /// The scores that are hidden, as `[batch or 1, heads or 1, rows, columns]`.
 fn hidden(b: &mut Builder, found: &Match) -> Result<Option<Value>> {
-    let bias = found.tensor("bias").filter(|&bias| only_hides(b, bias, 0));
+    let bias = found.tensor("bias").filter(|&bias| only_hides(b, bias));
     let by_bias = bias.map(|bias| b.op("aten.lt", args![bias, -1.0])).transpose()?;
     let mask = match (by_bias, found.tensor("hidden")) {
         (Some(one), Some(other)) => b.op("aten.bitwise_or", args![one, other])?,
@@ -180,7 +189,7 @@ fn in_steps(b: &mut Builder, found: &Match, dy: Option<Value>, wanted: Wanted) -
     };
     let q = b.mul(q, scale)?;
     let mut scores = b.op("prim.matmul", args![q, k; transpose_right = true])?;
-    if let Some(bias) = found.tensor("bias").filter(|&bias| !only_hides(b, bias, 0)) {
+    if let Some(bias) = found.tensor("bias").filter(|&bias| !only_hides(b, bias)) {
         scores = b.add(scores, bias)?;
     }
     if let Some(hidden) = hidden(b, found)? {
