@@ -269,6 +269,32 @@ doubled.register_fake(torch.empty_like)
 doubled.register_autograd(lambda _, gradient: doubled(gradient))
 
 
+def scales(device, make_scaler, wrap=oracle.compiled, **options):
+    """The loss scale after each of some float16 steps, the first of which overflow inside the backward stage."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(8, 8, bias=False), nn.Linear(8, 1, bias=False))
+    nn.init.constant_(model[1].weight, 100)
+    model = place(model, device)
+    forward, x = wrap(model, **options), (torch.randn(4, 8) / 64).to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-6, foreach=False)
+    scaler, history = make_scaler(device, init_scale=4096.0, growth_interval=2), []
+    for _ in range(8):
+        optimizer.zero_grad()
+        with torch.autocast(device, torch.float16):
+            loss = forward(x).float().sum()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        history.append(scaler.get_scale())
+    return history
+
+
+def eager_scales():
+    history = scales("cpu", torch.amp.GradScaler, wrap=lambda model: model)
+    assert history == [2048, 1024, 512, 512, 1024, 512, 512, 1024]
+    return history
+
+
 class TestMemory:
     def test_a_thousand_steps_leave_it_flat(self, device):
         """The emulator's memory is the process's, so the resident size covers the device's too."""

@@ -6,7 +6,7 @@ import oracle
 import pytest
 import torch
 from behaviour import *  # noqa: F403
-from behaviour import doubled
+from behaviour import doubled, eager_scales, scales
 from torch import nn
 
 import jumar
@@ -34,6 +34,11 @@ def test_strict_lists_every_unsupported_op_at_once():
 def test_float16_may_be_allowed_for_what_the_910a_lacks():
     inputs = torch.randn(1, 2, 5, 5), torch.randn(3, 2, 3, 3, requires_grad=True)
     oracle.check(torch.conv2d, *inputs, soc="Ascend910A", allow_float16=True, tolerance=5e-3)
+
+
+@pytest.mark.parametrize("soc", ["Ascend910A", "Ascend910B2"])
+def test_a_gradient_scaler_skips_exactly_the_steps_that_overflow(soc):
+    assert scales("cpu", torch.amp.GradScaler, soc=soc) == eager_scales()
 
 
 @pytest.mark.filterwarnings("ignore::jumar.FallbackWarning")
@@ -93,6 +98,7 @@ def test_a_dumped_graph_compiles_on_the_command_line(tmp_path, capfd):
     assert jumar._native.main(["jumar", "compile", str(file)]) == 0
     assert str(report.programs[0]).strip() in capfd.readouterr().out
     assert "emulator" in report.device
+    assert "MatMul" in report.programs[0].explain()
 
 
 def test_tracing_leaves_pytorchs_kernels_as_they_were():

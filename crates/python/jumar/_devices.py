@@ -40,7 +40,10 @@ class HostTensors:
     def run(self, launch: Launch, inputs: list[torch.Tensor], saved: _native.Memory | None) -> list[torch.Tensor]:
         outputs = [torch.empty_strided(o.shape, o.strides, dtype=o.dtype, device="cpu") for o in launch.outputs]
         sources, targets = ([tensor.data_ptr() for tensor in tensors] for tensors in (inputs, outputs))
-        launch.executable.run_from_host(launch.backward, sources, targets, launch.updated, saved)
+        if launch.executable.run_from_host(launch.backward, sources, targets, launch.updated, saved):
+            # A gradient scaler looks for Inf, which a chip that saturates never gives.
+            for gradient in outputs:
+                gradient.fill_(torch.inf)
         return outputs
 
 

@@ -36,6 +36,10 @@ class ProgramReport:
         """The graph after the last pass, as ``.jir`` text."""
         return self._program.compiled_text()
 
+    def explain(self) -> str:
+        """The page of ``jumar explain``, as HTML. It compiles the graph again to see each pass at work."""
+        return self._program.explain(self.name)
+
     def __str__(self) -> str:
         return self._program.report_text()
 

@@ -72,7 +72,32 @@ def _replaced_ops() -> dict[OpOverload, Callable[..., Any]]:
             op = lookup_op(name)
             is_composite = has_kernel(name, DispatchKey.CompositeImplicitAutograd)
             originals[op] = op.decompose if is_composite else partial(op._op_dk, DispatchKey.Autograd)
-    return originals
+    return originals | {aten.scaled_dot_product_attention.default: _attention}
+
+
+def _attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """Where it fits, the fused op that CPU tensors get. The general definition computes in float32."""
+    fits = query.dim() == key.dim() == 4 and key.shape == value.shape and query.dtype == key.dtype == value.dtype
+    fits = fits and query.shape[::3] == key.shape[::3] and (enable_gqa or query.shape[1] == key.shape[1])
+    if attn_mask is not None:
+        fits = fits and not (is_causal or attn_mask.requires_grad) and attn_mask.dim() in (2, 4)
+    if not fits or dropout_p:
+        general = aten.scaled_dot_product_attention.default.decompose
+        return general(query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.where(attn_mask, 0.0, -torch.inf).to(query.dtype)
+    fused = aten._scaled_dot_product_flash_attention_for_cpu
+    return fused(query, key, value, 0.0, is_causal, attn_mask=attn_mask, scale=scale)[0]
 
 
 def _overrides() -> dict[OpOverload, Kernels]:

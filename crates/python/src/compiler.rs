@@ -31,7 +31,7 @@ impl Compiler {
     fn compile(&self, py: Python<'_>, builder: &mut Builder) -> PyResult<Program> {
         let source = std::mem::take(&mut builder.0).finish();
         match py.detach(|| self.pipeline.compile(&source, &self.target)) {
-            Ok(program) => Ok(Program { source, program }),
+            Ok(program) => Ok(Program { source, program, compiler: self.clone() }),
             Err(fault) => Err(compile_error(&fault)),
         }
     }
@@ -54,6 +54,7 @@ fn compile_error(fault: &passes::Error) -> PyErr {
 #[pyclass(frozen)]
 pub struct Program {
     source: Graph,
+    compiler: Compiler,
     pub(crate) program: jumar::Program,
 }
 
@@ -86,6 +87,11 @@ impl Program {
 
     fn report_json(&self) -> PyResult<String> {
         serde_json::to_string(&Report::new(&self.program)).map_err(error)
+    }
+
+    fn explain(&self, py: Python<'_>, title: &str) -> PyResult<String> {
+        let Compiler { pipeline, target } = &self.compiler;
+        py.detach(|| jumar::explain(&self.source, target, pipeline, title)).map_err(error)
     }
 
     fn source_text(&self) -> String {

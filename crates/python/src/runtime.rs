@@ -123,6 +123,7 @@ impl Executable {
     }
 
     /// Uploads the inputs from these host addresses, runs a stage, and downloads the outputs and the `updated` inputs.
+    /// Returns whether a backward stage overflowed on a chip that has no Inf to show it.
     fn run_from_host(
         &self,
         py: Python<'_>,
@@ -131,7 +132,7 @@ impl Executable {
         outputs: Vec<usize>,
         updated: Vec<usize>,
         saved: Option<&Memory>,
-    ) -> PyResult<()> {
+    ) -> PyResult<bool> {
         let saved = saved.map_or(Address(0), |memory| memory.0.address());
         py.detach(|| self.run_through_copies(backward, &inputs, &outputs, &updated, saved)).map_err(error)
     }
@@ -162,7 +163,7 @@ impl Executable {
         outputs: &[usize],
         updated: &[usize],
         saved: Address,
-    ) -> jumar::Result<()> {
+    ) -> jumar::Result<bool> {
         let (device, program) = (self.loaded.device(), self.loaded.program());
         let (graph, stage, buffers) = (&program.graph, stage(backward), &self.buffers[usize::from(backward)]);
         let allocate = |value| device.allocate(graph.ty(value).bytes(), format_args!("a {}", graph.ty(value)));
@@ -177,6 +178,10 @@ impl Executable {
         }
 
         let stream = device.stream()?;
+        if backward {
+            // Forward may saturate on purpose, as an attention mask does.
+            device.take_overflow(&stream)?;
+        }
         let [input_addresses, output_addresses] =
             [&held_inputs, &held_outputs].map(|held| held.iter().map(|memory| memory.address().0).collect::<Vec<_>>());
         // SAFETY: every buffer is an allocation of the declared size that outlives the wait.
@@ -190,7 +195,7 @@ impl Executable {
             memory
                 .read(0, unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(host), memory.size()) })?;
         }
-        Ok(())
+        Ok(backward && device.take_overflow(&stream)?)
     }
 
     /// # Safety

@@ -7,7 +7,7 @@ import torch
 import torch_npu
 import training
 from behaviour import *  # noqa: F403
-from behaviour import close
+from behaviour import close, eager_scales, scales
 from torch import nn
 from training import workloads
 
@@ -67,6 +67,20 @@ def test_saved_values_may_be_offloaded():
     with torch.autograd.graph.save_on_cpu():
         loss = compiled(x).sum()
     close(torch.autograd.grad(loss, [x, *model.parameters()]), expected)
+
+
+def test_a_gradient_scaler_skips_exactly_the_steps_that_overflow():
+    assert scales("npu", lambda _, **settings: torch_npu.npu.amp.GradScaler(**settings)) == eager_scales()
+
+
+@pytest.mark.parametrize("heads", [4, 2])
+def test_attention_is_the_graph_that_cpu_tensors_get(heads):
+    def attend(q, k, v, mask):
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+    q, k, v = (torch.randn(2, count, 8, 16).half().requires_grad_() for count in (4, heads, heads))
+    reports = [oracle.check(attend, q, k, v, torch.ones(8, 8).tril().bool(), device=on) for on in ("npu", "cpu")]
+    assert len({report.programs[0].compiled.count("ascend.") for report in reports}) == 1
 
 
 def test_another_chip_than_the_devices_is_refused():
