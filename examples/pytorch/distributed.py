@@ -21,7 +21,7 @@ STEPS, BATCH_PER_RANK = 5, 4
 def train(model: nn.Module, forward: Callable[[Tensor], Tensor], share: slice, device: torch.device) -> None:
     """Every caller draws the same batches, and takes its share of each."""
     generator = torch.Generator().manual_seed(0)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, foreach=False)
     batch = BATCH_PER_RANK * dist.get_world_size()
     for _ in range(STEPS):
         images = torch.randn(batch, 3, 16, 16, generator=generator)[share]

@@ -33,7 +33,10 @@ def batches(count: int) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def train(model: nn.Module, forward: Callable[[Tensor], Tensor], steps: int, device: str) -> Iterator[float]:
-    optimizer = torch.optim.SGD(model.parameters(), lr=3e-3, momentum=0.9)
+    # The new head learns fast, and the pretrained layers slowly.
+    head = [parameter for name, parameter in model.named_parameters() if name.startswith("fc.")]
+    body = [parameter for name, parameter in model.named_parameters() if not name.startswith("fc.")]
+    optimizer = torch.optim.SGD([{"params": head, "lr": 1e-2}, {"params": body}], 2e-4, momentum=0.9, foreach=False)
     for images, labels in batches(steps):
         loss = F.cross_entropy(forward(images.to(device)), labels.to(device))
         optimizer.zero_grad()

@@ -1,7 +1,7 @@
 """The ``torch.compile`` backend.
 
-AOTAutograd traces forward and backward as one graph and asks a partition function to cut it. Jumar makes that cut itself,
-after optimising, so it hands back two graphs that only declare a calling convention:
+AOTAutograd traces forward and backward as one graph and asks a partition function to cut it. Jumar makes that cut
+itself, after optimising, so it hands back two graphs that only declare a calling convention:
 
     forward:   primals                                ->  outputs, block, kept primals, ticket
     backward:  ticket, block, kept primals, tangents  ->  gradients

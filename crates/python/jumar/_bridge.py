@@ -155,7 +155,7 @@ class Bridge:
             if position >= len(results):
                 raise _RefusedError(f"Jumar gives no result {position}")
             shape, result = self._sizes.shape(tensor), results[position]
-            # What an op saves for its backward differs between PyTorch's devices, in precision and in being there at all.
+            # PyTorch's devices differ in the precision of what an op saves for backward, and in saving it at all.
             is_saved = position > 0 and tensor.is_floating_point()
             same_dtype = result.dtype == DTYPES[tensor.dtype] or is_saved
             if not same_dtype or not (tuple(result.shape) == shape or (is_saved and 0 in (*shape, *result.shape))):
