@@ -40,7 +40,7 @@ EXPLAINED = {
 def issue_steps(args: argparse.Namespace) -> None:
     """Runs every workload over the libascendcl that this process finds, and marks one step of each."""
     import torch_npu
-    from step import WORKLOADS, training_step
+    from step import WORKLOADS, training_step  # type: ignore[import-not-found]
 
     mark = getattr(ctypes.CDLL("libascendcl.so"), args.mark)
     for name in runpy.run_path(str(WORKLOADS))["WORKLOADS"]:
@@ -61,7 +61,7 @@ def record(home: Path, mark: str, **settings: str) -> None:
 
 
 def compare(args: argparse.Namespace, recording: Path, trace: Path) -> bool:
-    from audit import audit
+    from audit import audit  # type: ignore[import-not-found]
 
     record(args.recorder, "recorderMark", ACL_RECORD=str(recording), ACL_RECORD_SOC=args.soc)
     emulator = {"JUMAR_EMULATOR_TRACE": str(trace), "JUMAR_EMULATOR_SOC": args.soc, "JUMAR_EMULATOR_DRY": "1"}
