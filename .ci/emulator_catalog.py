@@ -41,7 +41,6 @@ REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d",
 RUNS_AS_V2 = {"Conv3DBackpropInput", "Conv3DBackpropFilter", "Conv3DTranspose"}
 # The kernel tables name the attributes of an op type without a prototype, but not their types.
 PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"], "ApplyAdamW": ["amsgrad:Bool=false", "maximize:Bool=false"]}
-PRIVATE_ATTRS |= {name: ["approximate:String=none"] for name in ("GeluV2", "GeluGradV2")}
 
 
 def dtype_list(names: Iterable[str]) -> str:

@@ -45,8 +45,6 @@ pub(super) const KERNELS: &[Kernel] = &[
         expect("y", c.input(2)?, c.input(1)?.shape())?;
         grad(c, gelu_tanh_slope)
     }),
-    Kernel::lanewise("GeluV2", |c| function(c, if is_exact(c)? { |x| x * normal_cdf(x) } else { gelu_tanh })),
-    Kernel::lanewise("GeluGradV2", |c| grad(c, if is_exact(c)? { gelu_slope } else { gelu_tanh_slope })),
     Kernel::lanewise("FastGelu", |c| function(c, |x| x * sigmoid(1.702 * x))),
     Kernel::lanewise("FastGeluGrad", |c| grad(c, |x| silu_slope(1.702 * x))),
     Kernel::lanewise("Swish", |c| tuned(c, "scale", |x, scale| x * sigmoid(scale * x))),
@@ -86,8 +84,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("GLUGrad", |c| {
         gated_grad(c, |[_, gate]| sigmoid(gate), |[a, gate]| a * sigmoid(gate) * sigmoid(-gate))
     }),
-    Kernel::new("SwiGlu", |c| gated(c, |[gate, value]| gate * sigmoid(gate) * value)),
-    Kernel::new("SwiGluGrad", |c| gated_grad(c, |[gate, b]| silu_slope(gate) * b, |[gate, _]| gate * sigmoid(gate))),
 ];
 
 const SELU_ALPHA: f32 = 1.673_263_2;
@@ -111,18 +107,6 @@ fn silu_slope(x: f32) -> f32 {
 fn mish_slope(x: f32) -> f32 {
     let gate = softplus(x).tanh();
     gate + x * sigmoid(x) * (1.0 - gate * gate)
-}
-
-fn is_exact(call: &Call) -> Result<bool> {
-    call.choice("approximate", &[("none", true), ("tanh", false)])
-}
-
-fn normal_cdf(x: f32) -> f32 {
-    0.5 * libm::erfcf(-x * FRAC_1_SQRT_2)
-}
-
-fn gelu_slope(x: f32) -> f32 {
-    normal_cdf(x) + x * (-0.5 * x * x).exp() * GELU_SCALE / 4.0
 }
 
 fn gelu_gate(x: f32) -> f32 {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::compute::{add, floats, ints, is_integral, larger, map_as, numbers, smaller};
-use super::shape::{self, expect};
+use super::shape::expect;
 use super::{Call, Kernel, Outputs, require};
 use crate::tensor::Tensor;
 
@@ -18,7 +18,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("Ceil", |c| rounding(c, f32::ceil)),
     Kernel::lanewise("Floor", |c| rounding(c, f32::floor)),
     Kernel::lanewise("Trunc", |c| rounding(c, f32::trunc)),
-    Kernel::lanewise("Rint", |c| rounding(c, f32::round_ties_even)),
     Kernel::lanewise("Round", round),
     Kernel::lanewise("Exp", exp),
     Kernel::lanewise("Log", log),
@@ -41,35 +40,25 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("Lgamma", |c| function(c, libm::lgammaf)),
     Kernel::lanewise("Digamma", |c| function(c, |x| digamma(x.into()) as f32)),
     Kernel::lanewise("IsFinite", |c| function(c, |x| x.is_finite().into())),
-    Kernel::lanewise("IsInf", |c| function(c, |x| x.is_infinite().into())),
-    Kernel::lanewise("IsNan", |c| function(c, |x| x.is_nan().into())),
     Kernel::lanewise("NanToNum", nan_to_num),
     Kernel::lanewise("Adds", |c| with_attr(c, "value", |x, value| x + value, i64::wrapping_add)),
     Kernel::lanewise("Muls", |c| with_attr(c, "value", |x, value| x * value, i64::wrapping_mul)),
-    Kernel::lanewise("Power", power),
-    Kernel::lanewise("Add", plus),
-    Kernel::lanewise("AssignAdd", plus),
-    Kernel::lanewise("Sub", minus),
-    Kernel::lanewise("AssignSub", minus),
+    Kernel::lanewise("Add", |c| numbers(c, |[a, b]| a + b, |[a, b]| a.wrapping_add(b))),
+    Kernel::lanewise("Sub", |c| numbers(c, |[a, b]| a - b, |[a, b]| a.wrapping_sub(b))),
     Kernel::lanewise("Mul", |c| numbers(c, |[a, b]| a * b, |[a, b]| a.wrapping_mul(b))),
     Kernel::lanewise("MulNoNan", |c| pair(c, |a, b| if b == 0.0 { 0.0 } else { a * b })),
     Kernel::lanewise("RealDiv", divide),
-    Kernel::lanewise("Div", divide),
-    Kernel::lanewise("DivNoNan", |c| pair(c, |a, b| if b == 0.0 { 0.0 } else { a / b })),
     Kernel::lanewise("FloorDiv", |c| numbers(c, |[a, b]| (a / b).floor(), floor_div)),
     Kernel::lanewise("FloorMod", |c| numbers(c, floor_mod, |[a, b]| a.wrapping_sub(floor_div([a, b]).wrapping_mul(b)))),
-    Kernel::lanewise("Mod", remainder),
-    Kernel::lanewise("TruncateMod", remainder),
+    Kernel::lanewise("Mod", |c| numbers(c, |[a, b]| a % b, |[a, b]| a.checked_rem(b).unwrap_or(-1))),
     Kernel::lanewise("Pow", |c| numbers(c, |[a, b]| pow(a, b), int_pow)),
     Kernel::lanewise("Maximum", |c| numbers(c, |[a, b]| larger(a, b), |[a, b]| a.max(b))),
     Kernel::lanewise("Minimum", |c| numbers(c, |[a, b]| smaller(a, b), |[a, b]| a.min(b))),
-    Kernel::lanewise("SquaredDifference", |c| pair(c, |a, b| (a - b) * (a - b))),
     Kernel::lanewise("Atan2", |c| pair(c, f32::atan2)),
     Kernel::lanewise("Xlogy", |c| pair(c, |a, b| if a == 0.0 { 0.0 } else { a * b.ln() })),
     Kernel::lanewise("LogAddExp", log_add_exp),
     Kernel::lanewise("Axpy", axpy),
     Kernel::lanewise("AxpyV2", |c| numbers(c, |[a, b, alpha]| a + b * alpha, |[a, b, alpha]| mul_add([b, alpha, a]))),
-    Kernel::lanewise("FusedMulAdd", |c| numbers(c, |[a, b, c]| a * b + c, mul_add)),
     Kernel::lanewise("FusedMulAddN", |c| numbers(c, |[a, b, c]| a * c + b, |[a, b, c]| mul_add([a, c, b]))),
     Kernel::lanewise("Addcmul", |c| {
         numbers(c, |[x, a, b, value]| x + a * b * value, |[x, a, b, value]| mul_add([a.wrapping_mul(b), value, x]))
@@ -104,7 +93,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("MaskedFill", |c| choose([c.input(1)?, &c.scalar(2)?, c.input(0)?])),
     Kernel::lanewise("IndexFillD", |c| choose([c.input(1)?, c.input(0)?, c.input(2)?])),
     Kernel::new("TensorEqual", all_equal),
-    Kernel::new("BiasAdd", bias_add),
 ];
 
 /// A function that costs more than a call does, and so needs no loop of its own.
@@ -125,22 +113,10 @@ pub fn sign(x: f32) -> f32 {
     if x == 0.0 { 0.0 } else { x.signum() }
 }
 
-fn plus(call: &Call) -> Outputs {
-    numbers(call, |[a, b]| a + b, |[a, b]| a.wrapping_add(b))
-}
-
-fn minus(call: &Call) -> Outputs {
-    numbers(call, |[a, b]| a - b, |[a, b]| a.wrapping_sub(b))
-}
-
 /// The device rounds a quotient of int64 toward zero, but one of narrower integers down.
 fn divide(call: &Call) -> Outputs {
     let wide = call.input(0)?.dtype().size() == 8;
     numbers(call, |[a, b]| a / b, if wide { |[a, b]| a.checked_div(b).unwrap_or(-1) } else { floor_div })
-}
-
-fn remainder(call: &Call) -> Outputs {
-    numbers(call, |[a, b]| a % b, |[a, b]| a.checked_rem(b).unwrap_or(-1))
 }
 
 fn mul_add([a, b, c]: [i64; 3]) -> i64 {
@@ -206,11 +182,6 @@ fn log_add_exp(call: &Call) -> Outputs {
     require!(call.float("scale")? == 1.0 && call.float("shift")? == 0.0, "scale and shift are not emulated");
     let base = log_base(call)?;
     floats(call, |[a, b]| larger(a, b) + (if a == b { 0.0 } else { -(a - b).abs() * base }).exp().ln_1p() / base)
-}
-
-fn power(call: &Call) -> Outputs {
-    let (power, scale, shift) = (call.float("power")?, call.float("scale")?, call.float("shift")?);
-    floats(call, |[x]| pow(scale * x + shift, power))
 }
 
 fn erfinv(y: f32) -> f32 {
@@ -313,16 +284,4 @@ fn select(call: &Call) -> Outputs {
     require!(condition.len() == 1 || a.shape().starts_with(&shape), "condition {shape:?} does not fit {:?}", a.shape());
     shape.resize(a.rank(), 1);
     choose([&condition.reshaped(&shape), a, b])
-}
-
-/// The axis of a bias: by `data_format`, the second or the last.
-pub fn bias_axis(call: &Call, x: &Tensor) -> super::Result<usize> {
-    require!(x.rank() >= 2, "x must have at least 2 axes, not shape {:?}", x.shape());
-    shape::axis(call.choice("data_format", &[("NCHW", 1), ("NCDHW", 1), ("NHWC", -1), ("NDHWC", -1)])?, x.rank())
-}
-
-fn bias_add(call: &Call) -> Outputs {
-    let [x, bias] = call.first()?;
-    let axis = bias_axis(call, x)?;
-    Ok(vec![add(x, &shape::fit("bias", bias, &shape::resized(&vec![1; x.rank()], axis, x.shape()[axis]))?)?])
 }

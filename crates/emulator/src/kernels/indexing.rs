@@ -11,20 +11,13 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("Gather", |c| gather(c, c.int("batch_dims")?)),
     Kernel::new("GatherV2", |c| gather(c, c.int_input(2)?)),
     Kernel::new("GatherElements", |c| Places::elements(c, "dim")?.read(c)),
-    Kernel::new("GatherNd", |c| {
-        Places::nd(c.input(0)?.shape(), c.input(1)?, c.flag("negative_index_support")?)?.read(c)
-    }),
     Kernel::new("Index", |c| Places::advanced(c, 1)?.read(c)),
     Kernel::new("IndexPutV2", index_put),
     Kernel::new("ScatterElements", scatter_elements),
-    Kernel::new("ScatterNd", scatter_into_zeros),
     Kernel::new("ScatterNdAdd", |c| scatter_nd(c, &SUM)),
     Kernel::new("ScatterNdUpdate", |c| scatter_nd(c, &LAST)),
-    Kernel::new("TensorScatterUpdate", |c| scatter_nd(c, &LAST)),
-    Kernel::new("ScatterAdd", |c| scatter_rows(c, &SUM)),
     Kernel::new("ScatterUpdate", |c| scatter_rows(c, &LAST)),
     Kernel::new("InplaceIndexAdd", index_add),
-    Kernel::new("UnsortedSegmentSum", |c| unsorted_segments(c, &SUM)),
     Kernel::new("UnsortedSegmentMax", |c| unsorted_segments(c, &MAX)),
     Kernel::new("UnsortedSegmentMin", |c| unsorted_segments(c, &MIN)),
     Kernel::new("EmbeddingDenseGrad", embedding_grad),
@@ -89,7 +82,7 @@ impl Places {
     }
 
     /// The slices that the last axis of `indices` gives the leading coordinates of.
-    fn nd(shape: &[usize], indices: &Tensor, wraps: bool) -> Result<Self> {
+    fn nd(shape: &[usize], indices: &Tensor) -> Result<Self> {
         let (&depth, outer) = indices.shape().split_last().unwrap_or((&0, &[]));
         require!((1..=shape.len()).contains(&depth), "indices {:?} do not fit {shape:?}", indices.shape());
         let run = count(&shape[depth..]);
@@ -97,7 +90,7 @@ impl Places {
             point
                 .iter()
                 .zip(shape)
-                .try_fold(0, |at, (&index, &size)| Ok(at * size + position(index, size, wraps)? * run))
+                .try_fold(0, |at, (&index, &size)| Ok(at * size + position(index, size, false)? * run))
         };
         let starts = indices.ints().chunks(depth).map(start).collect::<Result<_>>()?;
         Ok(Self { starts, run, shape: [outer, &shape[depth..]].concat() })
@@ -160,13 +153,7 @@ fn scatter_elements(call: &Call) -> Outputs {
 
 fn scatter_nd(call: &Call, fold: &Fold) -> Outputs {
     let [x, indices, updates] = call.first()?;
-    Places::nd(x.shape(), indices, false)?.write(x, updates, fold)
-}
-
-fn scatter_into_zeros(call: &Call) -> Outputs {
-    let ([indices, updates], shape) = (call.first()?, call.sizes_input(2)?);
-    call.expect_output(&shape)?;
-    Places::nd(&shape, indices, false)?.write(&Tensor::full(updates.dtype(), &shape, 0.0), updates, &SUM)
+    Places::nd(x.shape(), indices)?.write(x, updates, fold)
 }
 
 fn scatter_rows(call: &Call, fold: &Fold) -> Outputs {

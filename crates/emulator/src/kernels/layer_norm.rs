@@ -9,14 +9,9 @@ use crate::tensor::Tensor;
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("LayerNorm", |c| from_axes(c).map(|norm| vec![norm.y, norm.mean, norm.variance])),
     Kernel::new("LayerNormV3", |c| from_axes(c).map(Normalised::with_inverse)),
-    Kernel::new("LayerNormV4", from_shape),
     Kernel::new("AddLayerNorm", add_layer_norm),
-    Kernel::new("LayerNormGrad", |c| Backward::from_variance(c, FIXED_EPSILON)?.all()),
+    Kernel::new("LayerNormGrad", |c| Backward::from_variance(c)?.all()),
     Kernel::new("LayerNormGradV3", |c| Backward::from_inverse(c)?.all()),
-    Kernel::new("LayerNormXBackpropV2", |c| {
-        let narrow = c.input(0)?.dtype().size() == 2 && c.input(0)?.dtype() == c.input(2)?.dtype();
-        Backward::from_variance(c, if narrow { 1e-5 } else { FIXED_EPSILON })?.input_only()
-    }),
     Kernel::new("LayerNormXBackpropV3", |c| Backward::from_inverse(c)?.input_only()),
     Kernel::new("LayerNormBetaGammaBackpropV2", |c| {
         parameter_grads(c.input(0)?, c.input(1)?, &sizes(c.ints("shape_gamma")?)?)
@@ -30,7 +25,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("RmsNormGrad", rms_norm_grad),
 ];
 
-/// The gradients that take a variance have no epsilon attribute: they use this, whatever the forward op used.
+/// LayerNormGrad has no epsilon attribute: it uses this, whatever the forward op used.
 const FIXED_EPSILON: f32 = 1e-12;
 
 pub struct Normalised {
@@ -69,13 +64,6 @@ fn from_axes(call: &Call) -> Result<Normalised> {
     Normalised::new(x, &axes, [&fit("gamma", gamma, shape)?, &fit("beta", beta, shape)?], call.float("epsilon")?)
 }
 
-fn from_shape(call: &Call) -> Outputs {
-    let (x, shape) = (call.input(0)?, call.sizes_input(1)?);
-    call.inputs.iter().skip(2).flatten().try_for_each(|parameter| expect("a parameter", parameter, &shape))?;
-    let parameters = [&call.input_or(2, 1.0), &call.input_or(3, 0.0)];
-    Ok(Normalised::new(x, &trailing(x, &shape)?, parameters, call.float("epsilon")?)?.with_inverse())
-}
-
 /// The sum of input `first` and the next.
 fn residual(call: &Call, first: usize) -> Result<Tensor> {
     let (a, b) = (call.input(first)?, call.input(first + 1)?);
@@ -92,7 +80,7 @@ fn add_layer_norm(call: &Call) -> Outputs {
 }
 
 /// What the gradients of a normalisation are made from.
-pub struct Backward {
+struct Backward {
     dy: Tensor,
     gamma: Tensor,
     inverse: Tensor,
@@ -102,7 +90,7 @@ pub struct Backward {
 
 impl Backward {
     /// The statistics have one element along each normalised axis.
-    pub fn new([dy, x, inverse, mean, gamma]: [&Tensor; 5]) -> Result<Self> {
+    fn new([dy, x, inverse, mean, gamma]: [&Tensor; 5]) -> Result<Self> {
         expect("dy", dy, x.shape())?;
         let fits = mean.rank() == x.rank() && broadcast(&[x.shape(), mean.shape(), gamma.shape()])? == x.shape();
         require!(fits, "mean {:?} and gamma {:?} do not fit x {:?}", mean.shape(), gamma.shape(), x.shape());
@@ -116,9 +104,9 @@ impl Backward {
         Self::new(call.first()?)
     }
 
-    fn from_variance(call: &Call, epsilon: f32) -> Result<Self> {
+    fn from_variance(call: &Call) -> Result<Self> {
         let [dy, x, variance, mean, gamma] = call.first()?;
-        Self::new([dy, x, &inverse_deviation(variance, epsilon)?, mean, gamma])
+        Self::new([dy, x, &inverse_deviation(variance, FIXED_EPSILON)?, mean, gamma])
     }
 
     fn input_grad(&self) -> Result<Tensor> {
@@ -133,7 +121,7 @@ impl Backward {
     }
 
     /// The gradients of the input, of gamma and of beta.
-    pub fn all(self) -> Outputs {
+    fn all(self) -> Outputs {
         Ok([vec![self.input_grad()?], parameter_grads(&self.dy, &self.normalised, self.gamma.shape())?].concat())
     }
 }

@@ -4,7 +4,7 @@ use super::activation::{sigmoid, softplus};
 use super::arithmetic::sign;
 use super::compute::{larger, map, mul, scaled, sum, sum_to};
 use super::reduce::SUM;
-use super::shape::{dims, expand, expect, fit, position};
+use super::shape::{dims, expand, fit, position};
 use super::softmax::softmax;
 use super::{Call, Kernel, Outputs, Refusal, Result, require};
 use crate::tensor::{DType, Tensor};
@@ -44,7 +44,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("NLLLoss", negative_log_likelihood),
     Kernel::new("NLLLossGrad", negative_log_likelihood_grad),
     Kernel::new("SoftmaxCrossEntropyWithLogits", |c| cross_entropy(c.input(0)?, c.input(1)?)),
-    Kernel::new("SparseSoftmaxCrossEntropyWithLogits", sparse_cross_entropy),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -136,15 +135,4 @@ fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Outputs {
     let log = softmax(logits, &[1], true);
     let losses = sum(&map([&log, &labels], |[log, label]| -log * label)?, &[1]);
     Ok(vec![losses, map([&log, &labels], |[log, label]| log.exp() - label)?])
-}
-
-fn sparse_cross_entropy(call: &Call) -> Outputs {
-    let [logits, labels] = call.first()?;
-    let [samples, classes] = dims("features", logits)?;
-    expect("labels", labels, &[samples])?;
-    let mut hot = vec![0.0; logits.len()];
-    for (sample, &label) in labels.ints().iter().enumerate() {
-        hot[sample * classes + position(label, classes, false)?] = 1.0;
-    }
-    cross_entropy(logits, &Tensor::from_floats(logits.shape(), hot))
 }

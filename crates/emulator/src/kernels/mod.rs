@@ -66,8 +66,6 @@ pub enum Lanes {
     Ignored,
     /// It treats each lane alike, so it may be run on storage shapes, and computes on padding too.
     Wise,
-    /// It treats each channel alike, so it may be run with the channels padded to whole blocks.
-    PerChannel,
     /// It sums over padded axes of these inputs, so their padding must be zero.
     Summed(&'static [usize]),
 }
@@ -128,10 +126,6 @@ impl Kernel {
 
     const fn lanewise(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
         Self { lanes: Lanes::Wise, ..Self::new(name, compute) }
-    }
-
-    const fn per_channel(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {
-        Self { lanes: Lanes::PerChannel, ..Self::new(name, compute) }
     }
 
     const fn summing(name: &'static str, inputs: &'static [usize], compute: fn(&Call) -> Outputs) -> Self {

@@ -6,16 +6,9 @@ use super::{Call, Kernel, Outputs, Result};
 use crate::tensor::Tensor;
 
 pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::lanewise("ApplyGradientDescent", |c| Ok(vec![descend(c, like_var(c, 2)?, c.float_input(1)?)?])),
-    Kernel::lanewise("ApplyMomentum", |c| momentum(c, 1.0)).updating(&[1]),
-    Kernel::lanewise("ApplyMomentumD", |c| momentum(c, 1.0)),
-    Kernel::lanewise("FusedMulApplyMomentum", |c| momentum(c, c.float_input(5)?)),
-    Kernel::lanewise("SGD", sgd).updating(&[3, 5]),
-    Kernel::lanewise("ApplyAdam", adam).updating(&[1, 2]),
+    Kernel::lanewise("ApplyMomentumD", momentum),
     Kernel::lanewise("ApplyAdamD", adam),
     Kernel::lanewise("ApplyAdamW", adam_w),
-    Kernel::lanewise("AdamApplyOne", |c| adam_one(c, 0.0, c.float_input(9)?)),
-    Kernel::lanewise("AdamApplyOneWithDecay", |c| adam_one(c, c.float_input(9)?, c.float_input(10)?)),
 ];
 
 /// An input that must have the shape of the first.
@@ -38,25 +31,11 @@ fn descend(call: &Call, direction: &Tensor, rate: f32) -> Result<Tensor> {
     mix(1.0, call.input(0)?, -rate, direction)
 }
 
-fn momentum(call: &Call, grad_scale: f32) -> Outputs {
+fn momentum(call: &Call) -> Outputs {
     let (grad, momentum) = (like_var(call, 3)?, call.float_input(4)?);
-    let velocity = mix(momentum, like_var(call, 1)?, grad_scale, grad)?;
-    let direction =
-        if call.flag("use_nesterov")? { mix(grad_scale, grad, momentum, &velocity)? } else { velocity.clone() };
+    let velocity = mix(momentum, like_var(call, 1)?, 1.0, grad)?;
+    let direction = if call.flag("use_nesterov")? { mix(1.0, grad, momentum, &velocity)? } else { velocity.clone() };
     Ok(vec![descend(call, &direction, call.float_input(2)?)?, velocity])
-}
-
-/// `stat` is 1 before the first step, which is not dampened. Without momentum the state is left alone.
-fn sgd(call: &Call) -> Outputs {
-    let (old, first) = (like_var(call, 3)?, like_var(call, 5)?);
-    let (momentum, dampening) = (call.float_input(4)?, call.float("dampening")?);
-    let grad = mix(1.0, like_var(call, 1)?, call.float("weight_decay")?, call.input(0)?)?;
-    let velocity =
-        map([old, &grad, first], |[old, grad, first]| old * momentum + grad - grad * (1.0 - first) * dampening)?;
-    let direction = if call.flag("nesterov")? { mix(1.0, &grad, momentum, &velocity)? } else { velocity.clone() };
-    let (velocity, first) =
-        if momentum == 0.0 { (old.clone(), first.clone()) } else { (velocity, scaled(first, 0.0)?) };
-    Ok(vec![descend(call, &direction, call.float_input(2)?)?, velocity, first])
 }
 
 /// The running means in inputs 1 and 2, of the gradient and of its square, after this step.
@@ -83,13 +62,4 @@ fn adam_w(call: &Call) -> Outputs {
     let (step, correction) = (rate / (1.0 - power1 * beta1), 1.0 - power2 * beta2);
     let update = |[var, m, v]: [f32; 3]| var * (1.0 - rate * decay) - step * (m / ((v / correction).sqrt() + epsilon));
     Ok(vec![map([call.input(0)?, &m, &peak], update)?, m, v])
-}
-
-/// Adam with no bias correction. The inputs are the gradient, v, m and the variable; the outputs v, m and the variable.
-fn adam_one(call: &Call, decay: f32, epsilon: f32) -> Outputs {
-    let (grad, [rate, keep1, take1, keep2, take2]) = (call.input(0)?, scalars(call, 4)?);
-    let v = map([like_var(call, 1)?, grad], |[v, grad]| keep2 * v + take2 * grad * grad)?;
-    let m = mix(keep1, like_var(call, 2)?, take1, grad)?;
-    let var = map([like_var(call, 3)?, &m, &v], |[var, m, v]| var - rate * (m / (v.sqrt() + epsilon) + decay * var))?;
-    Ok(vec![v, m, var])
 }

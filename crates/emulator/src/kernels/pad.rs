@@ -9,11 +9,9 @@ use crate::tensor::walk::dense_strides;
 
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("Pad", constant),
-    Kernel::new("PadV2", constant),
     Kernel::new("PadV3", |c| if c.text("mode")? == "constant" { constant(c) } else { repeating(c) }),
     Kernel::new("PadV3Grad", repeating_grad),
     Kernel::new("MirrorPad", repeating),
-    Kernel::new("MirrorPadGrad", repeating_grad),
 ];
 
 /// Where padding that repeats the input takes its elements from.

@@ -2,21 +2,18 @@
 
 use super::compute::build;
 use super::separable::{AxisMap, Separable};
-use super::shape::{dims, expect, sizes};
+use super::shape::{expect, sizes};
 use super::window::{Slide, Window, at_most, spatial};
 use super::{Call, Kernel, Outputs, Refusal, Result, require};
 use crate::tensor::{DType, Tensor};
 
 pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::per_channel("MaxPoolV3", |c| max_pool(c, planar)),
-    Kernel::per_channel("MaxPoolV3Grad", |c| max_pool_grad(c, planar)),
-    Kernel::per_channel("MaxPool3D", |c| max_pool(c, volumetric)),
-    Kernel::per_channel("MaxPool3DGrad", |c| max_pool_grad(c, volumetric)),
-    Kernel::per_channel("MaxPoolWithArgmaxV1", max_pool_with_argmax).writing_mask(1),
-    Kernel::per_channel("MaxPoolGradWithArgmaxV1", max_pool_grad_with_argmax).reading_mask(2),
-    Kernel::new("AdaptiveMaxPool2d", adaptive_max_pool),
-    Kernel::per_channel("AvgPoolV2", |c| averages(c, c.input(0)?.shape())?.apply(c)),
-    Kernel::per_channel("AvgPool3D", |c| averages(c, c.input(0)?.shape())?.apply(c)),
+    Kernel::new("MaxPool3D", max_pool),
+    Kernel::new("MaxPool3DGrad", max_pool_grad),
+    Kernel::new("MaxPoolWithArgmaxV1", max_pool_with_argmax).writing_mask(1),
+    Kernel::new("MaxPoolGradWithArgmaxV1", max_pool_grad_with_argmax).reading_mask(2),
+    Kernel::new("AvgPoolV2", |c| averages(c, c.input(0)?.shape())?.apply(c)),
+    Kernel::new("AvgPool3D", |c| averages(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("AvgPoolV2Grad", average_grad),
     Kernel::new("AvgPool3DGrad", average_grad),
     Kernel::new("AdaptiveAvgPool2d", |c| adaptive(c.input(0)?.shape(), &sizes(c.ints("output_size")?)?)?.apply(c)),
@@ -25,8 +22,6 @@ pub(super) const KERNELS: &[Kernel] = &[
 
 /// The channels in a block, whose bits share a word of a mask.
 const LANES: usize = 16;
-
-type Geometry = fn(&Call, &[usize]) -> Result<Window>;
 
 /// The pads that the mode in attribute `name` asks for.
 fn pads(call: &Call, name: &str, input: &[usize], kernel: &[usize], strides: &[usize]) -> Result<Vec<usize>> {
@@ -141,13 +136,13 @@ fn locate(window: &Window, plane: &[f32], maxima: &[f32], found: &mut dyn FnMut(
     }
 }
 
-fn max_pool(call: &Call, geometry: Geometry) -> Outputs {
-    Ok(vec![maxima(call, &geometry(call, call.input(0)?.shape())?)?])
+fn max_pool(call: &Call) -> Outputs {
+    Ok(vec![maxima(call, &volumetric(call, call.input(0)?.shape())?)?])
 }
 
-fn max_pool_grad(call: &Call, geometry: Geometry) -> Outputs {
+fn max_pool_grad(call: &Call) -> Outputs {
     let [x, y, dy] = call.first()?;
-    let window = geometry(call, x.shape())?;
+    let window = volumetric(call, x.shape())?;
     expect("the pooled output", y, &pooled_shape(x, &window))?;
     expect("the gradient", dy, y.shape())?;
     let (values, y, dy) = (x.floats(), y.floats(), dy.floats());
@@ -209,25 +204,6 @@ fn max_pool_grad_with_argmax(call: &Call) -> Outputs {
 /// The inputs in bin `index` of an adaptive pool.
 fn bin(index: usize, input: usize, output: usize) -> std::ops::Range<usize> {
     index * input / output..((index + 1) * input).div_ceil(output)
-}
-
-fn adaptive_max_pool(call: &Call) -> Outputs {
-    let (x, size) = (call.input(0)?, sizes(call.ints("output_size")?)?);
-    let [batch, channels, height, width] = dims("x", x)?;
-    require!(size.len() == 2 && !x.is_empty(), "output_size {size:?} does not fit x {:?}", x.shape());
-    let (shape, values, places) = ([batch, channels, size[0], size[1]], x.floats(), size[0] * size[1]);
-    call.expect_output(&shape)?;
-    let argmax = build(&shape, 1, &|index, out: &mut [i64]| {
-        let plane = &values[index / places * height * width..];
-        let columns = bin(index % size[1], width, size[1]);
-        let cells =
-            bin(index % places / size[1], height, size[0]).flat_map(|y| columns.clone().map(move |x| y * width + x));
-        let better = |best: usize, at: usize| if plane[at] > plane[best] || plane[at].is_nan() { at } else { best };
-        out[0] = cells.reduce(better).unwrap_or(0) as i64;
-    });
-    let starts: Vec<_> =
-        argmax.ints().iter().enumerate().map(|(i, &at)| i / places * height * width + at as usize).collect();
-    Ok(vec![x.take(&shape, &starts, 1), argmax])
 }
 
 fn averages(call: &Call, x: &[usize]) -> Result<Separable> {

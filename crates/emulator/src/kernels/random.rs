@@ -12,15 +12,13 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("StatelessRandomNormalV2", normal),
     Kernel::new("StatelessBernoulli", bernoulli),
     Kernel::new("StatelessRandperm", permutation),
-    Kernel::new("StatelessDropOutGenMask", |c| bit_mask(c, Stream::of_inputs(c, 2..5))).writing_mask(0),
-    Kernel::new("DropOutGenMask", |c| bit_mask(c, Stream::of_attrs(c)?)).writing_mask(0),
+    Kernel::new("StatelessDropOutGenMask", bit_mask).writing_mask(0),
     Kernel::new("DropOutGenMaskV3", byte_mask).writing_mask(0),
     Kernel::lanewise("DropOutDoMask", |c| {
         drop_out(c, &unpack_bits(c.input(1)?, c.input(0)?.shape())?, c.float_input(2)?)
     })
     .reading_mask(1),
     Kernel::lanewise("DropOutDoMaskV3", |c| drop_out(c, &unpack_bytes(c)?, c.float_input(2)?)).reading_mask(1),
-    Kernel::lanewise("DropOutDoMaskV3D", |c| drop_out(c, &unpack_bytes(c)?, c.float("keep_prob")?)).reading_mask(1),
 ];
 
 /// Masks are whole blocks of this many elements.
@@ -126,23 +124,24 @@ fn unpack_bytes(call: &Call) -> Result<Tensor> {
 }
 
 /// The elements that the mask for the shape in input 0 covers.
-fn mask_len(call: &Call, block: usize) -> Result<usize> {
+fn mask_len(call: &Call) -> Result<usize> {
     Ok(call
         .sizes_input(0)?
         .iter()
         .fold(1_usize, |len, &size| len.saturating_mul(size))
         .min(1 << 48)
-        .next_multiple_of(block))
+        .next_multiple_of(MASK_BLOCK))
 }
 
-fn bit_mask(call: &Call, stream: Stream) -> Outputs {
-    let (len, keep) = (mask_len(call, MASK_BLOCK)?, call.float_input(1)?);
+fn bit_mask(call: &Call) -> Outputs {
+    let stream = Stream::of_inputs(call, 2..5);
+    let (len, keep) = (mask_len(call)?, call.float_input(1)?);
     call.expect_output(&[len / 8])?;
     Ok(vec![pack_bits(&[len / 8], len, &|index| stream.unit(index) < keep)?])
 }
 
 fn byte_mask(call: &Call) -> Outputs {
-    let (len, keep, stream) = (mask_len(call, MASK_BLOCK)?, call.float_input(1)?, Stream::of_attrs(call)?);
+    let (len, keep, stream) = (mask_len(call)?, call.float_input(1)?, Stream::of_attrs(call)?);
     call.expect_output(&[len])?;
     Ok(vec![Tensor::from_ints(&[len], (0..len).map(|index| (stream.unit(index) < keep).into()).collect())])
 }

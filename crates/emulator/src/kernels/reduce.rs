@@ -1,26 +1,21 @@
 //! Reductions, scans and sorting.
 
-use super::arithmetic::bias_axis;
-use super::compute::{Element, build, is_integral, larger, map, mean, mul, smaller, sum, total};
+use super::compute::{Element, build, is_integral, larger, map, mean, mul, smaller, sum};
 use super::shape::{self, Lines, axis, expand, reduced, resized};
 use super::{Call, Kernel, Outputs, Result, require};
 use crate::tensor::{DType, Tensor};
 
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::summing("ReduceSum", &[0], |c| reduction(c, exact_sum)),
-    Kernel::summing("ReduceSumD", &[0], |c| reduction(c, exact_sum)),
     Kernel::summing("ReduceMean", &[0], |c| reduction(c, mean)),
     Kernel::summing("ReduceMeanD", &[0], |c| reduction(c, mean)),
     Kernel::new("ReduceProd", |c| reduction(c, |x, axes| Ok(PRODUCT.reduce(x, axes)))),
     Kernel::new("ReduceMax", |c| reduction(c, |x, axes| Ok(MAX.reduce(x, axes)))),
-    Kernel::new("ReduceMaxD", |c| reduction(c, |x, axes| Ok(MAX.reduce(x, axes)))),
     Kernel::new("ReduceMin", |c| reduction(c, |x, axes| Ok(MIN.reduce(x, axes)))),
     Kernel::new("ReduceAll", |c| reduction(c, |x, axes| Ok(ALL.reduce(x, axes)))),
     Kernel::new("ReduceAny", |c| reduction(c, |x, axes| Ok(ANY.reduce(x, axes)))),
     Kernel::new("ReduceLogSumExp", |c| reduction(c, log_sum_exp)),
     Kernel::summing("SquareSumV1", &[0], square_sum),
-    Kernel::summing("SquareSumAll", &[0, 1], |c| Ok(c.first::<2>()?.map(|x| scalar(squares(x))).to_vec())),
-    Kernel::summing("L2Loss", &[0], |c| Ok(vec![scalar(squares(c.input(0)?) / 2.0)])),
     Kernel::new("BiasAddGrad", bias_add_grad),
     Kernel::new("ReduceStdV2Update", |c| deviation(c, c.flag("if_std")?)),
     Kernel::new("ReduceStdWithMean", |c| deviation(c, true)),
@@ -35,7 +30,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ArgMaxWithValue", |c| extreme(c, c.int("dimension")?, true)),
     Kernel::new("ArgMinWithValue", |c| extreme(c, c.int("dimension")?, false)),
     Kernel::new("Sort", |c| ranked(c.input(0)?, c.int("axis")?, None, c.flag("descending")?)),
-    Kernel::new("TopK", top_k),
     Kernel::new("TopKV2", top_k),
 ];
 
@@ -115,10 +109,6 @@ fn scalar(value: f32) -> Tensor {
     Tensor::from_floats(&[], vec![value])
 }
 
-fn squares(x: &Tensor) -> f32 {
-    total(&x.floats().iter().map(|x| x * x).collect::<Vec<_>>())
-}
-
 /// `values` as axes of `x`, where none stands for all.
 fn axes_or_all(values: &[i64], x: &Tensor) -> Result<Vec<usize>> {
     if values.is_empty() { Ok((0..x.rank()).collect()) } else { shape::axes(values, x.rank()) }
@@ -151,7 +141,8 @@ fn square_sum(call: &Call) -> Outputs {
 
 fn bias_add_grad(call: &Call) -> Outputs {
     let x = call.input(0)?;
-    let kept = bias_axis(call, x)?;
+    require!(x.rank() >= 2, "x must have at least 2 axes, not shape {:?}", x.shape());
+    let kept = axis(call.choice("data_format", &[("NCHW", 1), ("NCDHW", 1), ("NHWC", -1), ("NDHWC", -1)])?, x.rank())?;
     Ok(vec![sum(x, &(0..x.rank()).filter(|&axis| axis != kept).collect::<Vec<_>>())])
 }
 

@@ -5,10 +5,10 @@ use super::shape::{dims, sizes};
 use super::{Call, Kernel, Outputs, Result, require};
 
 pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::per_channel("ResizeNearestNeighborV2", |c| to_size(c, Filter::Nearest)),
-    Kernel::per_channel("ResizeNearestNeighborV2Grad", |c| to_size_grad(c, Filter::Nearest, &c.sizes_input(1)?)),
-    Kernel::per_channel("ResizeBilinearV2", |c| to_size(c, Filter::Linear)),
-    Kernel::per_channel("ResizeBilinearV2Grad", |c| {
+    Kernel::new("ResizeNearestNeighborV2", |c| to_size(c, Filter::Nearest)),
+    Kernel::new("ResizeNearestNeighborV2Grad", |c| to_size_grad(c, Filter::Nearest, &c.sizes_input(1)?)),
+    Kernel::new("ResizeBilinearV2", |c| to_size(c, Filter::Linear)),
+    Kernel::new("ResizeBilinearV2Grad", |c| {
         to_size_grad(c, Filter::Linear, &dims::<4>("original_image", c.input(1)?)?[2..])
     }),
     Kernel::new("ResizeD", |c| by_mode(c, c.input(0)?.shape(), &sizes(c.ints("sizes")?)?)?.apply(c)),
