@@ -1,5 +1,6 @@
 """The chips and dtypes that ops are tested in. The 910A has no bfloat16, and no float32 convolution."""
 
+import pytest
 import torch
 
 from oracle import check
@@ -11,6 +12,11 @@ SETTINGS = {
     "910A-float32": ("Ascend910A", torch.float32),
     "910A-float16": ("Ascend910A", torch.float16),
 }
+
+
+def case(*values, exhaustive):
+    """A test's parameters, which a default run leaves out if `exhaustive`."""
+    return pytest.param(*values, marks=[pytest.mark.exhaustive] if exhaustive else [])
 
 
 def check_in(setting, function, inputs):

@@ -1,9 +1,8 @@
 """One training step of architectures that the workloads do not cover, with `strict`, against float64.
 
-By default two cheap ones run. For all twenty, install diffusers and monai and set JUMAR_ALL_ARCHITECTURES=1.
+By default two cheap ones run. The others are marked exhaustive, and four of them need diffusers and monai.
 """
 
-import os
 from unittest import mock
 
 import pytest
@@ -12,6 +11,7 @@ import torch
 import jumar
 from architectures import ARCHITECTURES
 from oracle import errors, step
+from settings import case
 
 CHEAP = ["timm-poolformer", "torchvision-deeplab"]
 
@@ -29,7 +29,7 @@ def strictly_compiled(model):
     return torch.compile(model, backend="jumar", options={"strict": True})
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES if os.environ.get("JUMAR_ALL_ARCHITECTURES") else CHEAP)
+@pytest.mark.parametrize("name", [case(name, exhaustive=name not in CHEAP) for name in ARCHITECTURES])
 def test_a_training_step_matches_float64(name):
     model, inputs = ARCHITECTURES[name]()
     if isinstance(inputs, dict):

@@ -1,17 +1,16 @@
 """Blocked values stay right around awkward neighbours.
 
 A chain is a convolution whose channels 16 does not divide, ops that may dirty or misread its padding lanes, and
-another op that sums over the channels. JUMAR_CHAINS sets how many are drawn.
+another op that sums over the channels.
 """
 
-import os
 import random
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from settings import check_in
+from settings import case, check_in
 
 # All are smooth or have their kinks where no rounding moves a value across, so that gradients compare tightly.
 NEIGHBOURS = {
@@ -68,7 +67,7 @@ def weight(shape):
 
 
 @pytest.mark.parametrize("setting", ["910A-float16", "910B-float16"])
-@pytest.mark.parametrize("seed", range(int(os.environ.get("JUMAR_CHAINS", "8"))))
+@pytest.mark.parametrize("seed", [case(seed, exhaustive=seed >= 8) for seed in range(80)])
 def test_a_random_chain_matches_float64(seed, setting):
     draw = random.Random(seed)
     names, ending = draw.sample(list(NEIGHBOURS), draw.randint(1, 3)), draw.choice(list(ENDINGS))

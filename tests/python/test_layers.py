@@ -1,10 +1,9 @@
 """Each way that a layer is lowered, forward and backward, against float64.
 
 A case runs in float32 on the 910B and in float16 on the 910A, and in the settings that it names besides.
-JUMAR_ALL_SETTINGS=1 runs every case in every setting.
+The other settings are marked exhaustive.
 """
 
-import os
 from functools import partial
 
 import pytest
@@ -14,7 +13,7 @@ import torch.nn.functional as F
 import jumar
 from one_op import check_one_op
 from oracle import compiled
-from settings import SETTINGS, check_in
+from settings import SETTINGS, case, check_in
 
 MAP, VOLUME = (2, 18, 9, 11), (2, 5, 4, 6, 7)
 A32, B16, BF16 = "910A-float32", "910B-float16", "910B-bfloat16"
@@ -61,6 +60,7 @@ CASES = CONVOLUTIONS | {
     "addmm of nothing": (torch.addmm, [(3,), (5, 0), (0, 3)]),
     "baddbmm": (torch.baddbmm, [(3,), (2, 5, 7), (2, 7, 3)]),
     "max pool": (lambda x: F.max_pool2d(x, 3, 2, 1), [MAP], A32, BF16),
+    "max pool after a norm": (lambda x: F.max_pool2d(F.batch_norm(x, None, None, training=True), 2), [MAP]),
     "max pool ceil": (lambda x: F.max_pool2d(x, 2, ceil_mode=True), [MAP[1:]]),
     "max pool indices": (lambda x: F.max_pool2d(x, 3, 2, 1, dilation=2, return_indices=True), [MAP]),
     "max pool ties": (lambda x: F.max_pool3d(x.relu(), 2), [VOLUME], A32, B16),
@@ -113,13 +113,15 @@ CASES = CONVOLUTIONS | {
 }
 
 
-def settings(name):
-    if os.environ.get("JUMAR_ALL_SETTINGS"):
-        return [setting for setting in SETTINGS if setting != A32 or name not in CONVOLUTIONS]
-    return ["910B-float32", "910A-float16", *CASES[name][2:]]
+RUNS = [
+    case(name, setting, exhaustive=setting not in ["910B-float32", "910A-float16", *CASES[name][2:]])
+    for name in CASES
+    for setting in SETTINGS
+    if setting != A32 or name not in CONVOLUTIONS
+]
 
 
-@pytest.mark.parametrize(("name", "setting"), [(name, setting) for name in CASES for setting in settings(name)])
+@pytest.mark.parametrize(("name", "setting"), RUNS)
 def test_a_layer_matches_float64(name, setting):
     check_in(setting, *CASES[name][:2])
 
@@ -132,8 +134,7 @@ def test_batch_norm_keeps_its_digits_beside_a_large_mean(setting):
 
 @pytest.mark.parametrize(
     ("left", "right"),
-    [([5], [5]), ([2, 3, 5], [5]), ([5], [2, 5, 3]), ([2, 3, 5], [5, 4]), ([2, 1, 3, 5], [4, 5, 2])]
-    + [([2, 1, 2, 1, 2, 3, 5], [2, 1, 1, 1, 5, 2])],
+    [([5], [5]), ([2, 3, 5], [5]), ([5], [2, 5, 3]), ([2, 3, 5], [5, 4]), ([2, 1, 3, 5], [4, 5, 2]), ([2, 1, 2, 1, 2, 3, 5], [2, 1, 1, 1, 5, 2])],
 )
 def test_matmul_broadcasts(left, right, tmp_path):
     x, y = (torch.randn(shape).half().double().requires_grad_() for shape in (left, right))

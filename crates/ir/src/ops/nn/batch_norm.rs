@@ -211,6 +211,9 @@ fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result
 
 /// Issues the kernel for 2-D or for 3-D maps, which takes the primitive's operands in their order.
 fn lower_as_is(b: &mut Builder, call: &Call, op_types: [&str; 2], types: &Types) -> Result<Values> {
+    if b.ty(call.operand()).numel() == 0 {
+        return types.iter().map(|ty| zeros(b, ty)).collect();
+    }
     let mut args = args![; epsilon = call.float("eps")];
     args.positional.extend(call.operands().map(Into::into));
     b.ascend_many(op_types[b.rank(call.operand()) - 4], args, types)

@@ -4,7 +4,7 @@ use super::arguments::{batched, joined, made_by, ranked, typed, unbatched, zeros
 use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
 use crate::{
-    Args, Builder, Call, DType, Family, Generation, Graph, OpDef, Result, TensorType, Value, Values, args, shape,
+    Args, Builder, Call, DType, Family, Generation, Graph, OpDef, Result, TensorType, Types, Value, Values, args, shape,
 };
 
 /// The most elements in a window of the pooling kernels, and their largest stride.
@@ -158,7 +158,7 @@ fn on_kernel(b: &mut Builder, x: Value, window: &Window, output: &TensorType) ->
     Ok((results[0], results[1]))
 }
 
-fn lower(b: &mut Builder, call: &Call, _: &crate::Types) -> Result<Value> {
+fn lower(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
     let (window, output) = pooled(b, call)?;
     if has_kernel(b, &window, output.dtype) {
         return Ok(on_kernel(b, call.operand(), &window, &output)?.0);
@@ -166,8 +166,16 @@ fn lower(b: &mut Builder, call: &Call, _: &crate::Types) -> Result<Value> {
     Ok(by_gathering(b, call)?.0)
 }
 
+/// The 2-D gradient's kernel takes the input only for its shape. After a batch norm and its activation, the norm's input
+/// has that shape and is saved for backward in any case, so the pool's need not be.
+fn saved_anyway(g: &Graph, x: Value) -> Option<Value> {
+    let earlier = |&value: &Value| g.producer(value).operands().next().filter(|&operand| g.ty(operand) == g.ty(x));
+    let is_normalised = |value: &Value| g.producer(*value).op().op_type().starts_with("BNTrainingUpdate");
+    earlier(&std::iter::successors(Some(x), earlier).take(3).find(is_normalised)?)
+}
+
 /// Builds the forward op again, which is then merged with the forward pass's own.
-fn lower_backward(b: &mut Builder, call: &Call, types: &crate::Types) -> Result<Value> {
+fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let (grad, x, (window, output)) = (call.operand(), call.tensor("self"), pooled(b, call)?);
     if !has_kernel(b, &window, output.dtype) {
         let indices = by_gathering(b, call)?.1;
@@ -175,7 +183,8 @@ fn lower_backward(b: &mut Builder, call: &Call, types: &crate::Types) -> Result<
     }
     let record = on_kernel(b, x, &window, &output)?.1;
     if output.rank() == 4 {
-        return b.ascend("MaxPoolGradWithArgmaxV1", with_attributes(&window, args![x, grad, record]), &types[0]);
+        let args = with_attributes(&window, args![saved_anyway(b, x).unwrap_or(x), grad, record]);
+        return b.ascend("MaxPoolGradWithArgmaxV1", args, &types[0]);
     }
     let args = with_attributes(&window, args![x, record, grad]);
     let wide = b.ascend("MaxPool3DGrad", args, &types[0].with_dtype(DType::F32))?;

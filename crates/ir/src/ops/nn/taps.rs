@@ -98,6 +98,9 @@ pub fn resample_backward(b: &mut Builder, grad: Value, axes: &[Taps]) -> Result<
 
 /// The largest of the taps along each of the last axes of `x`, and where it lies in those axes flattened.
 pub fn largest(b: &mut Builder, x: Value, axes: &[Taps]) -> Result<(Value, Value)> {
+    if axes.iter().flat_map(|taps| &taps.rows).any(Vec::is_empty) {
+        refuse!("a window covers only padding");
+    }
     let (shape, first) = (b.shape(x), b.rank(x) - axes.len());
     let flat = b.op("aten.arange", args![crate::shape::numel(&shape[first..]); dtype = DType::I32])?;
     let plane = b.reshape(flat, &shape[first..])?;

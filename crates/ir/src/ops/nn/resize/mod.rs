@@ -8,12 +8,25 @@ use axis::{Axis, Filter};
 use super::arguments::{LARGEST_ATTRIBUTE, joined, ranked, typed};
 use crate::{Builder, Call, Error, Graph, OpDef, ParamKind, Result, Shape, TensorType, Value, args, check};
 
+/// The parameters that give a scale for each axis.
+macro_rules! scales {
+    (1) => {
+        "float? scales"
+    };
+    (2) => {
+        "float? scales_h, float? scales_w"
+    };
+    (3) => {
+        "float? scales_d, float? scales_h, float? scales_w"
+    };
+}
+
 /// The forward op, its `vec` overload and its gradient.
 macro_rules! upsample {
-    ($name:literal, $mode:literal, $axes:literal, $corners:literal, $scales:literal) => {
+    ($name:literal, $mode:literal, $axes:tt, $corners:literal) => {
         [
             OpDef::composite(
-                concat!("aten.", $name, "(Tensor self, int[] output_size, ", $corners, $scales, ")"),
+                concat!("aten.", $name, "(Tensor self, int[] output_size, ", $corners, scales!($axes), ")"),
                 |b, call| forward(b, call, "self", $mode, $axes),
             ),
             OpDef::composite(
@@ -26,21 +39,12 @@ macro_rules! upsample {
                     $name,
                     "_backward(Tensor grad_output, int[] output_size, int[] input_size, ",
                     $corners,
-                    $scales,
+                    scales!($axes),
                     ")"
                 ),
                 |b, call| backward(b, call, $mode, $axes),
             ),
         ]
-    };
-    ($name:literal, $mode:literal, 1, $corners:literal) => {
-        upsample!($name, $mode, 1, $corners, "float? scales")
-    };
-    ($name:literal, $mode:literal, 2, $corners:literal) => {
-        upsample!($name, $mode, 2, $corners, "float? scales_h, float? scales_w")
-    };
-    ($name:literal, $mode:literal, 3, $corners:literal) => {
-        upsample!($name, $mode, 3, $corners, "float? scales_d, float? scales_h, float? scales_w")
     };
 }
 
