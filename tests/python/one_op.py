@@ -2,10 +2,10 @@
 
 import re
 
+from oracle import TOLERANCES, errors
 from safetensors.torch import load_file, save_file
 
 from jumar import _native
-from oracle import TOLERANCES, errors
 
 
 def write_graph(folder, inputs, call, results="%y"):

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from oracle import check
 
 SETTINGS = {

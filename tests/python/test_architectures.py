@@ -7,11 +7,11 @@ from unittest import mock
 
 import pytest
 import torch
-
-import jumar
 from architectures import ARCHITECTURES
 from oracle import errors, step
 from settings import case
+
+import jumar
 
 CHEAP = ["timm-poolformer", "torchvision-deeplab"]
 

@@ -9,7 +9,6 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
-
 from settings import case, check_in
 
 # All are smooth or have their kinks where no rounding moves a value across, so that gradients compare tightly.

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pytest
 import torch
 import torch.nn.functional as F
-
-from jumar import _native
 from one_op import check_one_op, write_graph
 from settings import SETTINGS
+
+from jumar import _native
 
 DRAWS = 12
 CHANNELS = [1, 3, 16, 20, 33]

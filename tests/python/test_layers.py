@@ -9,11 +9,11 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-
-import jumar
 from one_op import check_one_op
 from oracle import compiled
 from settings import SETTINGS, case, check_in
+
+import jumar
 
 MAP, VOLUME = (2, 18, 9, 11), (2, 5, 4, 6, 7)
 A32, B16, BF16 = "910A-float32", "910B-float16", "910B-bfloat16"
@@ -134,7 +134,14 @@ def test_batch_norm_keeps_its_digits_beside_a_large_mean(setting):
 
 @pytest.mark.parametrize(
     ("left", "right"),
-    [([5], [5]), ([2, 3, 5], [5]), ([5], [2, 5, 3]), ([2, 3, 5], [5, 4]), ([2, 1, 3, 5], [4, 5, 2]), ([2, 1, 2, 1, 2, 3, 5], [2, 1, 1, 1, 5, 2])],
+    [
+        ([5], [5]),
+        ([2, 3, 5], [5]),
+        ([5], [2, 5, 3]),
+        ([2, 3, 5], [5, 4]),
+        ([2, 1, 3, 5], [4, 5, 2]),
+        ([2, 1, 2, 1, 2, 3, 5], [2, 1, 1, 1, 5, 2]),
+    ],
 )
 def test_matmul_broadcasts(left, right, tmp_path):
     x, y = (torch.randn(shape).half().double().requires_grad_() for shape in (left, right))

@@ -37,22 +37,17 @@ pub struct Axis {
 
 impl Axis {
     /// Takes a `scale` that is not positive as not given, as PyTorch does.
-    pub fn new(input: i64, output: i64, scale: f64, filter: Filter, align_corners: bool) -> Self {
-        let is_ignored = align_corners
-            || match filter {
-                Filter::Nearest => output == input || output == 2 * input,
-                Filter::Linear => output == input,
-                _ => false,
-            };
+    pub fn new(input: i64, output: i64, scale: f64) -> Self {
         let by_sizes = Self { input, output, scale: None };
         let asked = Self { scale: Some(scale), ..by_sizes };
-        if scale > 0.0 && !is_ignored && asked.step(false) != by_sizes.step(false) { asked } else { by_sizes }
+        if scale > 0.0 && asked.step(false) != by_sizes.step(false) { asked } else { by_sizes }
     }
 
     /// The distance in the input between two outputs.
     fn step(self, align_corners: bool) -> f64 {
         match self.scale {
-            _ if align_corners => (self.input - 1) as f64 / (self.output - 1).max(1) as f64,
+            _ if align_corners && self.output == 1 => 0.0,
+            _ if align_corners => (self.input - 1) as f64 / (self.output - 1) as f64,
             Some(scale) => 1.0 / scale,
             None => self.input as f64 / self.output as f64,
         }

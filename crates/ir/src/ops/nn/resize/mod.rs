@@ -155,8 +155,20 @@ impl Resize {
         let (align_corners, scales) = (call.flag("align_corners"), call.floats("scales"));
         let fits = scales.len() == input.rank() - 2 && scales.iter().all(|scale| scale.is_finite());
         check!(fits, "scales", "must be a finite factor for each spatial axis, not {scales:?}");
-        let axis =
-            |(at, scale): (usize, f64)| Axis::new(input.shape[at], output.shape[at], scale, filter, align_corners);
+        // PyTorch's CPU kernels ignore the scale at some sizes, and not always alike forward and backward.
+        let is_backward = call.has("grad_output");
+        let is_small_image = matches!(output.shape[..], [_, _, height, width] if height + width <= 128);
+        let axis = |(at, scale): (usize, f64)| {
+            let (from, to) = (input.shape[at], output.shape[at]);
+            let ignores_scale = match filter {
+                Filter::Nearest => (is_backward || is_small_image) && (to == from || to == 2 * from),
+                Filter::Linear => to == from,
+                Filter::AntialiasedLinear | Filter::AntialiasedCubic => !is_backward && to == from,
+                Filter::Cubic => is_backward && input == output,
+                Filter::NearestExact => false,
+            };
+            Axis::new(from, to, if align_corners || ignores_scale { 0.0 } else { scale })
+        };
         Ok(Self { axes: (2..).zip(scales).map(axis).collect(), input, output, filter, align_corners })
     }
 }
