@@ -16,9 +16,10 @@ import torchvision
 
 BATCH, SIDE = 32, 224
 
+# torch_npu's foreach ops refuse private formats; its own fused optimisers are the fast way there.
 OPTIMIZERS: dict[str, Callable[[Iterable[torch.nn.Parameter]], torch.optim.Optimizer]] = {
-    "sgd": lambda parameters: torch.optim.SGD(parameters, 0.01, momentum=0.9, weight_decay=1e-4),
-    "adamw": lambda parameters: torch.optim.AdamW(parameters, 0.01, weight_decay=0.01),
+    "sgd": lambda parameters: torch.optim.SGD(parameters, 0.01, momentum=0.9, weight_decay=1e-4, foreach=False),
+    "adamw": lambda parameters: torch.optim.AdamW(parameters, 0.01, weight_decay=0.01, foreach=False),
     "fused-sgd": lambda parameters: torch_npu.optim.NpuFusedSGD(parameters, 0.01, momentum=0.9, weight_decay=1e-4),
     "fused-adamw": lambda parameters: torch_npu.optim.NpuFusedAdamW(parameters, 0.01, weight_decay=0.01),
 }
@@ -39,7 +40,7 @@ def training_step(name: str) -> Callable[[], None]:
         if hasattr(optimizer, "clip_grad_norm_fused_"):
             optimizer.clip_grad_norm_fused_(1.0)
         else:
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=False)
         optimizer.step()
         loss.item()
         torch.accelerator.synchronize()
