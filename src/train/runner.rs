@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jumar_acl::{Address, Memory, Stream};
 use jumar_ir::{Literal, Node, Stage};
 
+use super::step::GRADIENTS;
 use crate::executor::check_inputs;
 use crate::{Bindings, DeviceTensor, Error, Executable, Result, Tensors};
 
@@ -13,21 +14,21 @@ pub(super) struct Runner {
     pub executable: Arc<Executable>,
     /// For each input, its memory if it is part of the batch.
     batch: Vec<Option<DeviceTensor>>,
-    /// For each output, its memory unless it is resident or updates an input.
+    /// For each output, its memory unless it is the gradients or updates an input.
     outputs: Vec<Option<DeviceTensor>>,
     saved: Memory,
     scratch: Memory,
 }
 
 impl Runner {
-    /// Allocates for every input and output but the resident ones.
+    /// Allocates for the outputs, and for every input but the resident ones.
     pub fn new(executable: Arc<Executable>, is_resident: impl Fn(&str) -> bool) -> Result<Self> {
         let (device, program) = (executable.device(), executable.program());
         let graph = &program.graph;
         let own = |is_own: bool, ty| is_own.then(|| DeviceTensor::new(device, ty)).transpose();
         let batch = graph.inputs().iter().map(|&x| own(!is_resident(graph.producer(x).origin.name()), graph.ty(x)));
         let outputs =
-            graph.outputs().iter().map(|y| own(y.updates.is_none() && !is_resident(&y.name), graph.ty(y.value)));
+            graph.outputs().iter().map(|y| own(y.updates.is_none() && y.name != GRADIENTS, graph.ty(y.value)));
         let scratch_bytes =
             program.stage(Stage::Forward).scratch_bytes.max(program.stage(Stage::Backward).scratch_bytes);
         Ok(Self {

@@ -100,6 +100,12 @@ struct Resident<'g> {
 
 impl<'g> Resident<'g> {
     fn new(graph: &'g Graph, layout: &'g Layout) -> Result<Self> {
+        // Memory is bound by name.
+        let inputs = graph.inputs().iter().map(|&input| graph.producer(input).origin.name());
+        let mut names = inputs.chain(graph.outputs().iter().map(|output| output.name.as_str()));
+        if let Some(name) = names.find(|name| name.starts_with("trainer.") || name.starts_with("optimizer.")) {
+            return Err(Error::tensor(name, "has a name that the trainer keeps for its own tensors"));
+        }
         let mut b = Rewriter::new(graph);
         let declare = |group: &Group| b.input(&group.input_name(WEIGHTS), InputKind::Parameter, group.ty());
         let vectors = layout.groups.iter().map(declare).collect::<Result<_, _>>()?;

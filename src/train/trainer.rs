@@ -36,6 +36,7 @@ pub struct Trainer {
     pub(super) steps: u64,
     /// Whether there are gradients that have not been applied.
     pub(super) has_gradients: bool,
+    has_outputs: bool,
     runner: Runner,
     stream: Stream,
     learning_rate: f32,
@@ -146,6 +147,7 @@ impl Trainer {
             plan,
             steps: 0,
             has_gradients: false,
+            has_outputs: false,
             learning_rate,
             rates,
             rate_slot: 0,
@@ -153,7 +155,7 @@ impl Trainer {
     }
 
     fn download(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Tensors> {
-        if self.steps == 0 && !self.has_gradients {
+        if !self.has_outputs {
             return Err(Error::Misuse("no batch has been run yet".into()));
         }
         self.synchronize()?;
@@ -169,7 +171,7 @@ impl Trainer {
         self.runner.upload(batch)?;
         // SAFETY: no address is the caller's.
         unsafe { self.launch_forward(&[]) }?;
-        self.loss()
+        self.loss().inspect_err(|_| (self.has_gradients, self.has_outputs) = (false, false))
     }
 
     /// Like [`compute_gradients`](Self::compute_gradients) for a batch that is already on the device. It only queues.
@@ -246,11 +248,11 @@ impl Trainer {
     /// # Safety
     /// As for [`launch_gradients`](Self::launch_gradients).
     unsafe fn launch_forward(&mut self, batch: &[(&str, Address)]) -> Result<()> {
-        self.has_gradients = false;
+        (self.has_gradients, self.has_outputs) = (false, false);
         let given = |name: &str| batch.iter().find(|(own, _)| *own == name).map(|&(_, address)| address);
         // SAFETY: the caller vouches for the batch, and the rest is the trainer's.
         unsafe { self.runner.launch(Stage::Forward, &self.stream, |name| given(name).or(self.state.address(name))) }?;
-        self.has_gradients = true;
+        (self.has_gradients, self.has_outputs) = (true, true);
         Ok(())
     }
 

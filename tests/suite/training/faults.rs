@@ -75,3 +75,30 @@ fn misuse_is_refused_and_changes_nothing() {
     }
     assert_eq!(state(&trainer), state(&other));
 }
+
+#[test]
+fn a_label_out_of_range_fails_its_step_and_updates_no_parameter() {
+    let mut trainer = trainer(&device(CHIPS[1]), &recipes()[0]);
+    let (before, mut bad) = (trainer.weights().unwrap(), batch(0));
+    bad.insert("labels".into(), Literal::vector(DType::I64, [0, 1, 2, 3]));
+    assert_says(trainer.step(&bad), "NLLLoss");
+    assert_says(trainer.apply_gradients(), "there are no gradients");
+    assert_eq!(trainer.weights().unwrap()["fc.weight"], before["fc.weight"]);
+    assert!(train(&mut trainer, 0..1)[0].is_finite());
+}
+
+#[test]
+fn names_do_not_reach_the_trainers_memory() {
+    let new = |output: &str| {
+        let net = Network::for_training(0);
+        let y = net.parameter("w", [64], Init::Constant(2.0)) * net.buffer("gain", [1], Init::Constant(3.0));
+        net.output("loss", y.sum([], false));
+        net.output(output, y);
+        Trainer::new(&device(CHIPS[1]), &net.finish()?, &Recipe::new(Optimizer::sgd(0.0), 0.1))
+    };
+    assert_says(new("trainer.weights"), "keeps for its own tensors");
+    let mut trainer = new("gain").unwrap();
+    trainer.step(&Tensors::new()).unwrap();
+    assert_eq!(numbers(&trainer.outputs().unwrap()["gain"]), [6.0; 64]);
+    assert_eq!(numbers(&trainer.weights().unwrap()["gain"]), [3.0]);
+}

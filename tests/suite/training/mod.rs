@@ -1,5 +1,6 @@
 //! The Rust API for training. `tests/python/training` holds it to PyTorch's numbers.
 
+mod autodiff;
 mod checkpoints;
 mod extensions;
 mod faults;
