@@ -2,6 +2,8 @@
 
 import json
 import operator
+import re
+import subprocess
 
 import pytest
 import torch
@@ -119,3 +121,26 @@ def test_dropout_passes_the_gradient_of_what_it_kept(tmp_path):
 
 def test_a_draw_has_no_slope_in_its_chances(tmp_path):
     check(tmp_path, {"p": floats(9, low=0, high=1)}, "%y0 = aten.bernoulli(%p)", lambda p: [torch.bernoulli(p)])
+
+
+# The primitives that tests of their own check above.
+CHECKED_APART = {"aten.detach", "prim.apply_dropout", "prim.bernoulli", "prim.channel_sum"}
+
+WITHOUT_RULE = {
+    "gives no floats": r"aten\.(eq|ne|lt|le|gt|ge|bitwise_\w+)|prim\.(max_pool_indices|dropout_mask)",
+    "reads no floats": r"aten\.(full|arange\.start_step|linspace)|prim\.(uniform|normal|permutation)",
+    "is a backward op": r".*_(backward|backward_data|grad|grads)",
+    "is made by a pass": r"prim\.(add_all|add_layer_norm|flash_attention|relu_with_mask|rotary|sum_rows)",
+    "is part of an update": r"prim\.(pack|unpack|square_sum|mul_no_nan|sgd_update|adam_update)",
+}
+
+
+def test_every_primitive_has_a_checked_rule_or_a_reason_for_none(tmp_path, fit):
+    checked = set(CHECKED_APART)
+    for case in CASES:
+        inputs, body, _ = as_graph(*case)
+        forward = differentiate(tmp_path, inputs, body, ["y0"]).partition("backward:")[0]
+        checked.update(re.findall(r" = ([\w.]+)\(", forward))
+    primitives = set(subprocess.run([fit], check=True, stdout=subprocess.PIPE, text=True).stdout.split())
+    assert len(primitives) > 100
+    assert {op for op in primitives - checked if not re.fullmatch("|".join(WITHOUT_RULE.values()), op)} == set()
