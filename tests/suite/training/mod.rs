@@ -1,4 +1,4 @@
-//! The Rust API for training. `tests/python/training` holds it to PyTorch's numbers.
+//! The Rust API for training. `tests/python/rust` holds it to PyTorch's numbers.
 
 mod autodiff;
 mod checkpoints;
