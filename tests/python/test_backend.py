@@ -71,6 +71,13 @@ class TestGraphsInParts:
         oracle.check(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)) * x, x, strict=False)
 
 
+def test_gradients_that_own_no_memory_or_belong_to_views():
+    x = torch.randn(3, 4, requires_grad=True)
+    oracle.compiled(torch.exp)(x).sgn().sum().backward()
+    assert not x.grad.any()
+    oracle.check(lambda x: (x.exp()[:1].expand(5, -1), x.sin()[:, ::2], x.cos().t()), x)
+
+
 def test_a_nested_region_is_compiled_with_the_rest():
     region = torch.compiler.nested_compile_region(lambda x: torch.tanh(x) * x)
     oracle.check(lambda x: region(region(x)), torch.randn(4, requires_grad=True))

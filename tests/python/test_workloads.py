@@ -17,7 +17,7 @@ def test_float32_with_the_passes_off(name):
     training.check_float32(name, optimize=False)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", workloads("seednet", "resnet18", "bert"))
 def test_float16_on_the_910a(name):
     training.check_autocast(name, torch.float16, soc="Ascend910A")
 

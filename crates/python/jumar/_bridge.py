@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch._ops import OpOverload
@@ -38,6 +38,10 @@ def unsupported(node: Node, reason: str) -> Unsupported:
     return Unsupported(node.name, op, source_line(node), reason)
 
 
+def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_neg()
+
+
 class Bridge:
     """Adds nodes to a graph. One that it cannot translate goes into `refused`, and translation goes on past it."""
 
@@ -54,7 +58,7 @@ class Bridge:
     def declare(self, node: Node, name: str, kind: str, storage_format: str) -> None:
         """Declares the memory of an input as it is, and derives the tensor from that."""
         traced = node.meta["val"]
-        if traced.dtype not in DTYPES or traced.layout != torch.strided:
+        if not _is_plain_array(traced) or traced.dtype not in DTYPES:
             return
         self.builder.set_origin(name, None, False)
         dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
@@ -130,8 +134,8 @@ class Bridge:
         """The node's value, or a stand-in if it was refused."""
         if not isinstance(self._values.get(node), _native.Value):
             traced = node.meta.get("val")
-            if not isinstance(traced, torch.Tensor) or traced.layout != torch.strided:
-                raise _RefusedError(f"reads {node.name}, which is no strided tensor")
+            if not _is_plain_array(traced):
+                raise _RefusedError(f"reads {node.name}, which is no plain array of numbers")
             dtype, shape = self._dtype(traced.dtype), self._sizes.shape(traced)
             assert self.refused, f"{node.name} is read before it is computed"
             self._values[node] = self.builder.input(f"refused_{node.name}", "transient", dtype, shape, PLAIN)
@@ -182,7 +186,7 @@ class Bridge:
         return self._op("aten.permute", result, layout.inverse_order) if "src" in named else result
 
     def _constant(self, tensor: object) -> _native.Value | None:
-        if not isinstance(tensor, torch.Tensor) or tensor.dtype not in DTYPES or tensor.layout != torch.strided:
+        if not _is_plain_array(tensor) or tensor.dtype not in DTYPES:
             return None
         dense = tensor.detach().cpu().contiguous()
         return self.builder.constant(DTYPES[dense.dtype], dense.shape, ctypes.string_at(dense.data_ptr(), dense.nbytes))

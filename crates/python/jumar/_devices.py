@@ -39,6 +39,8 @@ class HostTensors:
 
     def run(self, launch: Launch, inputs: list[torch.Tensor], saved: _native.Memory | None) -> list[torch.Tensor]:
         outputs = [torch.empty_strided(o.shape, o.strides, dtype=o.dtype, device="cpu") for o in launch.outputs]
+        # Autograd has gradients of zeros that own no memory.
+        inputs = [tensor if tensor.data_ptr() else torch.zeros(tensor.shape, dtype=tensor.dtype) for tensor in inputs]
         sources, targets = ([tensor.data_ptr() for tensor in tensors] for tensors in (inputs, outputs))
         if launch.executable.run_from_host(launch.backward, sources, targets, launch.updated, saved):
             # A gradient scaler looks for Inf, which a chip that saturates never gives.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -40,14 +41,17 @@ class GraphInParts:
         self.refused = dict(refused)
         while True:
             count = len(self.refused)
-            stages = zip([trace.forward.nodes, late], self._needed, strict=True)
-            self._pieces = [self._cut(nodes, needed) for nodes, needed in stages]
+            # What has been saved need not have kept the format that it came in.
+            self._pieces = [
+                self._cut(trace.forward.nodes, self._needed[0], context),
+                self._cut(late, self._needed[1], replace(context, formats={})),
+            ]
             if len(self.refused) == count:
                 break
         self.programs = [program for pieces in self._pieces for _, program in pieces if program is not None]
         self._steps: list[list[tuple[Step, list[Node]]]] = []
 
-    def _cut(self, nodes: list[Node], needed: Collection[Any]) -> list[tuple[Stage, Program | None]]:
+    def _cut(self, nodes: list[Node], needed: Collection[Any], context: Context) -> list[tuple[Stage, Program | None]]:
         """The runs of nodes in order, each with its program unless PyTorch runs it."""
         pieces: list[tuple[Stage, Program | None]] = []
         for is_eager, group in groupby(nodes, self._is_eager):
@@ -62,7 +66,7 @@ class GraphInParts:
             outputs = [node for node in run if node in needed or not inside.issuperset(node.users)]
             stage = Stage(list(inputs), run, outputs)
             try:
-                pieces.append((stage, None if is_eager else Program(Trace(self._trace.module, stage), self._context)))
+                pieces.append((stage, None if is_eager else Program(Trace(self._trace.module, stage), context)))
             except RefusedNodesError as error:
                 if all(node in self.refused for node in error.nodes):
                     raise

@@ -63,7 +63,8 @@ class NpuTensors:
         scratch = self._bytes(launch.scratch_bytes)
         outputs = list(map(self._allocate, launch.outputs))
         addresses = list(map(torch.Tensor.data_ptr, inputs))
-        unfit = {index for index, address in enumerate(addresses) if address % _ALIGNMENT}
+        # Autograd has gradients of zeros that own no memory.
+        unfit = {index for index, address in enumerate(addresses) if address % _ALIGNMENT or not address}
         unfit.update(index for index in launch.unverified if _storage_format(inputs[index]) != launch.formats[index])
         copies = {index: _copy(inputs[index], launch.formats[index]) for index in unfit}
         for index, copy in copies.items():

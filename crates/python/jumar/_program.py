@@ -21,6 +21,8 @@ from jumar._trace import Stage, Trace, is_tensor, view_root
 
 Finish = Callable[[torch.Tensor], torch.Tensor]
 
+_SEED = "random_seed"
+
 
 @dataclass(frozen=True)
 class Context:
@@ -93,7 +95,7 @@ class Program:
                 outlives_reads = trace.backward is None or stage is trace.backward or node in kept
                 lasting = "parameter" if node in context.parameters else "input"
                 name = context.names.get(node, node.name)
-                name = node.name if name in self._inputs else name
+                name = node.name if name in self._inputs or name == _SEED else name
                 self._inputs[name] = node
                 bridge.declare(node, name, lasting if outlives_reads else "transient", context.formats.get(node, PLAIN))
         for node in stage.nodes:
@@ -108,7 +110,7 @@ class Program:
         for target, content in stage.updates.items():
             layout = sizes.layout(target.meta["val"])
             if target in self._bridge.inputs and layout.is_dense and self._is_on_device(target):
-                name = f"new_{self._context.names.get(target, target.name)}"
+                name = f"updated_{self._context.names.get(target, target.name)}"
                 self._bridge.builder.update(name, self._bridge.stored(content, layout), self._bridge.inputs[target])
             else:
                 results.copied_back.append(target)
@@ -173,7 +175,7 @@ class Program:
 
     def _stage_call(self, executable: _native.Executable, backward: bool, stage: Stage, results: _Results) -> StageCall:
         positions = {node: position for position, node in enumerate(stage.inputs)}
-        read = [self._inputs.get(name) for name in self.native.inputs(backward)]
+        read = [None if name == _SEED else self._inputs[name] for name in self.native.inputs(backward)]
         written = self.native.outputs(backward)
         # The buffers that the program does not write are empty, and come last.
         names = [*written, *(name for name in results.buffers if name not in set(written))]
