@@ -6,6 +6,7 @@ mod doctor;
 mod emulator;
 mod explain;
 mod grad;
+mod ops;
 mod options;
 mod run;
 mod selftest;
@@ -36,6 +37,8 @@ enum Command {
     Emulator(emulator::LayOut),
     /// Report what the commands in an emulator's trace would cost
     Audit(emulator::Audit),
+    /// List the supported ops, the chips that run them, and the evidence for each
+    Ops(ops::Ops),
 }
 
 /// Any failure, ready to show.
@@ -54,6 +57,7 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         Ok(Command::Selftest(command)) => command.execute(),
         Ok(Command::Emulator(command)) => command.execute(),
         Ok(Command::Audit(command)) => command.execute(),
+        Ok(Command::Ops(command)) => command.execute(),
         Err(usage) => {
             let _ = usage.print();
             return if usage.use_stderr() { 2 } else { 0 };

@@ -32,7 +32,7 @@ def main():
     logging.disable(logging.ERROR)  # PyTorch logs a traceback for each op that it cannot trace.
     gc.freeze()  # Or every collection walks the whole database.
     settings = Settings(getattr(torch, args.dtype), args.soc, args.samples, args.dynamo)
-    known = entries(settings.dtype)
+    known = entries(settings)
     names = [name for name in known if any(fnmatchcase(name, pattern) for pattern in args.names)]
     names = names[args.shard[0] :: args.shard[1]]
     if not names:

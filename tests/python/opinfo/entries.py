@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -49,9 +49,12 @@ class Settings:
         return {name: (verdict, reason) for name, verdict, reason in (line.split("\t") for line in lines)}
 
 
-def entries(dtype):
-    """The entries that PyTorch runs in this dtype on the CPU, by name."""
-    return {entry.full_name: entry for entry in database.op_db if dtype in entry.supported_dtypes("cpu")}
+def entries(settings):
+    """The entries that PyTorch runs in this dtype on the CPU, by name, but for those that already stop at float32."""
+    in_float32 = {} if settings.dtype == torch.float32 else replace(settings, dtype=torch.float32).exceptions()
+    stopped = {name for name, (verdict, _) in in_float32.items() if verdict in (REFUSED, UNTRACEABLE)}
+    supported = (entry for entry in database.op_db if settings.dtype in entry.supported_dtypes("cpu"))
+    return {entry.full_name: entry for entry in supported if entry.full_name not in stopped}
 
 
 def check(entry, settings):

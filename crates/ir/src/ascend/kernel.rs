@@ -32,9 +32,10 @@ fn bit(dtype: DType) -> u16 {
 }
 
 impl Kernel {
-    /// Whether an input or a result may have this dtype. A slot that takes any is not counted.
-    pub fn uses(&self, dtype: DType) -> bool {
-        self.dtypes.iter().any(|&set| set != u16::MAX && set & bit(dtype) != 0)
+    /// Whether the first of its slots that takes floats takes this one. A slot that takes any dtype is not counted.
+    pub fn computes_in(&self, float: DType) -> bool {
+        let floats = bit(DType::F16) | bit(DType::BF16) | bit(DType::F32);
+        self.dtypes.iter().find(|&&set| set != u16::MAX && set & floats != 0).is_some_and(|set| set & bit(float) != 0)
     }
 
     /// Whether it takes these dtypes, where `None` is an input left out. The last slot also serves further results.

@@ -9,8 +9,12 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.as_strided(Tensor self, int[] size, int[] stride, int? storage_offset)",
             |g, call| Ok(g.ty(call.operand()).with_shape(call.ints("size"))),
             |b, call, types| {
-                let [size, stride] = ["size", "stride"].map(|name| call.arg(name));
-                b.ascend("AsStrided", args![call.operand(), size, stride, [call.int("storage_offset")]], &types[0])
+                // Axes of size 1 would only count toward the device's limit on rank.
+                let axes = call.ints("size").into_iter().zip(call.ints("stride"));
+                let (size, stride): (Shape, Shape) = axes.filter(|&(size, _)| size != 1).unzip();
+                let args = args![call.operand(), &size, stride, [call.int("storage_offset")]];
+                let window = b.ascend("AsStrided", args, &types[0].with_shape(size))?;
+                b.reshape(window, &types[0].shape)
             },
         )
         .normalized(normalize),
@@ -32,8 +36,9 @@ impl Window {
     fn of(b: &Builder, call: &Call) -> Result<Self> {
         let (size, stride) = (call.ints("size"), call.ints("stride"));
         let offset = call.optional("storage_offset", Call::int).unwrap_or(0);
-        let is_sound = size.len() == stride.len() && size.iter().chain(&stride).chain([&offset]).all(|&int| int >= 0);
-        check!(is_sound, "stride", "must match `size`, and neither they nor the offset may be negative");
+        let is_sound = size.len() == stride.len() && size.iter().chain(&stride).all(|&int| int >= 0);
+        check!(is_sound, "stride", "must match `size`, and neither may be negative");
+        check!(offset >= 0, "storage_offset", "reaches memory before the tensor's first element");
         let reach = |last: i64, (size, stride): (&i64, &i64)| last.saturating_add((size - 1).saturating_mul(*stride));
         let (last, stored) = (size.iter().zip(&stride).fold(offset, reach), b.ty(call.operand()).numel());
         check!(size.contains(&0) || last < stored, "stride", "reaches element {last} of only {stored}");

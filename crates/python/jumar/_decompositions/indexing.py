@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,6 +17,15 @@ aten = torch.ops.aten
 @rewrites(aten.as_strided_copy.default)
 def _as_strided_copy(x: Tensor, size: list[int], stride: list[int], storage_offset: int | None = None) -> Tensor:
     return x.as_strided(size, stride, storage_offset).clone(memory_format=torch.contiguous_format)
+
+
+@rewrites(aten.resize.default)
+def _resize(x: Tensor, size: list[int], *, memory_format: torch.memory_format | None = None) -> Tensor:
+    """Only where the result holds none of the memory around `x`."""
+    count = math.prod(size)
+    if not x.is_contiguous() or count > x.numel() or memory_format not in (None, torch.contiguous_format):
+        return NotImplemented  # type: ignore[no-any-return]
+    return x.flatten()[:count].view(size).clone()
 
 
 @rewrites(aten.diagonal_scatter.default)

@@ -9,9 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from jumar._decompositions.table import rewrites
+from jumar._decompositions.table import REWRITES, rewrites
 
 aten, prims = torch.ops.aten, torch.ops.prims
+
+REWRITES.update(dict.fromkeys([aten.__lshift__.Scalar, aten.__lshift__.Tensor], aten.bitwise_left_shift))
+REWRITES.update(dict.fromkeys([aten.__rshift__.Scalar, aten.__rshift__.Tensor], aten.bitwise_right_shift))
 
 
 def as_float(x: Tensor) -> Tensor:

@@ -1,0 +1,86 @@
+//! `jumar ops`, whose output is also `docs/ops.md`.
+
+use clap::Args;
+use jumar_ir::{Chip, DType, Dialect, Engine, Generation, Op};
+
+use super::{Outcome, console};
+
+const INTRODUCTION: &str = include_str!("introduction.md");
+const EVIDENCE: &str = include_str!("evidence.txt");
+const FLOATS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
+
+#[derive(Args)]
+pub struct Ops {
+    /// List only the ops whose names hold this, in any letter case
+    word: Option<String>,
+}
+
+impl Ops {
+    pub fn execute(self) -> Outcome {
+        let word = self.word.unwrap_or_default().to_lowercase();
+        let mut ops = Op::all();
+        ops.retain(|op| op.name().to_lowercase().contains(&word));
+        let sections = [aten_section(&ops), vendor_section(&ops)].into_iter().flatten();
+        let page: Vec<_> =
+            word.is_empty().then(|| INTRODUCTION.trim_end().to_owned()).into_iter().chain(sections).collect();
+        if page.is_empty() {
+            return Err(
+                format!("Jumar defines no op with `{word}` in its name; PyTorch may rewrite it into some").into()
+            );
+        }
+        console::print(page.join("\n\n"))
+    }
+}
+
+fn table(title: &str, columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
+    let rows: String = rows.map(|cells| format!("\n| {} |", cells.join(" | "))).collect();
+    let rule = "---|".repeat(columns.len());
+    (!rows.is_empty()).then(|| format!("## {title}\n\n| {} |\n|{rule}{rows}", columns.join(" | ")))
+}
+
+fn aten_section(ops: &[Op]) -> Option<String> {
+    let row = |op: &Op| {
+        let overloads: Vec<_> = op.overloads().filter_map(|name| Some(name.rsplit_once('.')?.1.to_owned())).collect();
+        let kind = if op.is_composite() { "composite" } else { "primitive" };
+        vec![format!("`{op}`"), overloads.join(", "), kind.to_owned()]
+    };
+    table(
+        "Ops of a graph",
+        &["Op", "Overloads", "Kind"],
+        ops.iter().filter(|op| op.dialect() == Dialect::Aten).map(row),
+    )
+}
+
+fn vendor_section(ops: &[Op]) -> Option<String> {
+    let row = |&op: &Op| {
+        let [first, second] = [Generation::Ascend910, Generation::Ascend910B].map(|chips| kernels(op, chips));
+        vec![format!("`{}`", op.op_type()), first, second, evidence(op)]
+    };
+    let rows = ops.iter().filter(|op| op.dialect() == Dialect::Ascend).map(row);
+    table("Ascend operators", &["Operator", "910A", "910B", "Evidence"], rows)
+}
+
+/// The float dtypes that the AI Core takes, then those that only the AI CPU does.
+fn kernels(op: Op, generation: Generation) -> String {
+    let chip = Chip::ALL.iter().find(|chip| chip.generation == generation);
+    let on = |engine| chip.into_iter().flat_map(move |chip| op.kernels(chip)).filter(move |k| k.engine == engine);
+    let engine_of = |dtype| [Engine::AiCore, Engine::AiCpu].into_iter().find(|&e| on(e).any(|k| k.computes_in(dtype)));
+    let floats_on = |engine| {
+        let names: Vec<_> =
+            FLOATS.into_iter().filter(|&d| engine_of(d) == Some(engine)).map(DType::short_name).collect();
+        names.join(" ")
+    };
+    match (floats_on(Engine::AiCore).as_str(), floats_on(Engine::AiCpu).as_str()) {
+        ("", "") if on(Engine::AiCore).next().is_some() => "no floats".into(),
+        ("", "") if on(Engine::AiCpu).next().is_some() => "AI CPU: no floats".into(),
+        ("", "") => "none".into(),
+        (core, "") => core.into(),
+        ("", cpu) => format!("AI CPU: {cpu}"),
+        (core, cpu) => format!("{core}; AI CPU: {cpu}"),
+    }
+}
+
+fn evidence(op: Op) -> String {
+    let issued = EVIDENCE.lines().filter_map(|line| line.split_once(' ')).find(|seen| seen.0 == op.op_type());
+    issued.map_or_else(|| "prototype".into(), |(_, call)| format!("client, for `{call}`"))
+}
