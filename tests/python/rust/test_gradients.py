@@ -127,7 +127,7 @@ def test_a_draw_has_no_slope_in_its_chances(tmp_path):
 CHECKED_APART = {"aten.detach", "prim.apply_dropout", "prim.bernoulli", "prim.channel_sum"}
 
 WITHOUT_RULE = {
-    "gives no floats": r"aten\.(eq|ne|lt|le|gt|ge|bitwise_\w+)|prim\.(max_pool_indices|dropout_mask)",
+    "gives no floats": r"aten\.(eq|ne|lt|le|gt|ge|searchsorted|bitwise_\w+)|prim\.(max_pool_indices|dropout_mask)",
     "reads no floats": r"aten\.(full|arange\.start_step|linspace)|prim\.(uniform|normal|permutation)",
     "is a backward op": r".*_(backward|backward_data|grad|grads)",
     "is made by a pass": r"prim\.(add_all|add_layer_norm|flash_attention|relu_with_mask|rotary|sum_rows)",
