@@ -36,7 +36,8 @@ def train(model: nn.Module, forward: Callable[[Tensor], Tensor], steps: int, dev
     # The new head learns fast, and the pretrained layers slowly.
     head = [parameter for name, parameter in model.named_parameters() if name.startswith("fc.")]
     body = [parameter for name, parameter in model.named_parameters() if not name.startswith("fc.")]
-    optimizer = torch.optim.SGD([{"params": head, "lr": 1e-2}, {"params": body}], 2e-4, momentum=0.9, foreach=False)
+    optimizer = torch.optim.SGD(body, lr=2e-4, momentum=0.9, foreach=False)
+    optimizer.add_param_group({"params": head, "lr": 1e-2})
     for images, labels in batches(steps):
         loss = F.cross_entropy(forward(images.to(device)), labels.to(device))
         optimizer.zero_grad()

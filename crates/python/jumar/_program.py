@@ -229,7 +229,7 @@ class StageCall:
     needs_seed: bool
 
     def __call__(self, args: Sequence[Any], seed: torch.Tensor | None = None, saved: Any = None) -> list[Any]:
-        pool = [*args, seed]
+        pool: list[Any] = [*args, seed]
         inputs = [pool[position] for position in self.feeds]
         for index in self.foreign:
             inputs[index] = inputs[index].to(self.device.torch_device)
