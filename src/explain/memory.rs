@@ -16,7 +16,11 @@ const HEIGHT: f64 = 100.0;
 pub(super) fn chart(program: &Program, report: &Report) -> String {
     let [forward, backward] = [Stage::Forward, Stage::Backward].map(|stage| &program.stage(stage).commands);
     let commands: Vec<_> = forward.iter().chain(backward).collect();
-    let [saved, scratch] = [Region::Saved, Region::Scratch].map(|region| live_bytes(&commands, region));
+    // The backward stage reuses the saved region, so what is saved is what lives across the cut.
+    let lives = [Region::Saved, Region::Scratch].into_iter().flat_map(|region| lives(&commands, region));
+    let (saved, scratch): (Vec<_>, _) =
+        lives.partition(|life| life.first < forward.len() && life.last >= forward.len());
+    let [saved, scratch] = [saved, scratch].map(|lives| live_bytes(&lives, commands.len()));
     let fixed = report.caller_bytes + report.constant_bytes;
     let Some(fullest) = (0..commands.len()).max_by_key(|&time| saved[time] + scratch[time]) else {
         return "<p>A step issues no command.</p>".to_owned();
@@ -49,34 +53,40 @@ pub(super) fn chart(program: &Program, report: &Report) -> String {
     )
 }
 
-/// During each command, the bytes of `region` that have been written and are yet to be read for the last time.
-fn live_bytes(commands: &[&Command], region: Region) -> Vec<u64> {
-    /// A tensor, and the commands that write it and last read it.
-    struct Life {
-        bytes: u64,
-        first: usize,
-        last: usize,
-    }
+/// A tensor in memory, from the command that writes it to the last that reads it.
+struct Life {
+    bytes: u64,
+    first: usize,
+    last: usize,
+}
+
+fn lives(commands: &[&Command], region: Region) -> Vec<Life> {
     let (mut lives, mut at_offset) = (Vec::<Life>::new(), BTreeMap::<u64, usize>::new());
     for (time, command) in commands.iter().enumerate() {
         for (position, ty, place) in device_operands(command).filter(|(.., place)| place.region == region) {
-            let holder = at_offset.range(..=place.offset).next_back().map(|(&offset, &life)| (offset, life));
-            match holder {
-                Some((_, life)) if position < command.inputs.len() => lives[life].last = time,
-                // Written in place, so the same memory lives on.
-                Some((offset, life)) if offset == place.offset && lives[life].last == time => {}
-                _ => {
-                    at_offset.retain(|offset, _| !(place.offset..place.offset + ty.bytes()).contains(offset));
-                    at_offset.insert(place.offset, lives.len());
-                    lives.push(Life { bytes: ty.bytes(), first: time, last: time });
-                }
+            let holder = at_offset.range(..=place.offset).next_back().map(|(_, &life)| life);
+            if position < command.inputs.len() {
+                holder.into_iter().for_each(|life| lives[life].last = time);
+                continue;
             }
+            // A result that is written in place is counted from the next command, so that its memory counts once.
+            let is_in_place = at_offset.get(&place.offset).is_some_and(|&life| lives[life].last == time);
+            while let Some((&offset, _)) = at_offset.range(place.offset..place.offset + ty.bytes()).next() {
+                at_offset.remove(&offset);
+            }
+            at_offset.insert(place.offset, lives.len());
+            lives.push(Life { bytes: ty.bytes(), first: time + usize::from(is_in_place), last: time });
         }
     }
-    let mut changes = vec![0i64; commands.len() + 1];
-    for Life { bytes, first, last } in lives {
-        changes[first] += bytes as i64;
-        changes[last + 1] -= bytes as i64;
+    lives
+}
+
+/// The bytes in use during each of `count` commands.
+fn live_bytes(lives: &[Life], count: usize) -> Vec<u64> {
+    let mut changes = vec![0i64; count + 1];
+    for life in lives {
+        changes[life.first] += life.bytes as i64;
+        changes[life.last + 1] -= life.bytes as i64;
     }
     let running = changes.iter().scan(0, |live, change| {
         *live += change;

@@ -41,7 +41,7 @@ pub(super) fn conversions(program: &Program, report: &Report) -> String {
 }
 
 fn share(ms: f64, report: &Report) -> String {
-    format!(r#"<meter max="{}" value="{ms}"></meter> {ms:.3}"#, report.step.modelled_ms)
+    format!(r#"{ms:.3} <meter max="{}" value="{ms}"></meter>"#, report.step.modelled_ms)
 }
 
 pub(super) fn costliest_op_types(report: &Report) -> String {

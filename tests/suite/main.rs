@@ -1,7 +1,17 @@
 //! Tests of the whole product, in one binary because each is linked separately.
 
+mod allocation;
 mod cases;
+mod checking;
+#[cfg(feature = "cli")]
+mod cli;
+mod common;
+mod executor;
+mod faults;
+mod idle_step;
 mod ops;
 mod random;
+mod reports;
 mod rewrites;
+mod text;
 mod training;
