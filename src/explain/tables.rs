@@ -37,7 +37,7 @@ pub(super) fn conversions(program: &Program, report: &Report) -> String {
         let tensor = format!("<code>{}</code>", to.with_shape(&to.shape));
         [link(command), stage.to_owned(), tensor, change, reason, readable_bytes(report.bytes)]
     };
-    table(["Node", "Stage", "Tensor", "Formats", "Reason", "Moves"], 5, conversions.into_iter().map(row))
+    table(["Node", "When", "Tensor", "Formats", "Reason", "Moves"], 5, conversions.into_iter().map(row))
 }
 
 fn share(ms: f64, report: &Report) -> String {

@@ -31,8 +31,7 @@ pub(super) fn bytes(command: &Command) -> u64 {
         *(if position < command.inputs.len() { &mut read } else { &mut written }) += ty.bytes();
     }
     match command.op.op_type() {
-        "Slice" | "SliceD" | "StridedSlice" | "StridedSliceD" | "Gather" | "GatherV2" => 2 * written,
-        "OnesLike" | "ZerosLike" | "Fills" => written,
+        "Slice" | "StridedSlice" | "GatherV2" => 2 * written,
         _ => read + written,
     }
 }

@@ -51,7 +51,7 @@ impl Selftest {
         let trials = plan(device.chip(), filter);
         let issued: BTreeSet<_> = trials.iter().flat_map(|trial| all_commands(&trial.program)).map(op_type).collect();
         let is_left_out = |op: &Op| {
-            let is_offered = op.dialect() == Dialect::Ascend && op.kernels(&device.chip()).next().is_some();
+            let is_offered = op.kernels(&device.chip()).next().is_some();
             filter.is_empty() && is_offered && !issued.contains(op.op_type())
         };
         let mut report = Self {
@@ -60,7 +60,7 @@ impl Selftest {
             device: device.to_string(),
             passed: BTreeMap::new(),
             failures: Vec::new(),
-            not_exercised: Op::all().into_iter().filter(is_left_out).map(Op::op_type).collect(),
+            not_exercised: compiled_ops().filter(is_left_out).map(Op::op_type).collect(),
         };
         report.not_exercised.sort_unstable();
         for (done, trial) in trials.iter().enumerate() {
@@ -129,6 +129,11 @@ fn plan(chip: Chip, filter: &str) -> Vec<Trial> {
     trials
 }
 
+/// The vendor ops that programs are made of. Those of the overflow flag are issued by the executor alone.
+fn compiled_ops() -> impl Iterator<Item = Op> {
+    Op::all().into_iter().filter(|op| op.dialect() == Dialect::Ascend && !op.name().ends_with("FloatStatus"))
+}
+
 fn op_type(command: &Command) -> &'static str {
     command.op.op_type()
 }
@@ -170,7 +175,7 @@ mod tests {
     fn the_samples_issue_every_vendor_op() {
         let trials: Vec<_> = [Chip::ALL[0], Chip::default()].into_iter().flat_map(|chip| plan(chip, "")).collect();
         let issued: BTreeSet<_> = trials.iter().flat_map(|trial| all_commands(&trial.program)).map(op_type).collect();
-        let vendor_ops = Op::all().into_iter().filter(|op| op.dialect() == Dialect::Ascend).map(Op::op_type);
+        let vendor_ops = compiled_ops().map(Op::op_type);
         let missing: Vec<_> = vendor_ops.filter(|op| !issued.contains(op)).collect();
         assert!(missing.is_empty(), "add a line to samples.txt for {missing:?}");
     }
