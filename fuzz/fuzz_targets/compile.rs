@@ -11,7 +11,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         panic!("the printed graph does not parse back: {error}");
     }
     for chip in [Chip::ALL[0], Chip::default()] {
-        if let Err(error @ Error::BrokenByPass { .. }) = Pipeline::default().verifying(true).compile(&graph, &Target::new(chip)) {
+        if let Err(error @ Error::BrokenByPass { .. }) =
+            Pipeline::default().verifying(true).compile(&graph, &Target::new(chip))
+        {
             panic!("{error}");
         }
     }
