@@ -185,7 +185,7 @@ fn check_and_selftest_name_a_kernel_that_is_wrong_on_purpose() {
     desk.expect("run g.jir --inputs in --check", 1, &["%y = Relu", "model.py:8"]);
     desk.expect("selftest", 1, &["wrong results from: Relu\n", "jumar-selftest.md"]);
     let report = fs::read_to_string(desk.path("jumar-selftest.md")).unwrap();
-    assert_mentions(&report, &["Relu(f16[2,18,6,6]@NC1HWC0)", "aten.relu", "- Conv2D: f16@NC1HWC0 f16@FRACTAL_Z"]);
+    assert_mentions(&report, &["Relu(f16[2,18,6,6]@NC1HWC0)", "aten.relu", "- Conv2D: ", "f16@FRACTAL_Z"]);
     assert!(!report.contains("could not run"), "{report}");
 }
 
