@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import torch
 from torch.testing._internal import common_methods_invocations as database
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import jumar
 from jumar._backend import backend
@@ -77,6 +79,19 @@ def check(entry, settings):
     return min(outcomes, key=lambda outcome: worst_first.index(outcome[0]), default=(UNTRACEABLE, "has no samples"))
 
 
+class _StableSorts(TorchDispatchMode):
+    """An unstable sort may order ties in any way. Jumar's are all stable, so that is the order to compare with."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op is torch.ops.aten.sort.default:
+            op, args, kwargs = (
+                torch.ops.aten.sort.stable,
+                args[:1],
+                dict(zip(("dim", "descending"), args[1:], strict=False)),
+            )
+        return op(*args, **(kwargs or {}) | ({"stable": True} if op is torch.ops.aten.sort.stable else {}))
+
+
 def _check_sample(entry, sample, settings):
     leaves, structure = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
     places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
@@ -92,7 +107,8 @@ def _check_sample(entry, sample, settings):
 
     generator_before = torch.get_rng_state()
     try:
-        wanted = _results(function, tensors, settings.dtype)
+        with _StableSorts() if "sort" in entry.name else nullcontext():
+            wanted = _results(function, tensors, settings.dtype)
     except Exception as error:
         return UNTRACEABLE, f"eager PyTorch fails: {_summary(error)}"
     is_arbitrary = entry.has_nondeterministic_output or not torch.equal(generator_before, torch.get_rng_state())

@@ -29,7 +29,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         along_axis(
             "aten.sort{default,stable}(Tensor self, int dim=-1, bool descending=false, bool? stable)",
             |g, call| Ok(with_positions(same_type(g, call)?)),
-            // Sorts on the CPU are always stable, and models come to rely on it.
+            // A stable order also serves a sort that asks for none.
             |b, call, types| {
                 along_last_axis(
                     b,

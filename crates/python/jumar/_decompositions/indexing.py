@@ -50,7 +50,7 @@ def _ranks(mask: Tensor, shape: Sequence[int], spare: int) -> Tensor:
 
 @rewrites(aten.masked_scatter.default)
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    shape = torch.broadcast_shapes(x.shape, mask.shape)  # type: ignore[no-untyped-call]
+    shape = torch.broadcast_shapes(x.shape, mask.shape)
     padded = torch.cat([source.flatten(), source.new_zeros(1)])
     return torch.where(mask, padded.index_select(0, _ranks(mask, shape, source.numel())).view(shape), x).contiguous()
 
