@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// What ACL compiles a kernel for: a command without its addresses.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Signature<'a> {
-    op: jumar_ir::Op,
+    op: &'static str,
     operands: Vec<Described<'a>>,
     input_count: usize,
     attrs: &'a [(&'static str, Arg)],
@@ -32,7 +32,7 @@ impl<'a> Signature<'a> {
             _ => Described::Absent,
         };
         let operands = operands(command).map(described).collect();
-        Self { op: command.op, operands, input_count: command.inputs.len(), attrs: &command.attrs }
+        Self { op: command.op.name(), operands, input_count: command.inputs.len(), attrs: &command.attrs }
     }
 }
 

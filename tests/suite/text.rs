@@ -88,5 +88,6 @@ fn every_graph_in_the_docs_compiles() {
     let pages = pages.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "md"));
     let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
     let blocks = text.split("```jir\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    assert!(blocks.map(|block| compile(block, Chip::default())).count() > 0);
+    let programs: Vec<_> = blocks.map(|block| compile(block, Chip::default())).collect();
+    assert!(!programs.is_empty());
 }
