@@ -67,8 +67,11 @@ fn vertices(graph: &Graph, network: &mut Network) -> Vec<Vertex> {
         let is_late = node.family() == Family::Input
             || (node.origin.is_recomputed() && node.stage == Stage::Backward)
             || node.operands().any(|operand| vertices[operand.node().index()] == Network::SINK);
-        let free_or_late = || if is_late { Network::SINK } else { network.add_vertex() };
-        vertices.push(early[id.index()].then_some(Network::SOURCE).unwrap_or_else(free_or_late));
+        vertices.push(match (early[id.index()], is_late) {
+            (true, _) => Network::SOURCE,
+            (false, true) => Network::SINK,
+            (false, false) => network.add_vertex(),
+        });
     }
     vertices
 }

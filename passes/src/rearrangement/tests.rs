@@ -87,12 +87,11 @@ fn the_reshapes_that_matter_are_free() {
     assert!(!same_bytes(&ty(&[4, 20, 5, 5], Format::Nc1hwc0), &ty(&[1, 80, 5, 5], Format::Nc1hwc0)));
 }
 
-/// The vectors are not part of the project. `.ci/run` names their folder.
+/// The vectors are not part of the project. `.ci/run` names their file.
 #[test]
-#[ignore = "needs JUMAR_VENDOR_FACTS"]
+#[ignore = "needs a file of index maps from the vendor's code, named by JUMAR_LAYOUT_VECTORS"]
 fn layouts_equal_the_vendors_vectors() {
-    let folder = std::env::var("JUMAR_VENDOR_FACTS").unwrap();
-    let text = std::fs::read_to_string(format!("{folder}/layout-vectors.json")).unwrap();
+    let text = std::fs::read_to_string(std::env::var("JUMAR_LAYOUT_VECTORS").unwrap()).unwrap();
     let mut formats_checked = std::collections::BTreeSet::new();
     for vector in serde_json::from_str::<Vec<serde_json::Value>>(&text).unwrap() {
         let ints = |key: &str| serde_json::from_value::<Vec<i64>>(vector[key].clone()).unwrap();

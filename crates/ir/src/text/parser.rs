@@ -20,6 +20,8 @@ use crate::types::{DType, Format, Padding, TensorType, Types};
 use crate::verify;
 
 type Parsed<T> = Result<T, Fault>;
+/// A parameter's name, and where its argument was written.
+type ArgSpan<'a> = (&'a str, Range<usize>);
 
 impl Graph {
     /// Reads `.jir` text. `file` is what errors and source lines call it.
@@ -196,8 +198,7 @@ impl<'a> Parser<'a> {
         self.builder.output(output).map_err(|fault| Fault::new(span, fault))
     }
 
-    /// The arguments, and where each parameter's was written.
-    fn args(&mut self, op: Op) -> Parsed<(Args, Vec<(&'a str, Range<usize>)>)> {
+    fn args(&mut self, op: Op) -> Parsed<(Args, Vec<ArgSpan<'a>>)> {
         let (mut args, mut spans) = (Args::default(), Vec::new());
         if self.eat(&Token::Mark('('))? {
             self.delimited(')', |parser| {
