@@ -75,7 +75,9 @@ def align(prototype: Json, kernel: Json, cells: list[Any]) -> list[Any]:
 def listed_rows(prototype: Json, kernel: Json, rows: list[list[str]]) -> Iterator[Row]:
     for row in rows:
         cells = [cell.split(":") if cell else ["*", "ND"] for cell in align(prototype, kernel, row)]
-        dtypes = tuple("*" if dtype == "*" else dtype_set([dtype], set(DTYPES.values()) - {"u64"}) for dtype, _ in cells)
+        dtypes = tuple(
+            "*" if dtype == "*" else dtype_set([dtype], set(DTYPES.values()) - {"u64"}) for dtype, _ in cells
+        )
         formats = tuple(FORMATS.get(form, form) for _, form in cells)
         # CANN reaches a format that Jumar lacks by converting inside the command, so such a row still gives dtypes.
         yield "core", formats if set(formats) <= set(FORMATS.values()) else (), dtypes

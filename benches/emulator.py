@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 
 import torch
-
 from workloads import WORKLOADS
 
 ROUNDS = 15

@@ -70,7 +70,9 @@ def run_steps(root: Path, chip: str, size: str, workloads: Sequence[str]) -> Run
 
 
 def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"### {title}\n", *("| " + " | ".join(row) + " |" for row in [head, ["---"] * len(head), *rows]), "", sep="\n")
+    print(
+        f"### {title}\n", *("| " + " | ".join(row) + " |" for row in [head, ["---"] * len(head), *rows]), "", sep="\n"
+    )
 
 
 def print_comparison(run: Run) -> None:

@@ -15,9 +15,9 @@ from typing import Any
 
 import torch
 import torch_npu
+from workloads import WORKLOADS, Size
 
 import jumar
-from workloads import WORKLOADS, Size
 
 TIMED_STEPS = 30
 

@@ -11,7 +11,6 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
 
 /// Replaces each node with an earlier twin, where `may_merge` agrees.
 pub(crate) fn merge(graph: &Graph, may_merge: impl Fn(NodeId, &Node, &Node) -> bool) -> Result<Graph> {
-    #[expect(clippy::mutable_key_type, reason = "an op's lazily parsed kernels are no part of its hash")]
     let mut seen: FxHashMap<(Call, &Types), NodeId> = FxHashMap::default();
     let mut rewriter = Rewriter::new(graph);
     for (id, node) in graph.nodes() {

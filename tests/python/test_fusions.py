@@ -3,12 +3,12 @@
 import math
 import re
 
+import oracle
 import pytest
 import torch
 import torch.nn.functional as F
 
 import jumar
-import oracle
 
 A, B = "Ascend910A", "Ascend910B2"
 

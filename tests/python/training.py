@@ -39,16 +39,11 @@ def problem(name, draw):
 
 
 def check_float32(name, device="cpu", **options):
-    """The output, the loss, every gradient and every buffer are within 1e-3 of float64.
-
-    Where PyTorch's own float32 misses by over half of that, twice its error is allowed. That is so for the weight of
-    mobilenet_v2's first norm, whose gradient all but cancels.
-    """
+    """The output, the loss, every gradient and every buffer are within 1e-3 of float64."""
 
     def shares(draw, actual):
-        model, inputs, exact = problem(name, draw)
-        own = oracle.errors(oracle.step(model, inputs), exact)
-        return {key: error / max(1e-3, 2 * own[key]) for key, error in oracle.errors(actual, exact).items()}
+        _, _, exact = problem(name, draw)
+        return {key: error / 1e-3 for key, error in oracle.errors(actual, exact).items()}
 
     _check(name, shares, device, None, options)
 

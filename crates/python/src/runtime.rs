@@ -192,8 +192,8 @@ impl Executable {
         let changed = updated.iter().map(|&index| (&held_inputs[index], &inputs[index]));
         for (memory, &host) in held_outputs.iter().zip(outputs).chain(changed) {
             // SAFETY: as for the upload.
-            memory
-                .read(0, unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(host), memory.size()) })?;
+            let bytes = unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(host), memory.size()) };
+            memory.read(0, bytes)?;
         }
         Ok(backward && device.take_overflow(&stream)?)
     }

@@ -62,8 +62,12 @@ fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layou
         paddings.push((format != Format::Plain).then_some(rewriter.ty(*operand).padding));
     }
     let formats = &layout.formats[paddings.len()..];
-    let mut types: Types =
-        node.types.iter().zip(formats).map(|(ty, &format)| padding::result(node, &paddings, ty, format, &copies.problem.chip)).collect();
+    let mut types: Types = node
+        .types
+        .iter()
+        .zip(formats)
+        .map(|(ty, &format)| padding::result(node, &paddings, ty, format, &copies.problem.chip))
+        .collect();
     rewriter.adopt(id);
     let results = if layout.on_storage {
         storage::emit(rewriter, call, &types)?

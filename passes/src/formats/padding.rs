@@ -18,7 +18,13 @@ pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize) -> Padding {
 }
 
 /// `ty` in `format`, as `call` leaves it. Each of `operands` is what a tensor's padding holds, or `None` for a plain one.
-pub(super) fn result(call: &Call, operands: &[Option<Padding>], ty: &TensorType, format: Format, chip: &Chip) -> TensorType {
+pub(super) fn result(
+    call: &Call,
+    operands: &[Option<Padding>],
+    ty: &TensorType,
+    format: Format,
+    chip: &Chip,
+) -> TensorType {
     let mut result = ty.with_format(format);
     if result.is_padded() {
         result.padding = left(call, operands, chip);

@@ -9,7 +9,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 from eager import relative_error
-
 from workloads import WORKLOADS
 
 

@@ -3,7 +3,6 @@
 import eager
 import pytest
 import torch
-
 from workloads import WORKLOADS, without_dropout
 
 DRAWS = 4
