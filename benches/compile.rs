@@ -5,12 +5,9 @@
 
 use std::fmt::Write;
 
-use divan::{AllocProfiler, Bencher};
+use divan::Bencher;
 use jumar::passes::differentiate;
 use jumar::{Graph, Pipeline, Target};
-
-#[global_allocator]
-static ALLOCATOR: AllocProfiler = AllocProfiler::system();
 
 fn main() {
     divan::main();

@@ -12,6 +12,7 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
 /// Replaces each node with an earlier twin, where `may_merge` agrees.
 pub(crate) fn merge(graph: &Graph, may_merge: impl Fn(NodeId, &Node, &Node) -> bool) -> Result<Graph> {
     let mut seen: FxHashMap<(Call, &Types), NodeId> = FxHashMap::default();
+    seen.reserve(graph.node_count());
     let mut rewriter = Rewriter::new(graph);
     for (id, node) in graph.nodes() {
         if node.family() == Family::Input {

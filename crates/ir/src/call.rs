@@ -1,5 +1,7 @@
 //! An op with its arguments.
 
+use std::sync::Arc;
+
 use crate::arg::{Arg, Args, Scalar};
 use crate::error::Result;
 use crate::graph::Value;
@@ -15,13 +17,14 @@ use crate::types::DType;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Call {
     op: Op,
-    args: Vec<Arg>,
+    /// Shared between copies, since a pass leaves most nodes as they are.
+    args: Arc<[Arg]>,
 }
 
 impl Call {
     /// Binds `args` to the parameters of `op`.
     pub fn new(op: Op, args: Args) -> Result<Self> {
-        Ok(Self { op, args: op.signature().bind(args)? })
+        Ok(Self { op, args: op.signature().bind(args)?.into() })
     }
 
     /// The op.
@@ -35,7 +38,7 @@ impl Call {
     }
 
     pub(crate) fn args_mut(&mut self) -> &mut [Arg] {
-        &mut self.args
+        Arc::make_mut(&mut self.args)
     }
 
     /// The tensors that it reads, in order and with repeats.
@@ -45,7 +48,7 @@ impl Call {
 
     /// The tensors that it reads, to be replaced.
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.args.iter_mut().flat_map(Arg::values_mut)
+        self.args_mut().iter_mut().flat_map(Arg::values_mut)
     }
 
     /// The first tensor that it reads.
@@ -58,13 +61,13 @@ impl Call {
     #[track_caller]
     pub fn set(&mut self, name: &str, arg: impl Into<Arg>) -> Result<()> {
         let position = self.position(name);
-        self.args[position] = self.op.params()[position].coerce(arg.into())?;
+        self.args_mut()[position] = self.op.params()[position].coerce(arg.into())?;
         Ok(())
     }
 
     /// Whether the op has this parameter and it is not none.
     pub fn has(&self, name: &str) -> bool {
-        self.op.params().iter().zip(&self.args).any(|(param, arg)| param.name == name && *arg != Arg::None)
+        self.op.params().iter().zip(self.args()).any(|(param, arg)| param.name == name && *arg != Arg::None)
     }
 
     /// An argument of any kind.

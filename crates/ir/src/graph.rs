@@ -124,9 +124,20 @@ pub struct Node {
     pub stage: Stage,
     /// Where it came from.
     pub origin: Origin,
+    /// Kept beside the call, so that walking a large graph need not fetch every node's arguments.
+    operands: SmallVec<[Value; 4]>,
 }
 
 impl Node {
+    pub(crate) fn new(call: Call, types: Types, stage: Stage, origin: Origin) -> Self {
+        Self { operands: call.operands().collect(), call, types, stage, origin }
+    }
+
+    /// The tensors that it reads, in order and with repeats.
+    pub fn operands(&self) -> impl Iterator<Item = Value> {
+        self.operands.iter().copied()
+    }
+
     /// What passes may assume about its op.
     pub fn family(&self) -> Family {
         self.op().family()
@@ -263,8 +274,10 @@ impl Graph {
         Self { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Self::default() }
     }
 
-    pub(crate) fn push(&mut self, node: Node) -> NodeId {
-        let operands: SmallVec<[Value; 8]> = node.operands().collect();
+    /// Adds a node, in the stage of its latest operand if that is later than its own.
+    pub(crate) fn push(&mut self, mut node: Node) -> NodeId {
+        let operands = node.operands.clone();
+        node.stage = operands.iter().map(|&operand| self.producer(operand).stage).fold(node.stage, Stage::max);
         let is_input = node.family() == Family::Input;
         let id = NodeId(self.dag.add_node(node));
         for operand in operands {

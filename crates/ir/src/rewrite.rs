@@ -14,6 +14,8 @@ pub struct Rewriter<'g> {
     old: &'g Graph,
     builder: Builder,
     replacements: Vec<Values>,
+    /// The latest call that was mapped. A pass that looks at a node and then keeps it asks for it twice.
+    entered: Option<(NodeId, Call)>,
 }
 
 impl Graph {
@@ -44,7 +46,7 @@ impl<'g> Rewriter<'g> {
     /// Starts an empty graph. For a pass that drops or reorders nodes; [`Graph::rewrite`] serves the others.
     pub fn new(old: &'g Graph) -> Self {
         let count = old.node_count();
-        Self { old, builder: Builder::with_capacity(count), replacements: vec![Values::new(); count] }
+        Self { old, builder: Builder::with_capacity(count), replacements: vec![Values::new(); count], entered: None }
     }
 
     /// The graph being rewritten.
@@ -67,8 +69,15 @@ impl<'g> Rewriter<'g> {
     /// [Adopts](Self::adopt) an old node, and returns its call with the operands in the new graph.
     pub fn enter(&mut self, id: NodeId) -> Call {
         self.adopt(id);
-        let mut call = self.old.node(id).call.clone();
-        call.operands_mut().for_each(|operand| *operand = self.mapped(*operand));
+        if let Some((_, call)) = self.entered.take_if(|(entered, _)| *entered == id) {
+            return call;
+        }
+        let node = self.old.node(id);
+        let mut call = node.call.clone();
+        if node.operands().any(|operand| self.mapped(operand) != operand) {
+            call.operands_mut().for_each(|operand| *operand = self.mapped(*operand));
+            self.entered = Some((id, call.clone()));
+        }
         call
     }
 
@@ -89,6 +98,7 @@ impl<'g> Rewriter<'g> {
     /// Says which new values stand for the results of an old node.
     pub fn replace(&mut self, id: NodeId, results: Values) {
         self.replacements[id.index()] = results;
+        self.entered = None;
     }
 
     /// The builder, without the old outputs, for a pass that declares others.

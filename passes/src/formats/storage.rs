@@ -20,6 +20,7 @@ pub(super) fn layout(site: &Site, format: Format) -> Option<Layout> {
     let formats = match (node.op().format_rule(), node.family()) {
         _ if !is_whole(x) => return None,
         (FormatRule::RandomMask, _) if site.types.len() == 3 => vec![format, Format::Plain, format],
+        (_, Family::Broadcast) if on_host("shape") && keeps_channels(x, result, format) => vec![format; 2],
         (FormatRule::Reduce, _) if is_matrix && on_host("axes") && keeps_only_columns(node, x) => {
             vec![format, Format::Plain]
         }
@@ -32,6 +33,12 @@ pub(super) fn layout(site: &Site, format: Format) -> Option<Layout> {
         _ => return None,
     };
     Some(Layout { on_storage: true, ..Layout::of(formats) })
+}
+
+/// Whether both are feature maps of `format` with the same channels, as around the gradient of a global pooling.
+fn keeps_channels(x: &TensorType, result: &TensorType, format: Format) -> bool {
+    let is_map = matches!(format, Format::Nc1hwc0 | Format::Ndc1hwc0) && x.rank() > 1;
+    is_map && x.rank() == result.rank() && x.shape[1] == result.shape[1]
 }
 
 /// Whether a reduction sums all rows into one, as the gradient of a bias does.
@@ -61,6 +68,7 @@ pub(super) fn emit(b: &mut Builder, mut call: Call, types: &Types) -> Result<Val
             call.set("keep_dims", false)?;
             computed[0] = types[0].with_shape([types[0].numel() / 16, 16]);
         }
+        (_, Family::Broadcast) => set_list(&mut call, "shape", computed[0].shape.clone())?,
         (_, Family::Slice) => {
             let mut offsets = call.ints("offsets");
             offsets[x.rank() - 1] /= 16;

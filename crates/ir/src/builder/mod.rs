@@ -215,8 +215,7 @@ impl Builder {
         if call.op().family() == Family::Input && !self.input_names.insert(self.origin.name().to_owned()) {
             return Err(Error::Invalid("another input has this name".into()));
         }
-        let stage = call.operands().map(|operand| self.producer(operand).stage).fold(self.stage, Stage::max);
-        let id = self.graph.push(Node { call, types, stage, origin: self.origin.clone() });
+        let id = self.graph.push(Node::new(call, types, self.stage, self.origin.clone()));
         Ok(self.results(id).collect())
     }
 }
