@@ -19,9 +19,10 @@ pub(super) fn loss(device: &Device, commands: &[&Command]) -> Result<Option<Stri
     let hf32_is_on = |digit: usize| has_hf32 && (hf32 == "true" || hf32.as_bytes().get(digit) == Some(&b'1'));
 
     let describe = |command: &&Command| {
-        let mut inputs = device_operands(command).take_while(|&(position, ..)| position < command.inputs.len());
-        inputs.find(|(_, ty, _)| ty.dtype == DType::F32)?;
         let hf32_digit = [Family::Convolution, Family::MatMul].iter().position(|&cube| cube == command.op.family());
+        let inputs = device_operands(command).take_while(|&(position, ..)| position < command.inputs.len());
+        // A float32 bias beside float16 factors is added in float32 under any mode.
+        inputs.take(if hf32_digit.is_some() { 2 } else { usize::MAX }).find(|(_, ty, _)| ty.dtype == DType::F32)?;
         let mode_rounds = match mode {
             "must_keep_origin_dtype" | "force_fp32" => false,
             "allow_fp32_to_fp16" | "allow_fp32_to_bf16" | "cube_fp16in_fp32out" => hf32_digit.is_some(),

@@ -12,6 +12,7 @@ mod idle_step;
 mod ops;
 mod random;
 mod reports;
+mod resnet;
 mod rewrites;
 mod text;
 mod training;

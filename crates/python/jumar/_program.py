@@ -186,7 +186,8 @@ class Program:
         launch = Launch(
             executable,
             backward,
-            self.native.scratch_bytes(backward),
+            # With one size for both stages, a caching allocator serves both from one block.
+            max(self.native.scratch_bytes(False), self.native.scratch_bytes(True)),
             outputs=[results.buffers[name] for name in names],
             formats=[PLAIN if node is None else known.get(node, PLAIN) for node in read],
             # A saved tensor's hooks may have sent it through the host.
