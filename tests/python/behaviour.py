@@ -309,11 +309,16 @@ class TestMemory:
             resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
             return torch.tensor([resident, reserved, len(gc.get_objects())])
 
+        def is_flat_for_a_thousand_steps():
+            early = use_after(100)
+            resident, reserved, objects = use_after(1000) - early
+            assert reserved == 0 and objects < 500
+            return resident < 2_000_000
+
         # Without the collector, anything that only it could free would show.
         gc.disable()
         try:
-            early = use_after(100)
-            resident, reserved, objects = use_after(1000) - early
+            # The system may fill a huge page at any moment. A leak shows every time.
+            assert any(is_flat_for_a_thousand_steps() for _ in range(3))
         finally:
             gc.enable()
-        assert resident < 2_000_000 and reserved == 0 and objects < 500
