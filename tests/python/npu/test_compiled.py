@@ -74,13 +74,13 @@ def test_a_gradient_scaler_skips_exactly_the_steps_that_overflow():
 
 
 @pytest.mark.parametrize("heads", [4, 2])
-def test_attention_is_the_graph_that_cpu_tensors_get(heads):
+def test_attention_is_fused_as_on_cpu_tensors(heads):
     def attend(q, k, v, mask):
         return nn.functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
 
     q, k, v = (torch.randn(2, count, 8, 16).half().requires_grad_() for count in (4, heads, heads))
     reports = [oracle.check(attend, q, k, v, torch.ones(8, 8).tril().bool(), device=on) for on in ("npu", "cpu")]
-    assert len({report.programs[0].compiled.count("ascend.") for report in reports}) == 1
+    assert [report.programs[0].compiled.count("ascend.FlashAttentionScore") for report in reports] == [2, 2]
 
 
 def test_another_chip_than_the_devices_is_refused():
