@@ -46,7 +46,8 @@ class Run:
         return float(self.sections[f"{workload} jumar"][key] / self.sections[f"{workload} eager"][key])
 
     def mean_ratio(self, key: str) -> float:
-        return geometric_mean(self.ratio(workload, key) for workload in self.workloads)
+        ratios = [self.ratio(workload, key) for workload in self.workloads]
+        return geometric_mean(ratios) if all(ratios) else 0.0
 
 
 def jumar(*args: object) -> str:

@@ -12,9 +12,7 @@ mod tensor;
 pub(crate) use command::{Signature, all_commands, device_operands, listing, located};
 pub use device::Device;
 pub use executable::{Bindings, Executable};
-#[cfg(feature = "cli")]
-pub(crate) use host::check_inputs;
-pub(crate) use host::with_seed;
 pub use host::{Saved, Tensors};
+pub(crate) use host::{check_inputs, with_seed};
 pub(crate) use layout::{block, unblock};
 pub use tensor::DeviceTensor;
