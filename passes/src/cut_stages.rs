@@ -40,7 +40,7 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
         }
     }
 
-    let is_forward = network.source_side();
+    let (_, is_forward) = network.cut();
     let mut rewriter = Rewriter::new(graph);
     for (id, node) in graph.nodes() {
         let stage = if is_forward[vertices[id.index()]] { node.stage.min(Stage::Forward) } else { Stage::Backward };

@@ -23,6 +23,8 @@ pub(crate) struct Network {
     first_edge: Vec<usize>,
     /// An edge and its reverse differ only in the lowest bit of their index.
     edges: Vec<Edge>,
+    /// What every cut costs at least, as far as is known.
+    paid: u64,
 }
 
 impl Network {
@@ -30,7 +32,7 @@ impl Network {
     pub const SINK: Vertex = 1;
 
     pub fn new() -> Self {
-        Self { first_edge: vec![NO_EDGE; 2], edges: Vec::new() }
+        Self { first_edge: vec![NO_EDGE; 2], edges: Vec::new(), paid: 0 }
     }
 
     pub fn add_vertex(&mut self) -> Vertex {
@@ -40,7 +42,9 @@ impl Network {
 
     /// Charges `cost` if `from` is on the source's side and `to` on the sink's.
     pub fn charge(&mut self, from: Vertex, to: Vertex, cost: u64) {
-        if Self::may_be_cut(from, to) && cost > 0 {
+        if (from, to) == (Self::SOURCE, Self::SINK) {
+            self.paid = self.paid.saturating_add(cost);
+        } else if from != to && from != Self::SINK && to != Self::SOURCE && cost > 0 {
             for (from, to, room) in [(from, to, cost), (to, from, 0)] {
                 self.edges.push(Edge { to, room, next: self.first_edge[from] });
                 self.first_edge[from] = self.edges.len() - 1;
@@ -58,19 +62,15 @@ impl Network {
         self.charge(from, to, cost);
     }
 
-    /// For each vertex, whether the cheapest cut leaves it with the source. In a tie it goes with the sink.
-    pub fn source_side(mut self) -> Vec<bool> {
+    /// The cost of the cheapest cut, and for each vertex whether it stays with the source. In a tie it goes with the sink.
+    pub fn cut(mut self) -> (u64, Vec<bool>) {
         loop {
             let levels = self.levels();
             if levels[Self::SINK] == UNREACHED {
-                return levels.into_iter().map(|level| level != UNREACHED).collect();
+                return (self.paid, levels.into_iter().map(|level| level != UNREACHED).collect());
             }
             self.saturate(&levels);
         }
-    }
-
-    fn may_be_cut(from: Vertex, to: Vertex) -> bool {
-        from != to && from != Self::SINK && to != Self::SOURCE && (from, to) != (Self::SOURCE, Self::SINK)
     }
 
     /// A vertex that is on the side of `terminal` whenever one of `members` is.
@@ -119,6 +119,7 @@ impl Network {
             let vertex = path.last().map_or(Self::SOURCE, |&index| self.edges[index].to);
             if vertex == Self::SINK {
                 let flow = path.iter().map(|&index| self.edges[index].room).min().unwrap_or(0);
+                self.paid = self.paid.saturating_add(flow);
                 for &index in &path {
                     self.edges[index].room -= flow;
                     self.edges[index ^ 1].room += flow;
@@ -161,7 +162,8 @@ mod tests {
                 charges.iter().filter(|(from, to, _)| is_cut(from, to)).map(|charge| charge.2).sum()
             };
             let cheapest = (0..1 << (VERTICES - 2)).map(|sides: u32| cost(&|vertex| (sides << 2 | 1) >> vertex & 1 == 1)).min();
-            let sides = network.source_side();
+            let (paid, sides) = network.cut();
+            prop_assert_eq!(Some(paid), cheapest);
             prop_assert_eq!(Some(cost(&|vertex| sides[vertex])), cheapest);
         }
     }
@@ -174,6 +176,6 @@ mod tests {
             network.charge(pair[0], pair[1], if link == 123_456 { 1 } else { 2 });
         }
         network.charge(chain[chain.len() - 1], Network::SINK, 2);
-        assert_eq!(network.source_side().into_iter().filter(|&side| side).count(), 123_457);
+        assert_eq!(network.cut().1.into_iter().filter(|&side| side).count(), 123_457);
     }
 }

@@ -22,7 +22,8 @@ use crate::Result;
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut problem = Problem::new(graph, target.chip);
     problem.offer_blocked_layouts();
-    apply(&problem, &problem.solve())
+    let blocked = problem.solve();
+    apply(&problem, &blocked)
 }
 
 /// Blocks only what has no plain kernel.

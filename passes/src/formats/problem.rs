@@ -149,7 +149,34 @@ impl<'g> Problem<'g> {
     }
 
     /// For each node, whether its blocked layout is the cheaper.
-    pub fn solve(&self) -> Vec<bool> {
+    ///
+    /// A cut cannot see that an op which dirties padding leaves later ones clean if it runs plain. So the cut is
+    /// repeated with such ops held plain: in every combination if they are few, and otherwise all together.
+    pub fn solve(&mut self) -> Vec<bool> {
+        const MOST_COMBINED: usize = 3;
+        let sources = self.sources_of_junk();
+        let is_few = sources.len() <= MOST_COMBINED;
+        let mut best = self.cut();
+        for combination in 1..if is_few { 1u32 << sources.len() } else { 2 } {
+            let held = sources.iter().enumerate().filter(|(bit, _)| !is_few || combination >> bit & 1 == 1);
+            let offers: Vec<_> = held.map(|(_, &node)| (node, self.choices[node].blocked.take())).collect();
+            best = std::cmp::min_by_key(best, self.cut(), |(cost, _)| *cost);
+            offers.into_iter().for_each(|(node, offer)| self.choices[node].blocked = offer);
+        }
+        best.1
+    }
+
+    /// The nodes that are free to run plain, and that in their blocked layout turn clean padding dirty.
+    fn sources_of_junk(&self) -> Vec<usize> {
+        let held = self.worst_paddings();
+        let is_dirty = |value: Value| held[self.tensor_of(value)] != Padding::Zero;
+        let free = self.graph.nodes().filter(|(id, _)| self.choices[id.index()].blocked.is_some());
+        let sources = free.filter(|(id, node)| self.graph.results(*id).any(is_dirty) && !node.operands().all(is_dirty));
+        sources.map(|(id, _)| id.index()).collect()
+    }
+
+    /// The cheapest choice and its cost, with every padding taken at its worst.
+    fn cut(&self) -> (u64, Vec<bool>) {
         let mut network = Network::new();
         let mut vertices = vec![Network::SOURCE; self.choices.len()];
         for (id, _) in self.graph.nodes().filter(|(id, _)| self.choices[id.index()].blocked.is_some()) {
@@ -195,8 +222,9 @@ impl<'g> Problem<'g> {
                 }
             }
         }
-        let blocked = network.source_side();
-        self.choices.iter().zip(vertices).map(|(choice, vertex)| choice.blocked.is_some() && blocked[vertex]).collect()
+        let (cost, blocked) = network.cut();
+        let is_blocked = |(choice, vertex): (&Choice, Vertex)| choice.blocked.is_some() && blocked[vertex];
+        (cost, self.choices.iter().zip(vertices).map(is_blocked).collect())
     }
 
     fn conversion_cost(&self, tensor: &Tensor, format: Format, is_constant: bool) -> u64 {

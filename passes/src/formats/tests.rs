@@ -56,6 +56,7 @@ fn cut_and_brute_force(channels: i64, steps: &[Step], chip: Chip) -> Result<(u64
     let graph = lowered_graph(channels, steps, chip)?;
     let mut problem = Problem::new(&graph, chip);
     problem.offer_blocked_layouts();
+    let chosen = problem.solve();
     let free: Vec<usize> = (0..graph.node_count()).filter(|&node| problem.choices[node].blocked.is_some()).collect();
     prop_assume!(free.len() <= 7);
     let cost_of_choice = |choice: u32| {
@@ -63,7 +64,7 @@ fn cut_and_brute_force(channels: i64, steps: &[Step], chip: Chip) -> Result<(u64
         free.iter().enumerate().for_each(|(bit, &node)| blocked[node] = choice >> bit & 1 == 1);
         true_cost(&problem, &blocked)
     };
-    Ok((true_cost(&problem, &problem.solve()), (0..1 << free.len()).map(cost_of_choice).min().unwrap()))
+    Ok((true_cost(&problem, &chosen), (0..1 << free.len()).map(cost_of_choice).min().unwrap()))
 }
 
 fn steps(kinds: usize) -> impl Strategy<Value = Vec<Step>> {
@@ -72,6 +73,13 @@ fn steps(kinds: usize) -> impl Strategy<Value = Vec<Step>> {
 
 fn chips() -> impl Strategy<Value = Chip> {
     prop::sample::select(vec![Chip::ALL[0], Chip::default()])
+}
+
+#[test]
+fn an_op_that_would_dirty_a_later_sum_runs_plain() {
+    let sigmoid_added_between_convolutions = [(8, 0, 0), (0, 0, 0), (6, 2, 1), (0, 3, 0)];
+    let (cut, least) = cut_and_brute_force(20, &sigmoid_added_between_convolutions, Chip::ALL[0]).unwrap();
+    assert_eq!(cut, least);
 }
 
 proptest! {
