@@ -11,16 +11,14 @@ import time
 from collections.abc import Callable
 
 import torch
-from workloads import WORKLOADS
+from workloads import WORKLOADS, with_eager_attention
 
 ROUNDS = 15
 
 
 def training_step(name: str, device: str) -> Callable[[], None]:
     model, inputs, _ = WORKLOADS[name]("small")
-    for module in model.modules():
-        if hasattr(module, "set_attn_implementation"):
-            module.set_attn_implementation("eager")  # type: ignore[operator]
+    model = with_eager_attention(model)
     model = model.npu() if device == "npu" else model  # type: ignore[operator]
     inputs = tuple(x.to(device) for x in inputs)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 import torch_npu
-from workloads import WORKLOADS, Size
+from workloads import WORKLOADS, Size, with_eager_attention
 
 import jumar
 
@@ -25,10 +25,7 @@ TIMED_STEPS = 30
 def training_step(workload: str, size: Size, backend: str) -> Callable[[], None]:
     with torch.device("meta"):
         model, examples, _ = WORKLOADS[workload](size)
-    for module in model.modules():
-        if callable(choose_attention := getattr(module, "set_attn_implementation", None)):
-            choose_attention("eager")  # The fused attention of torch_npu is no single-operator command.
-    unplaced: Any = model.to_empty(device="npu")
+    unplaced: Any = with_eager_attention(model).to_empty(device="npu")
     model = unplaced.npu()
     inputs = [torch.zeros(x.shape, dtype=x.dtype, device="npu") for x in examples]
     forward = torch.compile(model, backend="jumar", options={"strict": True}) if backend == "jumar" else model
