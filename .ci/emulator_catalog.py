@@ -39,6 +39,8 @@ FAMILIES = {"A": "Ascend910", "B": "Ascend910B"}
 REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
 # Where a chip has a kernel with V2 added to one of these names, the vendor's compiler runs that.
 RUNS_AS_V2 = {"Conv3DBackpropInput", "Conv3DBackpropFilter", "Conv3DTranspose"}
+# The selectors of these were not sampled. Their sources offer the formats of the other op.
+SELECTS_LIKE = {"BNTrainingUpdateV2": "BNTrainingUpdate"}
 # The kernel tables name the attributes of an op type without a prototype, but not their types.
 PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"], "ApplyAdamW": ["amsgrad:Bool=false", "maximize:Bool=false"]}
 
@@ -105,6 +107,7 @@ class Facts:
             self.selected.setdefault((case["op"], socs[case["soc"]]["family"]), []).extend(case.get("rows") or [])
 
     def core_lines(self, name: str, prototype: Json, letter: str) -> Iterator[str]:
+        name = SELECTS_LIKE.get(name, name)
         kernel, twin = self.kernels[letter].get(name), self.kernels[letter].get(name + "D")
         if name in REWRITTEN:
             yield "rewritten"

@@ -18,14 +18,6 @@ def configure():
     torch_npu.npu.matmul.allow_hf32 = False
 
 
-def with_eager_attention(model):
-    """torch_npu's fused attention is no single-operator command."""
-    for module in model.modules():
-        if hasattr(module, "set_attn_implementation"):
-            module.set_attn_implementation("eager")
-    return model
-
-
 def like(tensor, device, dtype):
     return tensor.to(device, dtype if tensor.is_floating_point() else tensor.dtype)
 

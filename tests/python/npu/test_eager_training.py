@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from eager import relative_error
-from workloads import WORKLOADS
+from workloads import WORKLOADS, with_eager_attention
 
 
 def test_dropout_keeps_its_share_and_backward_uses_the_same_mask():
@@ -26,7 +26,7 @@ def test_dropout_keeps_its_share_and_backward_uses_the_same_mask():
 @pytest.mark.parametrize("name", ["mobilenet_v2", "convnext_tiny", "bert", "gpt2"])
 def test_workloads_run_with_their_dropout(name):
     model, inputs, loss_fn = WORKLOADS[name]("small")
-    results = eager.step(eager.with_eager_attention(model), inputs, loss_fn, "npu", autocast=eager.FIRST_GENERATION)
+    results = eager.step(with_eager_attention(model), inputs, loss_fn, "npu", autocast=eager.FIRST_GENERATION)
     assert all(values.isfinite().all() and values.any() for values in results.values())
 
 
@@ -76,20 +76,6 @@ def test_optimisers_match_float64_on_weights_in_private_formats(name):
     assert relative_error(ours, updates(model.double(), "cpu", torch.float64)) < 1e-4
 
 
-def test_the_depthwise_kernels_match_float64():
-    """`convolution` goes to the grouped ops, so no workload reaches these."""
-
-    x, weight, seed = (torch.randn(shape).half() for shape in ([2, 20, 8, 8], [20, 1, 3, 3], [2, 20, 4, 4]))
-    operands = x.double().requires_grad_(), weight.double().requires_grad_()
-    y = F.conv2d(*operands, stride=2, padding=1, groups=20)
-    exact = y, *torch.autograd.grad(y, operands, seed.double())
-
-    x, weight, geometry = x.npu(), weight.npu(), ([2, 2], [1, 1], [1, 1])
-    y = torch.ops.aten._conv_depthwise2d(x, weight, [3, 3], None, *geometry)
-    ours = y, *torch.ops.npu._conv_depthwise2d_backward(seed.npu(), x, weight, [3, 3], *geometry, [True, True])
-    assert max(map(relative_error, ours, exact)) < 1e-3
-
-
 def test_a_gradient_scaler_sees_overflow_on_either_chip():
     """A 910A saturates, so there the scaler reads the overflow register."""
 
@@ -102,12 +88,6 @@ def test_a_gradient_scaler_sees_overflow_on_either_chip():
         return weight[0].item() != 1
 
     assert [is_stepped(scale) for scale in (1.0, 1024.0, 1.0)] == [True, False, True]
-
-
-def test_a_shape_that_depends_on_data_comes_back():
-    x = torch.randn(5, 7)
-    assert torch.equal((x.npu() > 0).nonzero().cpu(), (x > 0).nonzero())
-    assert torch.equal(x.npu().masked_select(x.npu() > 9).cpu(), torch.empty(0))
 
 
 def test_streams_events_and_pinned_copies_keep_their_order():

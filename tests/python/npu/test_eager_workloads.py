@@ -3,7 +3,7 @@
 import eager
 import pytest
 import torch
-from workloads import WORKLOADS, without_dropout
+from workloads import WORKLOADS, with_eager_attention, without_dropout
 
 DRAWS = 4
 
@@ -20,7 +20,7 @@ def excess(model, inputs, loss_fn):
 
 def build(name):
     model, inputs, loss_fn = WORKLOADS[name]("small")
-    return without_dropout(eager.with_eager_attention(model)), inputs, loss_fn
+    return without_dropout(with_eager_attention(model)), inputs, loss_fn
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

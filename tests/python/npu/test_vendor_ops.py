@@ -3,11 +3,17 @@
 Each case is a function of `t`, which makes its inputs: `t(2, 3)` is a normal draw that needs a gradient.
 """
 
+import json
+import re
+from pathlib import Path
+
 import eager
 import pytest
 import torch
 import torch.nn.functional as F
 import torch_npu
+
+ROOT = Path(__file__).parents[3]
 
 
 class Inputs:
@@ -63,6 +69,28 @@ def step(t, optimizer, **options):
     return weight.detach()
 
 
+def fused_adamw(t):
+    if t.device == "cpu":
+        return step(t, torch.optim.AdamW, weight_decay=0.2, maximize=True)
+    state = t(5, 7).detach(), *(torch.zeros(5, 7, device="npu") for _ in "mv")
+    for done in range(3):
+        settings = 0.9**done, 0.999**done, 0.1, 0.2, 0.9, 0.999, 1e-8
+        torch_npu.npu_apply_adam_w(*settings, t.fixed(5, 7), None, False, True, out=state)
+    return state[0]
+
+
+def depthwise(t):
+    """`convolution` goes to the grouped ops, so no model reaches these."""
+    x, weight, seed = (t.fixed(*shape).half() for shape in ([2, 20, 8, 8], [20, 1, 3, 3], [2, 20, 4, 4]))
+    if t.device == "cpu":
+        operands = x.double().requires_grad_(), weight.double().requires_grad_()
+        y = F.conv2d(*operands, stride=2, padding=1, groups=20)
+        return [result.detach().half() for result in (y, *torch.autograd.grad(y, operands, seed.double()))]
+    geometry = [2, 2], [1, 1], [1, 1]
+    y = torch.ops.aten._conv_depthwise2d(x, weight, [3, 3], None, *geometry)
+    return y, *torch.ops.npu._conv_depthwise2d_backward(seed, x, weight, [3, 3], *geometry, [True, True])
+
+
 def put(x, index, values):
     x = x.clone()
     x[index] = values
@@ -113,13 +141,14 @@ CASES = {
     **{
         f"int_{name}": case
         for name, case in each(
-            "add sub mul floor_divide remainder fmod maximum bitwise_xor eq lt",
+            "add sub mul floor_divide remainder fmod maximum bitwise_and bitwise_or bitwise_xor eq lt",
             torch,
             lambda t, f: f(t.ints(-(2**40), 2**40, 4, 5), t.ints(1, 9, 5)),
         ).items()
     },
     **each("logical_and logical_or", torch, lambda t, f: f(t.mask(3, 5), t.mask(5))),
     "logical_not": lambda t: ~t.mask(3, 5),
+    "bitwise_not": lambda t: ~t.ints(-99, 99, 6).int(),
     "shifts": lambda t: (t.ints(0, 99, 6).int() << 2, t.ints(0, 99, 6).int() >> 2),
     "add_alpha": lambda t: torch.add(t(3, 5), t(3, 5), alpha=0.3),
     **each("addcmul addcdiv", torch, lambda t, f: f(t(3, 5), t(3, 5), t.unit(3, 5), value=0.3)),
@@ -139,6 +168,8 @@ CASES = {
         lambda t, f: f(t(4, 10) * 3),
     ),
     "hardswish": lambda t: F.hardswish(t.fixed(4, 10) * 8 - 4),
+    "hardswish_backward": lambda t: torch.ops.aten.hardswish_backward(t.fixed(4, 10), t.fixed(4, 10) * 8 - 4),
+    "swish": lambda t: fused("npu_silu", F.silu, t(4, 10) * 3),
     "gelu": lambda t: F.gelu(t(4, 10) * 2, approximate="tanh"),
     "threshold": lambda t: F.threshold(t(4, 10), 0.3, 2),
     "prelu": lambda t: F.prelu(t(2, 3, 4, 5), t(3)),
@@ -155,6 +186,9 @@ CASES = {
     "eye": lambda t: torch.eye(3, 5, device=t.device),
     "full": lambda t: (torch.full((2, 3), 2.5, device=t.device), torch.ones_like(t(3)), torch.zeros_like(t(3))),
     "one_hot": lambda t: F.one_hot(t.ints(0, 5, 3, 2), 5),
+    "one_hot_with_values": lambda t: fused(
+        "npu_one_hot", lambda x, *_: F.one_hot(x, 5) * 3.0 - 1, t.ints(0, 5, 3, 2), -1, 5, 2, -1
+    ),
     "permute": lambda t: t(2, 3, 4, 5).permute(2, 0, 3, 1).contiguous(),
     "slices": lambda t: (t(4, 9)[1:3, 2:].contiguous(), t(4, 9)[:, 1::3].contiguous(), t(4, 9, 2)[:, 3].contiguous()),
     "expand": lambda t: t(3, 1).expand(2, 3, 4).contiguous(),
@@ -167,7 +201,12 @@ CASES = {
         f"pad_{mode}": lambda t, mode=mode: F.pad(t(2, 3, 5, 6), (1, 2, 3, 0), mode)
         for mode in ("constant", "reflect", "replicate")
     },
+    "pad_in_axis_order": lambda t: fused("npu_pad", lambda x, _: F.pad(x, (3, 0, 1, 2)), t.fixed(2, 3), (1, 2, 3, 0)),
     # Indexing
+    "take": lambda t: t.fixed(3, 5).take(t.ints(0, 15, 4)),
+    "put": lambda t: [t.fixed(3, 5).put_(t.of(7, 0, 14), t.fixed(3), accumulate) for accumulate in (False, True)],
+    "nonzero": lambda t: t.mask(5, 7).nonzero(),
+    "masked_select": lambda t: [t.fixed(5, 7).masked_select(mask) for mask in (t.mask(7), t.fixed(7) > 9)],
     "embedding": lambda t: F.embedding(t.ints(0, 6, 3, 4), t(6, 5), padding_idx=2, scale_grad_by_freq=True),
     "index_select": lambda t: t(3, 6, 2).index_select(1, t.ints(0, 6, 4)),
     "gather": lambda t: t(4, 6).gather(1, t.ints(0, 6, 4, 3)),
@@ -187,6 +226,7 @@ CASES = {
     "linear": lambda t: F.linear(t(2, 5, 7), t(3, 7), t(3)),
     "conv2d": lambda t: F.conv2d(t(2, 6, 9, 11), t(4, 3, 3, 2), t(4), (2, 1), (1, 2), (1, 2), 2),
     "conv2d_depthwise": lambda t: F.conv2d(t(2, 5, 8, 8), t(5, 1, 3, 3), None, 2, 1, 1, 5),
+    "depthwise": depthwise,
     "conv3d": lambda t: F.conv3d(t(2, 3, 5, 6, 7), t(4, 3, 2, 3, 3), t(4), (1, 2, 1), (0, 1, 1)),
     "conv_transpose2d": lambda t: F.conv_transpose2d(t(2, 4, 5, 6), t(4, 3, 3, 3), t(3), (2, 3), 1, (1, 2)),
     "conv_transpose3d": lambda t: F.conv_transpose3d(t(2, 4, 3, 4, 5), t(4, 3, 2, 3, 3), None, 2),
@@ -265,6 +305,7 @@ CASES = {
     ),
     "sgd": lambda t: step(t, torch.optim.SGD, momentum=0.9, weight_decay=0.1),
     "adamw": lambda t: step(t, torch.optim.AdamW),
+    "fused_adamw": fused_adamw,
 }
 
 
@@ -278,9 +319,12 @@ def run(case, device):
     return [x.detach().cpu() for x in outputs + [leaf.grad for leaf in t.leaves if leaf.grad is not None]]
 
 
-@pytest.mark.skipif(
+ON_910B = pytest.mark.skipif(
     eager.FIRST_GENERATION, reason="the arithmetic is the same, but a 910A runs many of these in float16"
 )
+
+
+@ON_910B
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_gradients_match_the_cpu(name, capfd):
     ours, expected = run(CASES[name], "npu"), run(CASES[name], "cpu")
@@ -293,6 +337,7 @@ DRAWS = {
     "uniform": (lambda x: x.uniform_(), 1 / 2, 1 / 12),
     "normal": (lambda x: x.normal_(), 0, 1),
     "bernoulli": (lambda x: x.bernoulli_(0.3), 0.3, 0.21),
+    "dropout": (lambda x: F.dropout(x.fill_(1), 0.2), 1, 1 / 4),
     "randperm": (lambda x: torch.randperm(len(x), device=x.device) / len(x), 1 / 2, 1 / 12),
 }
 
@@ -311,3 +356,39 @@ def test_draws_have_their_moments_and_follow_the_seed(name):
     assert abs(torch.corrcoef(torch.stack([first, second]))[0, 1]) < 0.03
     assert torch.equal(two_draws(1)[0], first)
     assert not torch.equal(two_draws(2)[0], first)
+
+
+def test_dropout_with_a_mask_of_bytes():
+    x = (torch.rand(128, 100) + 1).npu().requires_grad_()
+    y = torch_npu.dropout_with_byte_mask(x, 0.25, True)
+    y.sum().backward()
+    kept = y.detach().cpu() != 0
+    assert abs(kept.float().mean() - 0.75) < 0.02
+    torch.testing.assert_close((y.detach().cpu(), x.grad.cpu()), (x.detach().cpu() * kept / 0.75, kept / 0.75))
+
+
+def test_a_new_float_status_is_zeros():
+    assert torch_npu.npu_alloc_float_status(torch.ones(8).npu()).tolist() == [0] * 8
+
+
+def issue_all():
+    for case in CASES.values():
+        run(case, "npu")
+    for draw, *_ in DRAWS.values():
+        draw(torch.empty(8, device="npu")).cpu()
+    test_dropout_with_a_mask_of_bytes()
+    test_a_new_float_status_is_zeros()
+
+
+@ON_910B
+def test_the_docs_list_the_kernels_that_no_case_reaches_and_the_compiler_issues_each(in_new_process, tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    in_new_process("import test_vendor_ops; test_vendor_ops.issue_all()", JUMAR_EMULATOR_TRACE=str(trace))
+    issued = {json.loads(line).get("launch", {}).get("op") for line in trace.read_text().splitlines()}
+    kernels = re.findall(r"\n\n(\w+)\n", (ROOT / "crates/emulator/src/catalog/ops.txt").read_text())
+    unreached = set(kernels) - issued
+
+    listed = (ROOT / "docs/emulator.md").read_text().partition("sources alone:")[2].partition(".")[0]
+    assert re.findall(r"\w+", listed) == sorted(unreached), ", ".join(sorted(unreached))
+    compilers = re.findall(r"^ascend\.(\w+)", (ROOT / "crates/ir/src/ascend/operators.txt").read_text(), re.MULTILINE)
+    assert unreached <= set(compilers)

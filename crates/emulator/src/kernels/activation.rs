@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::arithmetic::{function, pair};
+use super::arithmetic::function;
 use super::compute::{floats, larger, map, mul, numbers, smaller, sum_to};
 use super::movement::{concat, split_evenly};
 use super::random::{pack_bits, unpack_bits};
@@ -65,10 +65,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("Elu", |c| elu(c, c.float("alpha")?, c.float("scale")?, c.float("input_scale")?)),
     Kernel::lanewise("EluGradV2", elu_grad),
     Kernel::lanewise("CeluV2", |c| elu(c, c.float("alpha")?, 1.0, c.float("alpha")?.recip())),
-    Kernel::lanewise("Selu", |c| elu(c, SELU_ALPHA, SELU_SCALE, 1.0)),
-    Kernel::lanewise("SeluGrad", |c| {
-        pair(c, |dy, y| dy * if y < 0.0 { y + SELU_ALPHA * SELU_SCALE } else { SELU_SCALE })
-    }),
     Kernel::lanewise("HardSigmoid", |c| {
         let (alpha, beta) = (c.float("alpha")?, c.float("beta")?);
         floats(c, |[x]| (alpha * x + beta).clamp(0.0, 1.0))
@@ -86,8 +82,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     }),
 ];
 
-const SELU_ALPHA: f32 = 1.673_263_2;
-const SELU_SCALE: f32 = 1.050_701;
 const GELU_SCALE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 const GELU_CUBIC: f32 = 0.044_715;
 

@@ -101,7 +101,7 @@ pub fn function(call: &Call, f: fn(f32) -> f32) -> Outputs {
 }
 
 /// [`function`] for two operands.
-pub fn pair(call: &Call, f: fn(f32, f32) -> f32) -> Outputs {
+fn pair(call: &Call, f: fn(f32, f32) -> f32) -> Outputs {
     floats(call, |[a, b]| f(a, b))
 }
 

@@ -129,14 +129,24 @@ pub fn map<const N: usize>(inputs: [&Tensor; N], f: impl Fn([f32; N]) -> f32 + S
     map_as(inputs, f)
 }
 
+/// Refuses a broadcast to more than the output holds, which could be more than the host can allocate.
+fn check_broadcast(call: &Call, inputs: &[&Tensor]) -> Result<()> {
+    let shape = broadcast(&inputs.iter().map(|input| input.shape()).collect::<Vec<_>>())?;
+    if inputs.iter().any(|input| input.shape() == shape) { Ok(()) } else { call.expect_output(&shape) }
+}
+
 /// A whole kernel that maps its first inputs in float32.
 pub fn floats<const N: usize>(call: &Call, f: impl Fn([f32; N]) -> f32 + Sync) -> Outputs {
-    Ok(vec![map(call.first()?, f)?])
+    let inputs = call.first()?;
+    check_broadcast(call, &inputs)?;
+    Ok(vec![map(inputs, f)?])
 }
 
 /// A whole kernel that maps its first inputs as integers.
 pub fn ints<const N: usize>(call: &Call, f: impl Fn([i64; N]) -> i64 + Sync) -> Outputs {
-    Ok(vec![map_as(call.first()?, f)?])
+    let inputs = call.first()?;
+    check_broadcast(call, &inputs)?;
+    Ok(vec![map_as(inputs, f)?])
 }
 
 /// Whether no operand is a float, so that the result must be exact.

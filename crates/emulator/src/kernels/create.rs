@@ -8,7 +8,6 @@ use crate::tensor::Tensor;
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("ZerosLike", |c| like(c, 0.0)),
     Kernel::lanewise("OnesLike", |c| like(c, 1.0)),
-    Kernel::lanewise("Fills", |c| like(c, c.float("value")?)),
     Kernel::new("Fill", fill),
     Kernel::new("Range", range),
     Kernel::new("LinSpace", lin_space),

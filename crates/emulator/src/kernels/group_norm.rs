@@ -1,19 +1,14 @@
 //! Group normalisation.
 
-use super::activation::sigmoid;
-use super::compute::map;
 use super::layer_norm::Normalised;
 use super::shape::{count, fit, sizes};
-use super::{Call, Kernel, Outputs, Result, require};
+use super::{Call, Kernel, Outputs, require};
 use crate::tensor::Tensor;
 
-pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::new("GroupNorm", |c| grouped(c).map(|norm| vec![norm.y, norm.mean, norm.variance])),
-    Kernel::new("GroupNormSwish", group_norm_swish),
-];
+pub(super) const KERNELS: &[Kernel] = &[Kernel::new("GroupNorm", group_norm)];
 
-/// The kernels take the channels first whatever `data_format` says, and give their statistics flat or by sample.
-fn grouped(call: &Call) -> Result<Normalised> {
+/// The kernel takes the channels first whatever `data_format` says, and gives its statistics flat or by sample.
+fn group_norm(call: &Call) -> Outputs {
     let ([x, gamma, beta], groups) = (call.first()?, sizes(&[call.int("num_groups")?])?[0]);
     require!(x.rank() >= 2 && !x.is_empty(), "x must have a batch and channels, not shape {:?}", x.shape());
     let channels = x.shape()[1];
@@ -21,18 +16,9 @@ fn grouped(call: &Call) -> Result<Normalised> {
     let shape = [x.shape()[0], groups, channels / groups, count(&x.shape()[2..])];
     let parameter = |name, x| fit(name, x, &[channels]).map(|x| x.reshaped(&[groups, shape[2], 1]));
     let parameters = [&parameter("gamma", gamma)?, &parameter("beta", beta)?];
-    let Normalised { y, mean, variance, inverse } =
+    let Normalised { y, mean, variance, .. } =
         Normalised::new(&x.reshaped(&shape), &[2, 3], parameters, call.float("eps")?)?;
     let flat = call.declared(1).is_ok_and(|mean| mean.shape.len() == 1);
-    let [mean, variance, inverse] =
-        [mean, variance, inverse].map(|x: Tensor| if flat { x.reshaped(&[x.len()]) } else { x });
-    Ok(Normalised { y: y.reshaped(x.shape()), mean, variance, inverse })
-}
-
-fn group_norm_swish(call: &Call) -> Outputs {
-    let (mut norm, scale) = (grouped(call)?, call.float("swish_scale")?);
-    if call.flag("activate_swish")? {
-        norm.y = map([&norm.y], |[y]| y * sigmoid(scale * y))?;
-    }
-    Ok(norm.with_inverse())
+    let [mean, variance] = [mean, variance].map(|x: Tensor| if flat { x.reshaped(&[x.len()]) } else { x });
+    Ok(vec![y.reshaped(x.shape()), mean, variance])
 }

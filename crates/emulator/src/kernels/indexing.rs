@@ -16,7 +16,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ScatterElements", scatter_elements),
     Kernel::new("ScatterNdAdd", |c| scatter_nd(c, &SUM)),
     Kernel::new("ScatterNdUpdate", |c| scatter_nd(c, &LAST)),
-    Kernel::new("ScatterUpdate", |c| scatter_rows(c, &LAST)),
     Kernel::new("InplaceIndexAdd", index_add),
     Kernel::new("UnsortedSegmentMax", |c| unsorted_segments(c, &MAX)),
     Kernel::new("UnsortedSegmentMin", |c| unsorted_segments(c, &MIN)),
@@ -154,11 +153,6 @@ fn scatter_elements(call: &Call) -> Outputs {
 fn scatter_nd(call: &Call, fold: &Fold) -> Outputs {
     let [x, indices, updates] = call.first()?;
     Places::nd(x.shape(), indices)?.write(x, updates, fold)
-}
-
-fn scatter_rows(call: &Call, fold: &Fold) -> Outputs {
-    let [x, indices, updates] = call.first()?;
-    Places::slices(x.shape(), axis(0, x.rank())?, indices, 0, false)?.write(x, updates, fold)
 }
 
 fn index_add(call: &Call) -> Outputs {

@@ -32,7 +32,7 @@ pub struct Normalised {
     pub y: Tensor,
     pub mean: Tensor,
     pub variance: Tensor,
-    pub inverse: Tensor,
+    inverse: Tensor,
 }
 
 impl Normalised {
@@ -46,7 +46,7 @@ impl Normalised {
         Ok(Self { y, mean: centre, variance, inverse })
     }
 
-    pub fn with_inverse(self) -> Vec<Tensor> {
+    fn with_inverse(self) -> Vec<Tensor> {
         vec![self.y, self.mean, self.inverse]
     }
 }

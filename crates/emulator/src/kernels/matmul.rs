@@ -56,28 +56,36 @@ fn share(a: ArrayView2<f32>, b: ArrayView2<f32>, mut out: ArrayViewMut2<f32>, th
     }
 }
 
-/// The products of the matrices in the last two axes, each transposed if `flipped`. The other axes broadcast.
-pub fn product(a: &Tensor, b: &Tensor, flipped: [bool; 2]) -> Result<Tensor> {
+fn product_shape(a: &Tensor, b: &Tensor, flipped: [bool; 2]) -> Result<Vec<usize>> {
     require!(a.rank() >= 2 && b.rank() >= 2, "{:?} and {:?} are not both matrices", a.shape(), b.shape());
     let [(a_batch, a_size), (b_batch, b_size)] = [a, b].map(|x| x.shape().split_at(x.rank() - 2));
     let [flip_a, flip_b] = flipped.map(usize::from);
     let (rows, columns) = (a_size[flip_a], b_size[1 - flip_b]);
     let agree = a_size[1 - flip_a] == b_size[flip_b];
     require!(agree, "{:?} and {:?} cannot be multiplied with transposes {flipped:?}", a.shape(), b.shape());
-    let batch = broadcast(&[a_batch, b_batch])?;
-    let numbers = |own: &[usize]| expand(&Tensor::from_ints(own, (0..count(own) as i64).collect()), &batch);
+    Ok([broadcast(&[a_batch, b_batch])?, vec![rows, columns]].concat())
+}
+
+/// The products of the matrices in the last two axes, each transposed if `flipped`. The other axes broadcast.
+pub fn product(a: &Tensor, b: &Tensor, flipped: [bool; 2]) -> Result<Tensor> {
+    let shape = product_shape(a, b, flipped)?;
+    let [(a_batch, a_size), (b_batch, b_size), (batch, size)] =
+        [a.shape(), b.shape(), &shape].map(|shape| shape.split_at(shape.len() - 2));
+    let numbers = |own: &[usize]| expand(&Tensor::from_ints(own, (0..count(own) as i64).collect()), batch);
     let (numbers, values) = ([numbers(a_batch)?, numbers(b_batch)?], [a.floats(), b.floats()]);
-    Ok(build(&[&batch[..], &[rows, columns]].concat(), rows * columns, &|index, out| {
+    Ok(build(&shape, count(size), &|index, out| {
         let [a, b] = [(0, a_size), (1, b_size)].map(|(side, size)| {
             let matrix = matrix(&values[side], numbers[side].ints()[index] as usize, size[0], size[1]);
             if flipped[side] { matrix.reversed_axes() } else { matrix }
         });
-        multiply_add(a, b, matrix_mut(out, rows));
+        multiply_add(a, b, matrix_mut(out, size[0]));
     }))
 }
 
 fn with_bias(call: &Call, flags: [&str; 2]) -> Outputs {
-    let y = product(call.input(0)?, call.input(1)?, [call.flag(flags[0])?, call.flag(flags[1])?])?;
+    let ([a, b], flipped) = (call.first()?, [call.flag(flags[0])?, call.flag(flags[1])?]);
+    call.expect_output(&product_shape(a, b, flipped)?)?;
+    let y = product(a, b, flipped)?;
     let Some(bias) = call.optional(2) else { return Ok(vec![y]) };
     Ok(vec![add(&y, &fit("bias", bias, &y.shape()[y.rank() - 1..])?)?])
 }

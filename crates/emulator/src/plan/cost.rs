@@ -10,7 +10,7 @@ const MOVERS: [&str; 5] = ["Transpose", "AsStrided", "ViewCopy", "Reshape", "Ten
 /// Op types that read only as much as they write.
 const SELECTORS: [&str; 4] = ["Slice", "StridedSlice", "AsStrided", "GatherV2"];
 /// Op types that take only the shape of their input.
-const FILLERS: [&str; 3] = ["OnesLike", "ZerosLike", "Fills"];
+const FILLERS: [&str; 2] = ["OnesLike", "ZerosLike"];
 
 pub(super) fn work(plan: &Plan) -> Vec<Work> {
     let moving = |purpose, bytes| Work { purpose, bytes, flops: 0 };
