@@ -38,7 +38,7 @@ pub mod train;
 
 pub use check::{Fault, Finding, check};
 pub use error::{Error, Result};
-pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors};
+pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors, precision_loss};
 pub use explain::explain;
 pub use jumar_acl::{Address, Memory, Stream};
 pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Literal, Stage, Target, TensorType};

@@ -71,9 +71,7 @@ pub(super) fn prepare(device: &Device, command: &Command) -> Result<Op> {
         .map(|((name, arg), lists)| Ok((*name, acl_attr(command, name, arg, lists)?)))
         .collect::<Result<Vec<_>>>()?;
 
-    let compiled = Op::new(device.context(), command.op.op_type(), inputs, outputs, &attrs)
-        .and_then(|mut op| op.compile().map(|()| op));
-    compiled.map_err(|cause| blame(std::slice::from_ref(command), cause))
+    Op::new(device.context(), command.op.op_type(), inputs, outputs, &attrs).map_err(|cause| blame([command], cause))
 }
 
 fn acl_operand<'a>(
@@ -171,8 +169,9 @@ pub(crate) fn located(command: &Command) -> String {
 
 /// Names the commands among which ACL's fault lies.
 #[cold]
-pub(super) fn blame(commands: &[Command], cause: jumar_acl::Error) -> Error {
-    let commands = match commands {
+pub(crate) fn blame<'a>(commands: impl IntoIterator<Item = &'a Command>, cause: jumar_acl::Error) -> Error {
+    let commands: Vec<_> = commands.into_iter().collect();
+    let commands = match commands[..] {
         [] => return cause.into(),
         [only] => located(only),
         [first, .., last] => {

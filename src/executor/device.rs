@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
 
 use jumar_acl::{Acl, CompileOption, Memory, Stream};
 use jumar_emulator::Emulator;
@@ -10,12 +9,11 @@ use jumar_ir::Chip;
 
 use crate::{Error, Result};
 
-/// What Jumar sets where no other client shares the options. Shapes are static, so each gets a kernel of its own.
-const OWN_OPTIONS: [(CompileOption, &str); 4] = [
+/// What Jumar sets where no other client has chosen the options. Shapes are static, so each gets a kernel of its own.
+const OWN_OPTIONS: [(CompileOption, &str); 3] = [
     (CompileOption::PRECISION_MODE, "must_keep_origin_dtype"),
     (CompileOption::ALLOW_HF32, "00"),
     (CompileOption::JIT_COMPILE, "enable"),
-    (CompileOption::CACHE_MODE, "enable"),
 ];
 
 /// An Ascend device or its emulation. `Display` says which. Clones share it.
@@ -37,25 +35,21 @@ impl Device {
 
     /// CANN's device `index`, whatever its chip, or `None` if CANN is not installed.
     ///
-    /// If another client loaded ACL first, the process-wide compile options stay as that client has them.
+    /// If another client has chosen the process-wide compile options, they stay as that client has them.
     pub fn find(index: i32) -> Result<Option<Self>> {
-        // Set once only, because a client that came later may have chosen its own since.
-        static OPTIONS_ARE_DUE: Mutex<bool> = Mutex::new(false);
-        let mut options_are_due = OPTIONS_ARE_DUE.lock().unwrap_or_else(PoisonError::into_inner);
         let is_new = Acl::attach()?.is_none();
         let Some(acl) = Acl::find()? else { return Ok(None) };
-        *options_are_due |= is_new;
         let device = Self::from_acl(jumar_acl::Device::open(&acl, index)?)?;
-        if *options_are_due {
+        // Merely importing `torch_npu` loads ACL. A client that issues commands has set this option.
+        if is_new || !device.context.has_compile_option(CompileOption::PRECISION_MODE)? {
             device.set_own_options()?;
-            *options_are_due = false;
         }
         Ok(Some(device))
     }
 
     /// A new built-in emulator of `chip`, whether or not CANN is installed.
     pub fn emulator(chip: Chip) -> Result<Self> {
-        Self::on_emulator(&Emulator::new(chip.name).expect("the emulator has every chip"))
+        Self::on_emulator(&Emulator::new(chip.name).map_err(|unknown| Error::Misuse(unknown.to_string()))?)
     }
 
     /// The device of an emulator that the caller keeps, to read its counters or to inject faults.
@@ -66,7 +60,8 @@ impl Device {
     }
 
     /// The device of a host framework, such as `torch_npu`: the ACL that it has loaded, and the context that it has
-    /// made current on this thread. Jumar never resets it, finalises it or changes its compile options.
+    /// made current on this thread. Jumar never resets or finalises it, and treats its compile options as
+    /// [`from_acl`](Self::from_acl) does.
     ///
     /// # Safety
     /// The host must keep the context alive as long as the result, and anything made from it, is used.
@@ -76,8 +71,14 @@ impl Device {
         Self::from_acl(unsafe { jumar_acl::Device::borrow_current(&acl) }?)
     }
 
-    /// A context that the caller has opened or borrowed. Its compile options stay as they are.
+    /// A context that the caller has opened or borrowed.
+    ///
+    /// Its compile options stay as they are, and [`precision_loss`](crate::precision_loss) says what they cost. Only the
+    /// kernel cache on disk, which changes no result, is turned on if nobody has decided about it.
     pub fn from_acl(context: jumar_acl::Device) -> Result<Self> {
+        if !context.has_compile_option(CompileOption::CACHE_MODE)? {
+            context.set_compile_option(CompileOption::CACHE_MODE, "enable")?;
+        }
         Ok(Self { chip: context.soc_name()?.parse()?, context })
     }
 
@@ -91,7 +92,7 @@ impl Device {
         self.context.acl().is_emulated()
     }
 
-    /// A new stream.
+    /// A stream that nobody else has. Dropping it waits for its work.
     pub fn stream(&self) -> Result<Stream> {
         Ok(Stream::new(&self.context)?)
     }
@@ -99,7 +100,8 @@ impl Device {
     /// A host framework's `aclrtStream`.
     ///
     /// # Safety
-    /// `raw` must be a stream of this device that outlives the result, and nobody else may issue on it during a launch.
+    /// `raw` must be a stream of this device, and nobody else may issue on it during a launch. It must outlive the
+    /// result, and the last launch on any stream of each program that runs on it: CANN's kernels point into it.
     pub unsafe fn borrow_stream(&self, raw: *mut c_void) -> Stream {
         // SAFETY: the caller's promise.
         unsafe { Stream::borrow(&self.context, raw) }
@@ -133,6 +135,13 @@ impl Device {
 
     pub(crate) fn require(&self, chip: &Chip) -> Result<()> {
         if self.chip == *chip { Ok(()) } else { Err(Error::WrongChip { wanted: chip.name, found: self.chip.name }) }
+    }
+
+    pub(crate) fn require_own(&self, stream: &Stream) -> Result<()> {
+        if *stream.device() == self.context {
+            return Ok(());
+        }
+        Err(Error::Misuse("the stream is of another device: take it from the program's `Device` or a clone".into()))
     }
 
     fn set_own_options(&self) -> Result<()> {

@@ -9,8 +9,8 @@ use jumar_acl::{Address, BoundStream, Memory, Op, Stream};
 use jumar_ir::Stage;
 use jumar_passes::{Command, Place, Program, Region};
 
+use super::Device;
 use super::command::{self, Signature, blame, device_operands};
-use super::{Device, precision};
 use crate::{Error, Result};
 
 /// The device memory of one launch. What the stage does not touch may be `Address(0)`; see
@@ -39,7 +39,6 @@ pub struct Executable {
     kernels: Mutex<Vec<Op>>,
     stages: Vec<PreparedStage>,
     constants: Memory,
-    precision_loss: Option<String>,
 }
 
 /// What launching needs of a stage, in flat arrays.
@@ -81,11 +80,12 @@ impl Executable {
     /// On a real device one can take seconds.
     pub fn load_with_progress(program: Program, device: &Device, progress: impl FnMut(usize, usize)) -> Result<Self> {
         let executable = Self::prepare(program, device, progress)?;
-        if !executable.commands(Stage::Load).is_empty() {
+        let commands = 0..executable.commands(Stage::Load).len();
+        if !commands.is_empty() {
             let scratch = executable.allocate_scratch(Stage::Load)?;
             let bindings = Bindings::new(&[], &[], Address(0), scratch.address());
             // SAFETY: the load stage touches only the constants and the scratch memory, which outlive the wait.
-            unsafe { executable.launch_and_wait(Stage::Load, &device.stream()?, &bindings) }?;
+            unsafe { executable.launch_and_wait(Stage::Load, commands, &device.stream()?, &bindings) }?;
         }
         Ok(executable)
     }
@@ -114,14 +114,13 @@ impl Executable {
         }
         drop(positions);
 
-        let precision_loss = precision::loss(device, &distinct)?;
         let mut kernels = Vec::with_capacity(distinct.len());
         progress(0, distinct.len());
         for command in &distinct {
             kernels.push(command::prepare(device, command)?);
             progress(kernels.len(), distinct.len());
         }
-        Ok(Self { program, device: device.clone(), kernels: Mutex::new(kernels), stages, constants, precision_loss })
+        Ok(Self { program, device: device.clone(), kernels: Mutex::new(kernels), stages, constants })
     }
 
     /// The program.
@@ -134,18 +133,12 @@ impl Executable {
         &self.device
     }
 
-    /// Which of its float32 commands the compile options of a host framework will round, and why. Jumar does not
-    /// change those options, so the caller should pass this on to its user.
-    pub fn precision_loss(&self) -> Option<&str> {
-        self.precision_loss.as_deref()
-    }
-
     /// Queues a stage on `stream` and returns without waiting. It allocates nothing.
     ///
     /// # Safety
-    /// The stream must be of this device. Each buffer must hold its tensor in the declared format, and be followed by
-    /// the slack that `aclrtMalloc` leaves: up to a multiple of 32 bytes, and 32 more. The buffers and `self` must
-    /// live until the stream is synchronized, even after an error, and nothing else may use what the stage writes.
+    /// Each buffer must hold its tensor in the declared format, and be followed by the slack that `aclrtMalloc` leaves:
+    /// up to a multiple of 32 bytes, and 32 more. The buffers and `self` must live until the stream is synchronized,
+    /// even after an error, and nothing else may use what the stage writes.
     pub unsafe fn launch(&self, stage: Stage, stream: &Stream, bindings: &Bindings<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.launch_range(stage, 0..self.commands(stage).len(), stream, bindings) }
@@ -158,14 +151,7 @@ impl Executable {
 
     /// # Safety
     /// As for [`launch`](Self::launch), but nothing need outlive the call.
-    pub(crate) unsafe fn launch_and_wait(&self, stage: Stage, stream: &Stream, bindings: &Bindings<'_>) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.launch_range_and_wait(stage, 0..self.commands(stage).len(), stream, bindings) }
-    }
-
-    /// # Safety
-    /// As for [`launch`](Self::launch), but nothing need outlive the call.
-    pub(crate) unsafe fn launch_range_and_wait(
+    pub(crate) unsafe fn launch_and_wait(
         &self,
         stage: Stage,
         range: Range<usize>,
@@ -193,13 +179,14 @@ impl Executable {
 
     /// # Safety
     /// As for [`launch`](Self::launch).
-    unsafe fn launch_range(
+    pub(crate) unsafe fn launch_range(
         &self,
         stage: Stage,
         range: Range<usize>,
         stream: &Stream,
         bindings: &Bindings<'_>,
     ) -> Result<()> {
+        self.device.require_own(stream)?;
         let prepared = &self.stages[stage as usize];
         if let Some(&region) = prepared.regions.iter().find(|&&region| self.base(region, bindings) == Address(0)) {
             return Err(self.unbound(stage, region));
@@ -211,7 +198,7 @@ impl Executable {
             let Launch { kernel, slots } = &prepared.launches[index];
             // SAFETY: the caller's promise.
             unsafe { self.issue(&mut kernels[*kernel], &prepared.slots[slots.clone()], &stream, bindings) }
-                .map_err(|cause| blame(&self.commands(stage)[index..=index], cause))?;
+                .map_err(|cause| blame([&self.commands(stage)[index]], cause))?;
         }
         Ok(())
     }

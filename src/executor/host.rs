@@ -98,7 +98,7 @@ impl<'a> Saved<'a> {
         let scratch = self.scratch.as_ref().map_or(Address(0), Memory::address);
         let bindings = Bindings::new(&inputs, &outputs, self.saved.address(), scratch);
         // SAFETY: every buffer is an allocation of its own, of the size that the program states.
-        unsafe { self.executable.launch_range_and_wait(stage, commands, &self.stream, &bindings) }
+        unsafe { self.executable.launch_and_wait(stage, commands, &self.stream, &bindings) }
     }
 
     /// The allocation of a region that the stage entered last touches.
@@ -120,7 +120,8 @@ impl<'a> Saved<'a> {
         let delivered = graph.outputs().iter().zip(&self.outputs).filter(|(output, _)| output.stage == stage);
         delivered
             .map(|(output, own)| {
-                let updated = graph.inputs().iter().position(|&input| output.updates == Some(input));
+                let updated =
+                    output.updates.and_then(|updated| graph.inputs().iter().position(|&input| input == updated));
                 let tensor = updated.map_or(own, |position| &self.inputs[position]);
                 Ok((output.name.clone(), tensor.as_ref().expect("`enter` made this stage's buffers").download()?))
             })

@@ -1,18 +1,23 @@
 //! Moves host tensors into and out of blocked formats.
 
+use std::borrow::Cow;
+
 use jumar_ir::{Format, Literal, TensorType};
 
 use crate::Result;
 
 /// The bytes of `tensor` in `format`, with zeros in the padding.
-pub(crate) fn block(tensor: &Literal, format: Format) -> Vec<u8> {
+pub(crate) fn block(tensor: &Literal, format: Format) -> Cow<'_, [u8]> {
+    if format == Format::Plain {
+        return tensor.bytes().into();
+    }
     let ty = tensor.ty().with_format(format);
     let width = element_bytes(&ty);
     let mut stored = vec![0; ty.bytes() as usize];
     for (element, position) in tensor.bytes().chunks_exact(width).zip(positions(&ty)) {
         stored[position * width..][..width].copy_from_slice(element);
     }
-    stored
+    stored.into()
 }
 
 /// The tensor that `stored` holds as `ty`.

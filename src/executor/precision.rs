@@ -1,24 +1,23 @@
 //! What a host framework's compile options do to a program's float32 commands.
 
-use jumar_acl::CompileOption;
 use jumar_ir::{DType, Family, Generation};
-use jumar_passes::Command;
+use jumar_passes::{Command, Program};
 
-use super::Device;
-use super::command::{device_operands, located};
-use crate::Result;
+use super::command::{all_commands, device_operands, located};
 
-/// Names the first command that the device will compute in less than the float32 that it asks for.
-pub(super) fn loss(device: &Device, commands: &[&Command]) -> Result<Option<String>> {
-    let mode = device.context().compile_option(CompileOption::PRECISION_MODE)?;
-    let hf32 = device.context().compile_option(CompileOption::ALLOW_HF32)?;
-    let has_hf32 = device.chip().generation != Generation::Ascend910;
+/// Names the first command that a [borrowed](crate::Device::borrow_current) device computes in less than the float32
+/// that it asks for, and the option at fault.
+///
+/// Jumar leaves a host framework's `ACL_PRECISION_MODE` and `ACL_ALLOW_HF32` alone, and ACL does not give their values
+/// back. So the host states them, as it passed them to `aclSetCompileopt`; `None` stands for CANN's default.
+pub fn precision_loss(program: &Program, precision_mode: Option<&str>, allow_hf32: Option<&str>) -> Option<String> {
+    let has_hf32 = program.chip.generation != Generation::Ascend910;
     // CANN's defaults. HF32 has a digit for convolutions and then one for matrix products.
-    let mode = mode.as_deref().unwrap_or(if has_hf32 { "must_keep_origin_dtype" } else { "allow_fp32_to_fp16" });
-    let hf32 = hf32.as_deref().unwrap_or("10");
+    let mode = precision_mode.unwrap_or(if has_hf32 { "must_keep_origin_dtype" } else { "allow_fp32_to_fp16" });
+    let hf32 = allow_hf32.unwrap_or("10");
     let hf32_is_on = |digit: usize| has_hf32 && (hf32 == "true" || hf32.as_bytes().get(digit) == Some(&b'1'));
 
-    let describe = |command: &&Command| {
+    let describe = |command: &Command| {
         let hf32_digit = [Family::Convolution, Family::MatMul].iter().position(|&cube| cube == command.op.family());
         let inputs = device_operands(command).take_while(|&(position, ..)| position < command.inputs.len());
         // A float32 bias beside float16 factors is added in float32 under any mode.
@@ -35,5 +34,5 @@ pub(super) fn loss(device: &Device, commands: &[&Command]) -> Result<Option<Stri
         };
         Some(format!("{cause} in float32 commands such as {}", located(command)))
     };
-    Ok(commands.iter().find_map(describe))
+    all_commands(program).find_map(describe)
 }

@@ -18,7 +18,8 @@ pub struct DeviceTensor {
 impl DeviceTensor {
     /// Allocates a tensor whose content is undefined.
     pub fn new(device: &Device, ty: &TensorType) -> Result<Self> {
-        if ty.dtype == DType::U1 || !ty.format.takes_rank(ty.rank()) {
+        ty.check_limits()?;
+        if ty.dtype == DType::U1 {
             return Err(Error::Misuse(format!("a tensor of type {ty} cannot pass between host and device")));
         }
         Ok(Self { memory: device.allocate(ty.bytes(), format_args!("a tensor of type {ty}"))?, ty: ty.clone() })
@@ -36,10 +37,7 @@ impl DeviceTensor {
         if *tensor.ty() != self.ty.with_format(Format::Plain) {
             return Err(Error::Misuse(format!("cannot write {} to a tensor of type {}", tensor.ty(), self.ty)));
         }
-        Ok(match self.ty.format {
-            Format::Plain => self.memory.write(0, tensor.bytes()),
-            format => self.memory.write(0, &layout::block(tensor, format)),
-        }?)
+        Ok(self.memory.write(0, &layout::block(tensor, self.ty.format))?)
     }
 
     /// Copies it to the host.

@@ -154,7 +154,8 @@ impl Tensor<'_> {
 
     #[track_caller]
     fn weight_and_bias(self, name: &str, shape: &[i64], has_bias: bool) -> (Self, Arg) {
-        let (net, init) = (self.network(), Init::Uniform((shape::numel(&shape[1..]) as f32).sqrt().recip()));
+        let (net, fan_in) = (self.network(), shape::numel(&shape[1..]));
+        let init = Init::Uniform(if fan_in > 0 { (fan_in as f32).sqrt().recip() } else { 0.0 });
         let weight = net.parameter(&format!("{name}.weight"), shape, init).cast(self.dtype());
         if !has_bias {
             return (weight, Arg::None);

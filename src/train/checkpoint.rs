@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Trainer;
 use super::state::{refuse_rest, take, take_one};
+use super::step::LOSS_SCALE;
 use super::trainer::only_number;
 use super::update::LEARNING_RATE;
 use crate::{Error, Result, Tensors, files};
@@ -37,7 +38,7 @@ impl Trainer {
 
     /// Like [`save`](Self::save) for the weights alone: a `state_dict` that PyTorch loads as it is.
     pub fn save_weights(&self, path: impl AsRef<Path>) -> Result<()> {
-        write(path.as_ref(), &self.weights()?)
+        write(path.as_ref(), &self.whole_weights()?)
     }
 
     /// Goes on from a checkpoint, or starts afresh from a `state_dict`. A file that is damaged or does not fit is
@@ -52,8 +53,14 @@ impl Trainer {
         })
     }
 
+    /// What is half changed must not replace a good file.
+    fn whole_weights(&self) -> Result<Tensors> {
+        let weights = self.weights()?;
+        self.require_whole().map(|()| weights)
+    }
+
     pub(super) fn snapshot(&self) -> Result<Tensors> {
-        let mut tensors = self.weights()?;
+        let mut tensors = self.whole_weights()?;
         tensors.append(&mut self.state.read(&self.plan.directory.optimizer)?);
         tensors.insert(STEPS.to_owned(), Literal::scalar(DType::I64, self.steps as i64));
         tensors.insert(LEARNING_RATE.to_owned(), Literal::scalar(DType::F32, self.learning_rate()));
@@ -67,18 +74,25 @@ impl Trainer {
         let (mut optimizer, mut steps, mut rate) = (Tensors::new(), 0, self.learning_rate());
         if given.contains_key(STEPS) {
             optimizer = take(&plan.directory.optimizer, &mut given)?;
+            let count: i64 = take_one(STEPS, &scalar(DType::I64), &mut given)?.elements().map(|n| n.as_i64()).sum();
             steps =
-                take_one(STEPS, &scalar(DType::I64), &mut given)?.elements().map(|n| n.as_i64().max(0) as u64).sum();
+                count.try_into().map_err(|_| Error::tensor(STEPS, format_args!("is {count}, which is negative")))?;
             rate = only_number(&take_one(LEARNING_RATE, &scalar(DType::F32), &mut given)?);
         }
         given.retain(|name, _| !name.ends_with(UNUSED_SUFFIX));
         refuse_rest(&given)?;
+        if let Some(scale) = optimizer.get(LOSS_SCALE).map(only_number).filter(|x| !(x.is_normal() && *x > 0.0)) {
+            return Err(Error::tensor(LOSS_SCALE, format_args!("is {scale}, but must be positive and finite")));
+        }
 
         self.synchronize()?;
         self.set_learning_rate(rate)?;
+        self.progress.has_gradients.set(false);
+        self.progress.is_torn.set(true);
         self.state.start_afresh(&plan.directory, &weights)?;
         self.state.write(&plan.directory.optimizer, &optimizer)?;
-        (self.steps, self.has_gradients) = (steps, false);
+        self.progress.is_torn.set(false);
+        self.steps = steps;
         Ok(())
     }
 }

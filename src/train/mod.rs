@@ -29,6 +29,7 @@ mod checkpoint;
 mod layout;
 mod recipe;
 mod runner;
+mod saturation;
 mod state;
 mod step;
 mod trainer;

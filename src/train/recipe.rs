@@ -155,7 +155,7 @@ impl Recipe {
                 positive("epsilon", epsilon).map(|()| weight_decay)
             }
         }?;
-        require(decay.is_finite() && decay >= 0.0, "the weight decay", "finite and not negative", decay)?;
+        require((decay as f32).is_finite() && decay >= 0.0, "the weight decay", "finite and not negative", decay)?;
         self.max_norm.map_or(Ok(()), |norm| positive("the clipping norm", norm))?;
         positive("the loss scale", self.first_loss_scale)?;
         positive("the growth interval", self.growth_interval.into())?;

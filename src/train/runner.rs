@@ -1,9 +1,10 @@
 //! A loaded program with the memory that one user of it needs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use jumar_acl::{Address, Memory, Stream};
-use jumar_ir::{Literal, Node, Stage};
+use jumar_ir::{Node, Stage};
 
 use super::step::GRADIENTS;
 use crate::executor::check_inputs;
@@ -56,13 +57,18 @@ impl Runner {
         stranger.map_or(Ok(()), |(name, _)| Err(Error::tensor(name, "is no part of the batch")))
     }
 
-    /// Queues a stage. A tensor is where `elsewhere` says, or else in the runner's own memory.
+    pub fn all_of(&self, stage: Stage) -> Range<usize> {
+        0..self.executable.commands(stage).len()
+    }
+
+    /// Queues some commands of a stage. A tensor is where `elsewhere` says, or else in the runner's own memory.
     ///
     /// # Safety
     /// As for [`Executable::launch`], for the addresses that `elsewhere` gives and for `self`.
     pub unsafe fn launch(
         &self,
         stage: Stage,
+        commands: Range<usize>,
         stream: &Stream,
         elsewhere: impl Fn(&str) -> Option<Address>,
     ) -> Result<()> {
@@ -75,7 +81,7 @@ impl Runner {
         let outputs: Vec<_> = outputs.map(Option::unwrap_or_default).collect();
         let bindings = Bindings::new(&inputs, &outputs, self.saved.address(), self.scratch.address());
         // SAFETY: the caller's promise; the runner's own memory has the sizes that the program states.
-        unsafe { self.executable.launch(stage, stream, &bindings) }
+        unsafe { self.executable.launch_range(stage, commands, stream, &bindings) }
     }
 
     /// Downloads the outputs whose names pass the test.
@@ -83,7 +89,7 @@ impl Runner {
         let outputs = self.executable.program().graph.outputs().iter().zip(&self.outputs);
         let wanted =
             outputs.filter_map(|(y, tensor)| Some((y.name.clone(), tensor.as_ref().filter(|_| is_wanted(&y.name))?)));
-        wanted.map(|(name, tensor)| tensor.download().map(|tensor: Literal| (name, tensor))).collect()
+        wanted.map(|(name, tensor)| tensor.download().map(|tensor| (name, tensor))).collect()
     }
 
     fn input_names(&self) -> impl Iterator<Item = &str> {

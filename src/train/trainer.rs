@@ -1,5 +1,6 @@
 //! Running the steps.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use jumar_acl::{Address, Memory, Stream};
@@ -9,9 +10,11 @@ use jumar_passes::Program;
 use super::Recipe;
 use super::layout::Layout;
 use super::runner::Runner;
+use super::saturation::Watch;
 use super::state::{self, Directory, State};
 use super::step::{self, GRADIENTS, LOSS, LOSS_SCALE};
 use super::update::LEARNING_RATE;
+use crate::executor::blame;
 use crate::nn::Model;
 use crate::{Device, Error, Executable, Result, Tensors};
 
@@ -28,16 +31,31 @@ pub(super) struct Plan {
     layout: Layout,
 }
 
+/// How far the latest step has got. Waiting changes it, since that is when faults surface.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    has_outputs: Cell<bool>,
+    /// Whether there are gradients that have not been applied.
+    pub has_gradients: Cell<bool>,
+    /// Since the last wait.
+    queued_forward: Cell<bool>,
+    queued_update: Cell<bool>,
+    /// Whether an update or a load has failed halfway, and left some of the state old and some new.
+    pub is_torn: Cell<bool>,
+}
+
 /// A model in training on one device. The [module](super) has an example.
+///
+/// A batch that fails changes no parameter, though it may have changed buffers. After an update that fails, or one that
+/// was queued behind such a batch, the trainer neither steps nor saves until it has [loaded](Self::load) a checkpoint.
 #[derive(Debug)]
 pub struct Trainer {
     pub(super) plan: Arc<Plan>,
     pub(super) state: State,
     pub(super) steps: u64,
-    /// Whether there are gradients that have not been applied.
-    pub(super) has_gradients: bool,
-    has_outputs: bool,
+    pub(super) progress: Progress,
     runner: Runner,
+    watch: Option<Watch>,
     stream: Stream,
     learning_rate: f32,
     /// A new rate goes into the next slot, since queued updates may yet read the earlier ones.
@@ -55,9 +73,21 @@ pub struct Evaluator {
 impl Trainer {
     /// Compiles the step that minimises the model's output `loss`, and moves its weights to the device.
     pub fn new(device: &Device, model: &Model, recipe: &Recipe) -> Result<Self> {
+        Self::new_with_progress(device, model, recipe, |_, _| {})
+    }
+
+    /// Like [`new`](Self::new), and tells `progress` how many kernels are compiled and how many there are.
+    /// On a real device one can take seconds.
+    pub fn new_with_progress(
+        device: &Device,
+        model: &Model,
+        recipe: &Recipe,
+        progress: impl FnMut(usize, usize),
+    ) -> Result<Self> {
         let (program, layout) = step::compile(model, recipe, device.chip())?;
         let plan = Plan { recipe: recipe.clone(), directory: Directory::new(&layout, recipe), layout };
-        Self::with_plan(Arc::new(plan), Arc::new(Executable::load(program, device)?), &model.weights)
+        let executable = Executable::load_with_progress(program, device, progress)?;
+        Self::with_plan(Arc::new(plan), Arc::new(executable), &model.weights)
     }
 
     /// Trains on one batch, and returns the loss that the weights had before. The update may still be running then.
@@ -128,10 +158,11 @@ impl Trainer {
         if !Arc::ptr_eq(&self.plan, &evaluator.plan) {
             return Err(Error::Misuse("the evaluator was made by another trainer".into()));
         }
-        let runner = &evaluator.runner;
+        self.synchronize()?;
+        let (runner, elsewhere) = (&evaluator.runner, |name: &str| self.state.address(name));
         runner.upload(batch)?;
         // SAFETY: the state has the layout that the evaluator was compiled for, and the wait follows even a failure.
-        let launched = unsafe { runner.launch(Stage::Forward, &self.stream, |name| self.state.address(name)) };
+        let launched = unsafe { runner.launch(Stage::Forward, runner.all_of(Stage::Forward), &self.stream, elsewhere) };
         launched.and(runner.executable.synchronize(Stage::Forward, &self.stream))?;
         runner.download(|_| true)
     }
@@ -140,14 +171,15 @@ impl Trainer {
         let (device, learning_rate) = (executable.device().clone(), plan.recipe.learning_rate);
         let rates = device.allocate((RATE_SLOTS * RATE_STRIDE) as u64, "the learning rate")?;
         rates.write(0, &learning_rate.to_le_bytes())?;
+        let state = State::new(&device, &plan.directory, weights)?;
         Ok(Self {
-            state: State::new(&device, &plan.directory, weights)?,
+            watch: Watch::new(&executable, state.address(GRADIENTS).unwrap_or_default())?,
+            state,
             runner: Runner::new(executable, |name| name == LEARNING_RATE || plan.directory.holds(name))?,
             stream: device.stream()?,
             plan,
             steps: 0,
-            has_gradients: false,
-            has_outputs: false,
+            progress: Progress::default(),
             learning_rate,
             rates,
             rate_slot: 0,
@@ -155,10 +187,10 @@ impl Trainer {
     }
 
     fn download(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Tensors> {
-        if !self.has_outputs {
-            return Err(Error::Misuse("no batch has been run yet".into()));
-        }
         self.synchronize()?;
+        if !self.progress.has_outputs.get() {
+            return Err(Error::Misuse("no batch has been run yet, or the last one failed".into()));
+        }
         self.runner.download(is_wanted)
     }
 }
@@ -171,7 +203,7 @@ impl Trainer {
         self.runner.upload(batch)?;
         // SAFETY: no address is the caller's.
         unsafe { self.launch_forward(&[]) }?;
-        self.loss().inspect_err(|_| (self.has_gradients, self.has_outputs) = (false, false))
+        self.loss().inspect_err(|_| self.forget_batch())
     }
 
     /// Like [`compute_gradients`](Self::compute_gradients) for a batch that is already on the device. It only queues.
@@ -186,12 +218,15 @@ impl Trainer {
 
     /// Queues the update from the gradients as they are when it runs, and returns without waiting.
     pub fn apply_gradients(&mut self) -> Result<()> {
-        self.require_gradients()?;
+        self.require_whole().and(self.require_gradients())?;
+        self.progress.has_gradients.set(false);
+        self.progress.queued_update.set(true);
         let rate = self.rates.address().offset(self.rate_slot * RATE_STRIDE);
         let elsewhere = |name: &str| if name == LEARNING_RATE { Some(rate) } else { self.state.address(name) };
         // SAFETY: all of the memory is the trainer's, which waits for the stream before it reads, writes or frees any.
-        unsafe { self.runner.launch(Stage::Backward, &self.stream, elsewhere) }?;
-        (self.steps, self.has_gradients) = (self.steps + 1, false);
+        unsafe { self.runner.launch(Stage::Backward, self.runner.all_of(Stage::Backward), &self.stream, elsewhere) }
+            .inspect_err(|_| self.progress.is_torn.set(true))?;
+        self.steps += 1;
         Ok(())
     }
 
@@ -207,8 +242,9 @@ impl Trainer {
     }
 
     /// The gradient of each parameter that has one, in a plain layout and times the [loss scale](Self::loss_scale).
+    /// After an overflow some are infinite or NaN, or on a 910A huge.
     pub fn gradients(&self) -> Result<Tensors> {
-        self.require_gradients().and(self.synchronize())?;
+        self.synchronize().and(self.require_gradients())?;
         self.state.read(&self.plan.directory.gradients)
     }
 
@@ -216,15 +252,14 @@ impl Trainer {
     pub fn set_gradients(&mut self, gradients: &Tensors) -> Result<()> {
         let (slots, mut given) = (&self.plan.directory.gradients, gradients.clone());
         let gradients = state::take(slots, &mut given)?;
-        state::refuse_rest(&given).and(self.require_gradients()).and(self.synchronize())?;
+        state::refuse_rest(&given)?;
+        self.synchronize().and(self.require_gradients())?;
         self.state.write(slots, &gradients)
     }
 
     /// Queues all further work on `stream`, which may be [borrowed](Device::borrow_stream) from the host.
     pub fn set_stream(&mut self, stream: Stream) -> Result<()> {
-        if stream.device() != self.stream.device() {
-            return Err(Error::Misuse("the stream is of another device".into()));
-        }
+        self.runner.executable.device().require_own(&stream)?;
         self.synchronize()?;
         self.stream = stream;
         Ok(())
@@ -232,8 +267,18 @@ impl Trainer {
 
     /// Waits for all that is queued. A kernel's fault surfaces here.
     pub fn synchronize(&self) -> Result<()> {
-        let stage = if self.has_gradients { Stage::Forward } else { Stage::Backward };
-        self.runner.executable.synchronize(stage, &self.stream)
+        let stream = self.stream.bind()?;
+        let (forward, update) = (self.progress.queued_forward.take(), self.progress.queued_update.take());
+        stream.synchronize().map_err(|cause| {
+            if forward {
+                self.forget_batch();
+            }
+            if update {
+                self.progress.is_torn.set(true);
+            }
+            let stages = forward.then_some(Stage::Forward).into_iter().chain(update.then_some(Stage::Backward));
+            blame(stages.flat_map(|stage| self.runner.executable.commands(stage)), cause)
+        })
     }
 
     /// A trainer with a copy of this one's state and a stream of its own, which shares its compiled program. It can
@@ -248,16 +293,41 @@ impl Trainer {
     /// # Safety
     /// As for [`launch_gradients`](Self::launch_gradients).
     unsafe fn launch_forward(&mut self, batch: &[(&str, Address)]) -> Result<()> {
-        (self.has_gradients, self.has_outputs) = (false, false);
+        self.require_whole()?;
+        self.forget_batch();
+        let Self { runner, stream, state, watch, progress, .. } = self;
+        progress.queued_forward.set(true);
         let given = |name: &str| batch.iter().find(|(own, _)| *own == name).map(|&(_, address)| address);
+        let elsewhere = |name: &str| given(name).or(state.address(name));
         // SAFETY: the caller vouches for the batch, and the rest is the trainer's.
-        unsafe { self.runner.launch(Stage::Forward, &self.stream, |name| given(name).or(self.state.address(name))) }?;
-        (self.has_gradients, self.has_outputs) = (true, true);
+        let launch = |commands| unsafe { runner.launch(Stage::Forward, commands, stream, elsewhere) };
+        let commands = runner.all_of(Stage::Forward);
+        match watch {
+            // SAFETY: the trainer waits for the stream before it frees anything.
+            Some(watch) => unsafe { watch.launch(stream, commands.len(), launch) },
+            None => launch(commands),
+        }?;
+        progress.has_gradients.set(true);
+        progress.has_outputs.set(true);
+        Ok(())
+    }
+
+    fn forget_batch(&self) {
+        self.progress.has_gradients.set(false);
+        self.progress.has_outputs.set(false);
+    }
+
+    pub(super) fn require_whole(&self) -> Result<()> {
+        if self.progress.is_torn.get() {
+            return Err(Error::Misuse(
+                "a failure has left the weights half changed: load a checkpoint to go on".into(),
+            ));
+        }
         Ok(())
     }
 
     fn require_gradients(&self) -> Result<()> {
-        if self.has_gradients {
+        if self.progress.has_gradients.get() {
             Ok(())
         } else {
             Err(Error::Misuse("there are no gradients since the last update".into()))

@@ -13,8 +13,8 @@ pub(super) const LEARNING_RATE: &str = "optimizer.learning_rate";
 pub(super) const GOOD_STEPS: &str = "optimizer.good_steps";
 pub(super) const BETA_POWERS: [&str; 2] = ["optimizer.beta1_power", "optimizer.beta2_power"];
 
-/// The 910A gives 65504 where float16 overflows, never Inf. A gradient that met such a value is huge all the same, so a
-/// scaled norm of a quarter of that counts as overflow there.
+/// The 910A gives 65504 where float16 overflows, never Inf, and the [watch](super::saturation) on its flag makes the
+/// gradients huge instead. Another stream may clear that flag, so a scaled norm of a quarter of 65504 is already too much.
 const SATURATED_NORM: f64 = 16384.0;
 /// The range of the loss scale, which must neither vanish nor overflow however long a run goes wrong.
 const SCALE_RANGE: [f64; 2] = [1.0 / 16384.0, 16_777_216.0];

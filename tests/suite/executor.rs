@@ -1,21 +1,21 @@
 //! The executor on whichever device is installed, and once more on the emulator loaded as CANN would be.
 
 use jumar::testing::Samples;
-use jumar::{Address, Bindings, Chip, Device, DeviceTensor, Executable, Format, Stage, Tensors};
+use jumar::{Address, Bindings, Chip, DType, Device, DeviceTensor, Executable, Format, Stage, TensorType, Tensors};
 
 use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs, tensors};
 
+const ON_DROP_IN: &str = "JUMAR_TEST_ON_DROP_IN";
+
 fn load(text: &str) -> Executable {
     let device = Device::find(0).unwrap().unwrap_or_else(|| Device::emulator(Chip::default()).unwrap());
-    let is_loaded = std::env::var_os("JUMAR_EMULATOR_SOC").is_some();
-    assert!(!is_loaded || !device.to_string().contains("built-in"), "{device}");
+    assert!(!is_on_drop_in() || !device.to_string().contains("built-in"), "{device}");
     Executable::load(compile(text, device.chip()), &device).unwrap()
 }
 
 #[test]
 fn runs_both_stages_again_and_again() {
     let executable = load(STEP);
-    assert_eq!(executable.precision_loss(), None);
     for _ in 0..2 {
         assert_eq!(executable.run(&step_inputs()).unwrap(), step_outputs());
     }
@@ -78,6 +78,11 @@ fn launches_on_the_callers_stream_and_memory() {
     };
     (0..3).for_each(|_| launch(x.address()).unwrap());
     assert_mentions(launch(Address(0)).unwrap_err(), &["no address for input `x`"]);
+    let stranger = Device::emulator(device.chip()).unwrap().stream().unwrap();
+    // SAFETY: it gives no address.
+    let refused =
+        unsafe { executable.launch(Stage::Forward, &stranger, &Bindings::new(&[], &[], Address(0), Address(0))) };
+    assert_mentions(refused.unwrap_err(), &["the stream is of another device"]);
     executable.synchronize(Stage::Forward, &stream).unwrap();
     assert_eq!(x.download().unwrap().to_string(), "f32[2]{8.0, 24.0}");
 }
@@ -92,26 +97,46 @@ fn refuses_tensors_by_name() {
 }
 
 #[test]
+fn refuses_a_tensor_that_cannot_exist() {
+    let device = load(STEP).device().clone();
+    for (shape, format, cause) in [
+        ([-1, 2], Format::Plain, "negative size"),
+        ([i64::MAX, 2], Format::FractalNz, "past the limit"),
+        ([2, 2], Format::FractalZ, "rank 2"),
+    ] {
+        let ty = TensorType::new(DType::F32, shape).with_format(format);
+        assert_mentions(DeviceTensor::new(&device, &ty).unwrap_err(), &[cause]);
+    }
+}
+
+#[test]
 fn refuses_a_program_for_another_chip() {
     let device = load(STEP).device().clone();
     let other = *Chip::ALL.iter().rfind(|&&chip| chip != device.chip()).unwrap();
     assert_mentions(Executable::load(compile(STEP, other), &device).unwrap_err(), &[other.name, device.chip().name]);
 }
 
-/// In another process, because a loaded ACL is what every later test in this one would find.
 #[cfg(feature = "cli")]
 #[test]
 fn all_of_that_holds_through_libloading() {
+    run_on_drop_in("Ascend910B3", &["executor::", "--skip", "through_libloading"]);
+}
+
+pub fn is_on_drop_in() -> bool {
+    std::env::var_os(ON_DROP_IN).is_some()
+}
+
+/// Runs some tests in another process, because a loaded ACL is what every later test in this one would find.
+#[cfg(feature = "cli")]
+pub fn run_on_drop_in(soc: &str, filter: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
     jumar::emulator::lay_out_toolkit(folder.path()).unwrap();
     let output = std::process::Command::new(std::env::current_exe().unwrap())
-        .args(["executor::", "--skip", "through_libloading"])
+        .args(filter)
         .env("ASCEND_HOME_PATH", folder.path())
-        .env("JUMAR_EMULATOR_SOC", "Ascend910B3")
+        .envs([("JUMAR_EMULATOR_SOC", soc), (ON_DROP_IN, "1")])
         .output()
         .unwrap();
-    assert_mentions(
-        String::from_utf8_lossy(&output.stdout),
-        &["executor::refuses_tensors_by_name ... ok", "result: ok"],
-    );
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    assert!(output.status.success() && stdout.contains("... ok"), "{stdout}{stderr}");
 }

@@ -1,6 +1,7 @@
 //! Tests of the whole product, in one binary because each is linked separately.
 
 mod allocation;
+mod borrowing;
 mod cases;
 mod checking;
 #[cfg(feature = "cli")]

@@ -30,8 +30,6 @@ pub enum AttrValue<'a> {
     Ints(&'a [i64]),
     /// `ListFloat`.
     Floats(&'a [f32]),
-    /// `ListListInt`.
-    IntLists(&'a [Vec<i64>]),
 }
 
 impl AttrValue<'_> {
@@ -58,12 +56,6 @@ impl AttrValue<'_> {
                 Self::Ints(list) => call!(table, aclopSetAttrListInt(attr, name, c_count(CALL, list)?, list.as_ptr())),
                 Self::Floats(list) => {
                     call!(table, aclopSetAttrListFloat(attr, name, c_count(CALL, list)?, list.as_ptr()))
-                }
-                Self::IntLists(lists) => {
-                    let lengths = lists.iter().map(|list| c_count(CALL, list)).collect::<Result<Vec<_>>>()?;
-                    let starts: Vec<_> = lists.iter().map(|list| list.as_ptr()).collect();
-                    let count = c_count(CALL, lists)?;
-                    call!(table, aclopSetAttrListListInt(attr, name, count, lengths.as_ptr(), starts.as_ptr()))
                 }
             }
         }

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::error::{c_string, call, create, owned_text};
-use crate::sys::{Table, aclrtContext, aclrtMemAttr};
+use crate::sys::{Table, aclrtContext, aclrtMemAttr, aclrtStream};
 use crate::{Acl, CompileOption, Error, Result, Status};
 
 /// A context on one device. Clones share it, and everything made from it keeps it open.
@@ -15,7 +15,7 @@ use crate::{Acl, CompileOption, Error, Result, Status};
 #[derive(Clone, Debug)]
 pub struct Device(Arc<Context>);
 
-/// Only clones are equal.
+/// Only clones are equal, even where two were opened on one context.
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -28,15 +28,41 @@ struct Context {
     raw: aclrtContext,
     /// The device to reset, unless the context is borrowed.
     opened: Option<i32>,
+    /// Streams that wait for their next owner. CANN's handle of an op keeps a pointer into each stream that it has run
+    /// on, under that stream's address, and follows it if a later stream gets the address. So no stream is destroyed
+    /// while an op of this context is alive. That also spares loading every kernel again for each new stream.
+    idle_streams: Mutex<Vec<aclrtStream>>,
 }
 
-// SAFETY: ACL lets any number of threads make one context current.
+// SAFETY: ACL lets any number of threads make one context current, and its streams belong to no thread.
 unsafe impl Send for Context {}
 // SAFETY: as above.
 unsafe impl Sync for Context {}
 
+impl Context {
+    fn make_current(&self) -> Result<Current<'_>> {
+        let table = self.acl.table();
+        let mut previous = current_context(table)?;
+        if previous == Some(self.raw) {
+            previous = None;
+        } else {
+            // SAFETY: the context lives as long as `self`.
+            unsafe { call!(table, aclrtSetCurrentContext(self.raw)) }?;
+        }
+        Ok(Current { table, previous, thread: PhantomData })
+    }
+}
+
 impl Drop for Context {
     fn drop(&mut self) {
+        let streams = std::mem::take(self.idle_streams.get_mut().unwrap_or_else(PoisonError::into_inner));
+        // A borrowed context that has ended has taken its streams with it.
+        if !streams.is_empty()
+            && let Ok(_current) = self.make_current()
+        {
+            // SAFETY: each came from `aclrtCreateStream`, is idle, and is destroyed once.
+            streams.into_iter().for_each(|stream| _ = unsafe { (self.acl.table().aclrtDestroyStream)(stream) });
+        }
         if let Some(index) = self.opened {
             // SAFETY: balances the `aclrtSetDevice` in `open`; ACL counts them.
             let _ = unsafe { (self.acl.table().aclrtResetDevice)(index) };
@@ -61,7 +87,8 @@ impl Device {
         let _restore = Current { table, previous: current_context(table)?, thread: PhantomData };
         // SAFETY: takes no pointers.
         unsafe { call!(table, aclrtSetDevice(index)) }?;
-        let mut context = Context { acl: acl.clone(), raw: ptr::null_mut(), opened: Some(index) };
+        let mut context =
+            Context { acl: acl.clone(), raw: ptr::null_mut(), opened: Some(index), idle_streams: Mutex::default() };
         // SAFETY: the pointer is to a local.
         unsafe { call!(table, aclrtGetCurrentContext(&mut context.raw)) }?;
         Ok(Self(Arc::new(context)))
@@ -75,7 +102,7 @@ impl Device {
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a local.
         unsafe { call!(acl.table(), aclrtGetCurrentContext(&mut raw)) }?;
-        Ok(Self(Arc::new(Context { acl: acl.clone(), raw, opened: None })))
+        Ok(Self(Arc::new(Context { acl: acl.clone(), raw, opened: None, idle_streams: Mutex::default() })))
     }
 
     /// The library that drives this device.
@@ -100,6 +127,7 @@ impl Device {
     }
 
     /// Sets an option for operators compiled from now on. In CANN this affects every client in the process.
+    #[doc(hidden)]
     pub fn set_compile_option(&self, option: CompileOption, value: &str) -> Result<()> {
         let value = c_string("aclSetCompileopt", value)?;
         let _current = self.make_current()?;
@@ -107,19 +135,17 @@ impl Device {
         unsafe { call!(self.table(), aclSetCompileopt(option, value.as_ptr())) }
     }
 
-    /// The value of an option, if it is set and ACL will tell. For `JIT_COMPILE`, CANN gives the chip's default.
-    pub fn compile_option(&self, option: CompileOption) -> Result<Option<String>> {
+    /// Whether any client has set an option other than `JIT_COMPILE`. CANN tells the length of its value, but refuses
+    /// to give the value itself.
+    #[doc(hidden)]
+    pub fn has_compile_option(&self, option: CompileOption) -> Result<bool> {
         let _current = self.make_current()?;
-        // SAFETY: the buffer has the size that ACL asked for, and a NUL after that.
-        unsafe {
-            let size = (self.table().aclGetCompileoptSize)(option);
-            if size <= 1 {
-                return Ok(None);
-            }
-            let mut value = vec![0; size + 1];
-            call!(self.table(), aclGetCompileopt(option, value.as_mut_ptr(), size))?;
-            Ok(owned_text(value.as_ptr()))
-        }
+        // SAFETY: takes no pointers.
+        Ok(unsafe { (self.table().aclGetCompileoptSize)(option) } > 1)
+    }
+
+    pub(crate) fn idle_streams(&self) -> MutexGuard<'_, Vec<aclrtStream>> {
+        self.0.idle_streams.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -128,15 +154,7 @@ impl Device {
 
     /// Makes the context current on this thread until the result is dropped.
     pub(crate) fn make_current(&self) -> Result<Current<'_>> {
-        let table = self.table();
-        let mut previous = current_context(table)?;
-        if previous == Some(self.0.raw) {
-            previous = None;
-        } else {
-            // SAFETY: the context lives as long as `self`.
-            unsafe { call!(table, aclrtSetCurrentContext(self.0.raw)) }?;
-        }
-        Ok(Current { table, previous, thread: PhantomData })
+        self.0.make_current()
     }
 }
 

@@ -91,6 +91,7 @@ impl Acl {
     ///
     /// # Safety
     /// The functions must behave as ACL's do.
+    #[doc(hidden)]
     pub unsafe fn from_table(table: Table) -> Self {
         Self { table: Arc::new(table), directory: None, emulated: true }
     }
@@ -106,6 +107,7 @@ impl Acl {
     }
 
     /// The raw functions.
+    #[doc(hidden)]
     pub fn table(&self) -> &Table {
         &self.table
     }
@@ -147,12 +149,12 @@ fn loaded_directory() -> Option<PathBuf> {
 }
 
 /// The folder of the shared library that holds the code at `function`.
-#[doc(hidden)]
 pub fn library_folder(function: usize) -> Option<PathBuf> {
-    // SAFETY: `Dl_info` is plain data, and on success its file name is a C string that lives as long as the library.
+    // SAFETY: `Dl_info` is plain data, and its file name is null or a C string that lives as long as the library.
     let file = unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(ptr::without_provenance(function), &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
+        let found = libc::dladdr(ptr::without_provenance(function), &mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| CStr::from_ptr(info.dli_fname))?
     };
     Path::new(OsStr::from_bytes(file.to_bytes())).parent().map(Path::to_owned)
 }

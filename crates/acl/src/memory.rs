@@ -14,7 +14,7 @@ pub struct Address(pub usize);
 impl Address {
     /// The address `bytes` further on.
     pub fn offset(self, bytes: usize) -> Self {
-        Self(self.0 + bytes)
+        Self(self.0.wrapping_add(bytes))
     }
 
     pub(crate) fn pointer(self) -> *mut c_void {
@@ -55,13 +55,15 @@ impl Memory {
     /// Copies `bytes` from the host to `offset`.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let target = self.range(offset, bytes.len())?;
-        self.copy(target, bytes.as_ptr().cast(), bytes.len(), aclrtMemcpyKind::HOST_TO_DEVICE)
+        // SAFETY: the source is the slice, and `range` has checked the target.
+        unsafe { self.copy(target, bytes.as_ptr().cast(), bytes.len(), aclrtMemcpyKind::HOST_TO_DEVICE) }
     }
 
     /// Fills `bytes` on the host from `offset`.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let source = self.range(offset, bytes.len())?;
-        self.copy(bytes.as_mut_ptr().cast(), source, bytes.len(), aclrtMemcpyKind::DEVICE_TO_HOST)
+        // SAFETY: the target is the slice, and `range` has checked the source.
+        unsafe { self.copy(bytes.as_mut_ptr().cast(), source, bytes.len(), aclrtMemcpyKind::DEVICE_TO_HOST) }
     }
 
     fn range(&self, offset: usize, count: usize) -> Result<*mut c_void> {
@@ -72,12 +74,20 @@ impl Memory {
         Ok(self.address.offset(offset).pointer())
     }
 
-    fn copy(&self, target: *mut c_void, source: *const c_void, count: usize, kind: aclrtMemcpyKind) -> Result<()> {
+    /// # Safety
+    /// Both sides must have `count` bytes, where `kind` says that they are.
+    unsafe fn copy(
+        &self,
+        target: *mut c_void,
+        source: *const c_void,
+        count: usize,
+        kind: aclrtMemcpyKind,
+    ) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
         let _current = self.device.make_current()?;
-        // SAFETY: one side is a slice of `count` bytes, and `range` has checked the other.
+        // SAFETY: the caller's promise.
         unsafe { call!(self.device.table(), aclrtMemcpy(target, count, source, count, kind)) }
     }
 }

@@ -9,12 +9,13 @@ use crate::sys::{aclopAttr, aclopCompileType, aclopEngineType, aclopHandle};
 use crate::{Address, AttrValue, BoundStream, Device, Operand, Result, STRICT_ATTR};
 
 /// One operator with its descriptions, buffers and attributes. Setting addresses and launching allocate nothing.
+#[derive(Debug)]
 pub struct Op {
     op_type: CString,
     inputs: Operands,
     outputs: Operands,
     attr: *mut aclopAttr,
-    /// Null until compiled.
+    /// Null only while `new` is at work.
     handle: *mut aclopHandle,
     device: Device,
 }
@@ -23,7 +24,8 @@ pub struct Op {
 unsafe impl Send for Op {}
 
 impl Op {
-    /// Describes a command. Operands go in the prototype's order.
+    /// Describes a command and compiles its kernel, which can take seconds on a device. Operands go in the prototype's
+    /// order, and a constant's data must fill its description.
     pub fn new(
         device: &Device,
         op_type: &str,
@@ -32,7 +34,7 @@ impl Op {
         attrs: &[(&str, AttrValue<'_>)],
     ) -> Result<Self> {
         let _current = device.make_current()?;
-        let op = Self {
+        let mut op = Self {
             op_type: c_string("aclopCompile", op_type)?,
             inputs: Operands::new(device.acl(), inputs)?,
             outputs: Operands::new(device.acl(), outputs)?,
@@ -45,15 +47,12 @@ impl Op {
             // SAFETY: `op` keeps the object alive.
             unsafe { value.set(device.table(), op.attr, name) }?;
         }
+        op.compile()?;
         Ok(op)
     }
 
-    /// Compiles the kernel now, which can take seconds on a device, and spares each launch the look-up.
-    pub fn compile(&mut self) -> Result<()> {
-        if !self.handle.is_null() {
-            return Ok(());
-        }
-        let _current = self.device.make_current()?;
+    /// The handle spares each launch the look-up of its kernel.
+    fn compile(&mut self) -> Result<()> {
         let (table, op, attr) = (self.device.table(), self.op_type.as_ptr(), self.attr);
         let (input_count, inputs) = (self.inputs.count, self.inputs.descs.as_ptr());
         let (output_count, outputs) = (self.outputs.count, self.outputs.descs.as_ptr());
@@ -78,7 +77,7 @@ impl Op {
         self.outputs.set_address(index, address)
     }
 
-    /// Queues the command. Unless [`compile`](Self::compile) was called, ACL looks its kernel up or compiles it first.
+    /// Queues the command.
     ///
     /// # Safety
     /// The stream must be of this op's device. Each operand's memory, and `32` bytes past its size rounded up to 32,
@@ -88,29 +87,7 @@ impl Op {
         let (table, sources, targets) = (self.device.table(), inputs.buffers.as_ptr().cast(), outputs.buffers.as_ptr());
         // SAFETY: `self` keeps every object alive, and the caller the memory.
         unsafe {
-            if !self.handle.is_null() {
-                return call!(
-                    table,
-                    aclopExecWithHandle(self.handle, inputs.count, sources, outputs.count, targets, stream.raw())
-                );
-            }
-            call!(
-                table,
-                aclopCompileAndExecute(
-                    self.op_type.as_ptr(),
-                    inputs.count,
-                    inputs.descs.as_ptr(),
-                    sources,
-                    outputs.count,
-                    outputs.descs.as_ptr(),
-                    targets,
-                    self.attr,
-                    aclopEngineType::SYSTEM,
-                    aclopCompileType::SYSTEM,
-                    ptr::null(),
-                    stream.raw()
-                )
-            )
+            call!(table, aclopExecWithHandle(self.handle, inputs.count, sources, outputs.count, targets, stream.raw()))
         }
     }
 }

@@ -56,6 +56,7 @@ pub enum Operand<'a> {
 }
 
 /// The descriptions and buffers of all inputs, or all outputs, as the arrays that a launch takes.
+#[derive(Debug)]
 pub(crate) struct Operands {
     acl: Acl,
     pub descs: Vec<*const aclTensorDesc>,
@@ -64,6 +65,7 @@ pub(crate) struct Operands {
     backing: Vec<Backing>,
 }
 
+#[derive(Debug)]
 enum Backing {
     Device {
         bytes: usize,

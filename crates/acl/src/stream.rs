@@ -1,5 +1,6 @@
 //! Queues of work.
 
+use std::ffi::c_void;
 use std::ptr;
 
 use crate::device::Current;
@@ -19,8 +20,11 @@ pub struct Stream {
 unsafe impl Send for Stream {}
 
 impl Stream {
-    /// Creates a stream. Dropping it waits for its work.
+    /// A stream that nobody else has. Dropping it waits for its work, and leaves it to the device for the next caller.
     pub fn new(device: &Device) -> Result<Self> {
+        if let Some(raw) = device.idle_streams().pop() {
+            return Ok(Self { device: device.clone(), raw, owned: true });
+        }
         let _current = device.make_current()?;
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a local.
@@ -31,8 +35,9 @@ impl Stream {
     /// Borrows another client's stream. Dropping it does nothing.
     ///
     /// # Safety
-    /// `raw` must be a stream of `device` that outlives the result, and nobody else may issue on it while it is bound.
-    pub unsafe fn borrow(device: &Device, raw: aclrtStream) -> Self {
+    /// `raw` must be an `aclrtStream` of `device`, and nobody else may issue on it while it is bound. It must outlive
+    /// the result, and the last launch on any stream of each op that is launched on it.
+    pub unsafe fn borrow(device: &Device, raw: *mut c_void) -> Self {
         Self { device: device.clone(), raw, owned: false }
     }
 
@@ -55,10 +60,11 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         if self.owned {
+            // The wait matters even if the context cannot be made current.
             let _current = self.device.make_current();
-            let table = self.device.table();
-            // SAFETY: the stream came from `aclrtCreateStream`, and is idle when it is destroyed, once.
-            let _ = unsafe { ((table.aclrtSynchronizeStream)(self.raw), (table.aclrtDestroyStream)(self.raw)) };
+            // SAFETY: the stream came from `aclrtCreateStream`, and lives as long as the device.
+            let _ = unsafe { (self.device.table().aclrtSynchronizeStream)(self.raw) };
+            self.device.idle_streams().push(self.raw);
         }
     }
 }
@@ -81,19 +87,6 @@ impl BoundStream<'_> {
         let (table, kind) = (self.stream.device.table(), aclrtMemcpyKind::DEVICE_TO_DEVICE);
         // SAFETY: the caller's promise.
         unsafe { call!(table, aclrtMemcpyAsync(target.pointer(), bytes, source.pointer(), bytes, kind, self.raw())) }
-    }
-
-    /// Queues setting `bytes` bytes to `value`.
-    ///
-    /// # Safety
-    /// The range must stay allocated until the stream is synchronized.
-    pub unsafe fn fill(&self, target: Address, value: u8, bytes: usize) -> Result<()> {
-        if bytes == 0 {
-            return Ok(());
-        }
-        let table = self.stream.device.table();
-        // SAFETY: the caller's promise.
-        unsafe { call!(table, aclrtMemsetAsync(target.pointer(), bytes, value.into(), bytes, self.raw())) }
     }
 
     /// Waits for all work issued so far. A kernel's fault surfaces here.

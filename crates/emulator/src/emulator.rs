@@ -80,6 +80,12 @@ impl Emulator {
         self.0.state().record(|| Record::Mark(label.to_owned())).map_err(|fault| std::io::Error::other(fault.message))
     }
 
+    /// For tests: the text that a compile option was last set to, which ACL itself does not give back.
+    #[doc(hidden)]
+    pub fn compile_option(&self, option: jumar_acl::CompileOption) -> Option<String> {
+        self.0.state().option_texts.get(&option).cloned()
+    }
+
     /// For tests: lets `after` more calls succeed and fails the next, once. `None` cancels that.
     pub fn fail_call(&self, after: Option<u64>) {
         self.0.fail_call(after);

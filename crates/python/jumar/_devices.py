@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from functools import cache
 
@@ -47,6 +48,15 @@ class HostTensors:
             for gradient in outputs:
                 gradient.fill_(torch.inf)
         return outputs
+
+
+def torch_npu_options() -> tuple[str | None, str] | None:
+    """The precision mode and the HF32 digits, if torch_npu has set them. They hold for the whole process."""
+    torch_npu = sys.modules.get("torch_npu")
+    if torch_npu is None or not torch_npu.npu.is_initialized():
+        return None
+    mode = torch_npu._C._npu_getOption("ACL_PRECISION_MODE")
+    return mode.decode() if mode else None, f"{torch_npu.npu.conv.allow_hf32:d}{torch_npu.npu.matmul.allow_hf32:d}"
 
 
 @cache

@@ -34,8 +34,9 @@ class NpuTensors:
     def __init__(self, torch_device: torch.device) -> None:
         self.torch_device = torch_device
         with torch_npu.npu.device(torch_device):
-            # torch_npu sets its compile options, and so Jumar's, when it issues its first command.
-            torch.zeros(1, device=torch_device)
+            # torch_npu sets its compile options, and so Jumar's, when it issues its first single-operator command.
+            # It has no other way to run this op.
+            torch_npu.npu_pad(torch.zeros(1, device=torch_device), [0, 1])
             torch_npu.npu.synchronize()
             self.native = _native.Device.borrow_current()
 

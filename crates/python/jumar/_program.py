@@ -13,6 +13,7 @@ from torch.fx import Node
 
 from jumar import _native
 from jumar._bridge import DTYPES, PLAIN, Bridge, unsupported
+from jumar._devices import torch_npu_options
 from jumar._errors import PrecisionWarning, Unsupported
 from jumar._launch import Buffer, Device, Launch
 from jumar._layout import Layout
@@ -80,8 +81,8 @@ class Program:
     def load(self) -> list[StageCall]:
         """Prepares the program on the device, and returns a callable for each stage."""
         executable = _native.Executable(self.native, self._context.device.native)
-        if executable.precision_loss:
-            warnings.warn(executable.precision_loss, PrecisionWarning, stacklevel=1)
+        if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
+            warnings.warn(loss, PrecisionWarning, stacklevel=1)
         stages = enumerate(zip(self._stages, self._results, strict=True))
         return [self._stage_call(executable, bool(index), stage, results) for index, (stage, results) in stages]
 

@@ -98,9 +98,8 @@ impl Executable {
         Ok(Self { loaded: Arc::new(loaded), streams: Mutex::default(), buffers })
     }
 
-    #[getter]
-    fn precision_loss(&self) -> Option<&str> {
-        self.loaded.precision_loss()
+    fn precision_loss(&self, precision_mode: Option<&str>, allow_hf32: &str) -> Option<String> {
+        jumar::precision_loss(self.loaded.program(), precision_mode, Some(allow_hf32))
     }
 
     /// Queues a stage on the host framework's stream, with device addresses from its allocator.

@@ -83,6 +83,15 @@ def test_attention_is_fused_as_on_cpu_tensors(heads):
     assert [report.programs[0].compiled.count("ascend.FlashAttentionScore") for report in reports] == [2, 2]
 
 
+def test_hf32_is_reported():
+    torch_npu.npu.conv.allow_hf32 = True
+    try:
+        with pytest.warns(jumar.PrecisionWarning, match="ACL_ALLOW_HF32 is 10.*Conv2D"):
+            oracle.compiled(nn.Conv2d(3, 4, 1).npu())(torch.ones(1, 3, 2, 2).npu())
+    finally:
+        torch_npu.npu.conv.allow_hf32 = False
+
+
 def test_another_chip_than_the_devices_is_refused():
     other = "Ascend910B2" if eager.FIRST_GENERATION else "Ascend910A"
     with pytest.raises(jumar.Error, match=f"the program is for the {other}, but the device is"):

@@ -85,6 +85,8 @@ fn a_bad_file_is_refused_by_name_and_changes_nothing() {
         ("fc.bias", Some(Literal::vector(DType::F32, [0; 4])), "`fc.bias` is f32[4], but the trainer has f32[3]"),
         ("fc2.bias", Some(Literal::vector(DType::F32, [0; 3])), "`fc2.bias` is nothing that the trainer has"),
         ("optimizer.learning_rate", Some(Literal::scalar(DType::F32, -1.0)), "the learning rate must be"),
+        ("optimizer.steps", Some(Literal::scalar(DType::I64, -1)), "`optimizer.steps` is -1"),
+        ("optimizer.loss_scale", Some(Literal::vector(DType::F32, [f32::NAN])), "`optimizer.loss_scale` is NaN"),
     ] {
         let mut changed = tensors.clone();
         changed.remove(name);
@@ -94,6 +96,26 @@ fn a_bad_file_is_refused_by_name_and_changes_nothing() {
     }
     other.save(&path).unwrap();
     refuses("`optimizer.beta1_power` is missing");
+}
+
+#[test]
+fn damage_to_any_byte_is_refused_or_harmless() {
+    let net = Network::for_training(0);
+    net.output("loss", net.input("x", DType::F32, [1, 2]).linear("fc", 1).sum([], false));
+    let recipe = Recipe::new(Optimizer::sgd(0.9), 0.1);
+    let mut trainer = Trainer::new(&device(CHIPS[1]), &net.finish().unwrap(), &recipe).unwrap();
+    let (file, weights) = (tempfile::NamedTempFile::new().unwrap(), trainer.weights().unwrap());
+    trainer.save(file.path()).unwrap();
+    let (good, mut refused) = (fs::read(file.path()).unwrap(), 0);
+    for position in 0..good.len() {
+        let mut damaged = good.clone();
+        damaged[position] ^= 1 << (position % 8);
+        fs::write(file.path(), damaged).unwrap();
+        refused += usize::from(trainer.load(file.path()).is_err());
+        assert_eq!((&trainer.weights().unwrap(), trainer.steps(), trainer.learning_rate()), (&weights, 0, 0.1));
+    }
+    // Without its key the seal is not found, and the tensors are whole.
+    assert!(good.len() - refused <= "jumar".len(), "{refused} of {}", good.len());
 }
 
 #[test]

@@ -1,7 +1,10 @@
+use jumar::emulator::Emulator;
 use jumar::ir::args;
 use jumar::nn::{Init, Tensor};
+use jumar::{DeviceTensor, Format};
 
 use super::*;
+use crate::faults::Failures;
 
 #[track_caller]
 fn assert_says<T>(result: jumar::Result<T>, expected: &str) {
@@ -85,6 +88,56 @@ fn a_label_out_of_range_fails_its_step_and_updates_no_parameter() {
     assert_says(trainer.apply_gradients(), "there are no gradients");
     assert_eq!(trainer.weights().unwrap()["fc.weight"], before["fc.weight"]);
     assert!(train(&mut trainer, 0..1)[0].is_finite());
+}
+
+#[test]
+fn a_fault_behind_a_queued_update_names_both_stages_and_needs_a_checkpoint() {
+    let (device, file) = (device(CHIPS[1]), tempfile::NamedTempFile::new().unwrap());
+    let (mut trainer, mut bad) = (trainer(&device, &recipes()[0]), batch(0));
+    trainer.save(file.path()).unwrap();
+    bad.insert("labels".into(), Literal::vector(DType::I64, [0, 1, 2, 3]));
+    let [labels, x] = ["labels", "x"].map(|name| DeviceTensor::upload(&device, &bad[name], Format::Plain).unwrap());
+    // SAFETY: the tensors are the batch, and outlive the wait.
+    unsafe { trainer.launch_gradients(&[("x", x.address()), ("labels", labels.address())]) }.unwrap();
+    trainer.apply_gradients().unwrap();
+
+    let stages = [jumar::Stage::Forward, jumar::Stage::Backward];
+    let count: usize = stages.iter().map(|&stage| trainer.program().stage(stage).commands.len()).sum();
+    assert_says(trainer.synchronize(), &format!("one of the {count} commands"));
+    assert_says(trainer.step(&batch(0)), "load a checkpoint");
+    assert_says(trainer.save(file.path()), "load a checkpoint");
+    assert_says(trainer.save_weights(file.path()), "load a checkpoint");
+    trainer.load(file.path()).unwrap();
+    assert_eq!(train(&mut trainer, 0..2), train(&mut super::trainer(&device, &recipes()[0]), 0..2));
+}
+
+#[test]
+fn each_call_of_a_step_may_fail_and_none_lets_half_an_update_pass() {
+    let net = Network::for_training(0);
+    net.output("loss", net.input("x", DType::F32, [1, 2]).linear("fc", 1).sum([], false));
+    let batch = Tensors::from([("x".into(), Literal::new(DType::F32, [1, 2], [1, 2]).unwrap())]);
+    let (emulator, [_, recipe]) = (Emulator::new(CHIPS[0]).unwrap(), recipes());
+    let first = Trainer::new(&Device::on_emulator(&emulator).unwrap(), &net.finish().unwrap(), &recipe).unwrap();
+    let step = |trainer: &mut Trainer| trainer.step(&batch).and_then(|_| trainer.weights());
+    Failures::of(&emulator, || step(&mut first.replica(0)?));
+
+    let (expected, mut outcomes) = (step(&mut first.replica(0).unwrap()).unwrap(), std::collections::BTreeSet::new());
+    for position in 0.. {
+        let mut trainer = first.replica(0).unwrap();
+        emulator.fail_call(Some(position));
+        if step(&mut trainer).is_ok() {
+            assert_eq!(emulator.failed_call(), None);
+            break;
+        }
+        let later =
+            if trainer.steps() == 0 { step(&mut trainer) } else { trainer.replica(0).and_then(|it| it.weights()) };
+        outcomes.insert(later.is_ok());
+        match later {
+            Ok(weights) => assert_eq!(weights, expected, "after call {position}"),
+            refused => assert_says(refused, "load a checkpoint"),
+        }
+    }
+    assert_eq!(outcomes.len(), 2, "some failures let the trainer go on, and some do not");
 }
 
 #[test]

@@ -109,7 +109,6 @@ fn the_update_reads_what_the_host_leaves_in_the_gradient_buffer() {
 #[test]
 fn dropping_a_trainer_with_work_queued_frees_everything() {
     let emulator = Emulator::new(CHIPS[1]).unwrap();
-    let device = Device::on_emulator(&emulator).unwrap();
-    train(&mut trainer(&device, &recipes()[0]), 0..1);
+    train(&mut trainer(&Device::on_emulator(&emulator).unwrap(), &recipes()[0]), 0..1);
     assert_eq!((emulator.counters().live_bytes, emulator.counters().live_handles), (0, 0));
 }

@@ -23,13 +23,13 @@ fn model(net: Network) -> Model {
     net.finish().unwrap()
 }
 
-fn batch(seed: u64) -> Tensors {
+pub fn batch(seed: u64) -> Tensors {
     let mut random = fastrand::Rng::with_seed(seed);
     let x = Literal::new(DType::F32, [4, 3, 4, 4], (0..192).map(|_| random.f32() - 0.5)).unwrap();
     Tensors::from([("x".into(), x), ("labels".into(), Literal::vector(DType::I64, (0..4).map(|_| random.i64(0..3))))])
 }
 
-fn recipes() -> [Recipe; 2] {
+pub fn recipes() -> [Recipe; 2] {
     let sgd = Optimizer::Sgd { momentum: 0.9, weight_decay: 0.01, nesterov: true };
     [sgd, Optimizer::adamw(0.1)].map(|optimizer| {
         let recipe = Recipe::new(optimizer, 0.01).without_decay(|name| name.ends_with("bias")).clip_norm(1.0);
@@ -37,21 +37,21 @@ fn recipes() -> [Recipe; 2] {
     })
 }
 
-fn device(chip: &str) -> Device {
+pub fn device(chip: &str) -> Device {
     Device::emulator(chip.parse().unwrap()).unwrap()
 }
 
-fn trainer(device: &Device, recipe: &Recipe) -> Trainer {
+pub fn trainer(device: &Device, recipe: &Recipe) -> Trainer {
     Trainer::new(device, &model(Network::for_training(1)), recipe).unwrap()
 }
 
 /// Takes the steps whose numbers these are, each on its own batch.
-fn train(trainer: &mut Trainer, steps: std::ops::Range<u64>) -> Vec<f32> {
+pub fn train(trainer: &mut Trainer, steps: std::ops::Range<u64>) -> Vec<f32> {
     steps.map(|step| trainer.step(&batch(step)).unwrap()).collect()
 }
 
 /// All that a checkpoint holds.
-fn state(trainer: &Trainer) -> Tensors {
+pub fn state(trainer: &Trainer) -> Tensors {
     let file = tempfile::NamedTempFile::new().unwrap();
     trainer.save(file.path()).unwrap();
     jumar::files::read_tensors(file.path()).unwrap()

@@ -4,6 +4,7 @@
 ///
 /// `used` are those that Jumar calls, and that a library must have. `provided` are those that the emulator also
 /// implements for other clients. The types are those of [`sys`](crate::sys), which must be in scope.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! with_functions {
     ($callback:ident) => {
@@ -13,7 +14,6 @@ macro_rules! with_functions {
                 fn aclGetRecentErrMsg() -> *const c_char;
                 fn aclSetCompileopt(option: aclCompileOpt, value: *const c_char) -> aclError;
                 fn aclGetCompileoptSize(option: aclCompileOpt) -> usize;
-                fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> aclError;
                 fn aclrtGetSocName() -> *const c_char;
                 fn aclrtGetDeviceCount(count: *mut u32) -> aclError;
                 fn aclrtSetDevice(device: i32) -> aclError;
@@ -32,9 +32,6 @@ macro_rules! with_functions {
                 fn aclrtMemcpyAsync(
                     dst: *mut c_void, capacity: usize, src: *const c_void, count: usize, kind: aclrtMemcpyKind,
                     stream: aclrtStream
-                ) -> aclError;
-                fn aclrtMemsetAsync(
-                    dst: *mut c_void, capacity: usize, value: i32, count: usize, stream: aclrtStream
                 ) -> aclError;
                 fn aclCreateTensorDesc(
                     dtype: aclDataType, rank: c_int, dims: *const i64, format: aclFormat
@@ -64,20 +61,10 @@ macro_rules! with_functions {
                 fn aclopSetAttrListFloat(
                     attr: *mut aclopAttr, name: *const c_char, count: c_int, values: *const f32
                 ) -> aclError;
-                fn aclopSetAttrListListInt(
-                    attr: *mut aclopAttr, name: *const c_char, count: c_int, lengths: *const c_int,
-                    lists: *const *const i64
-                ) -> aclError;
                 fn aclopCompile(
                     op: *const c_char, input_count: c_int, input_descs: *const *const aclTensorDesc,
                     output_count: c_int, output_descs: *const *const aclTensorDesc, attr: *const aclopAttr,
                     engine: aclopEngineType, compile: aclopCompileType, path: *const c_char
-                ) -> aclError;
-                fn aclopCompileAndExecute(
-                    op: *const c_char, input_count: c_int, input_descs: *const *const aclTensorDesc,
-                    inputs: *const *const aclDataBuffer, output_count: c_int, output_descs: *const *const aclTensorDesc,
-                    outputs: *const *mut aclDataBuffer, attr: *const aclopAttr, engine: aclopEngineType,
-                    compile: aclopCompileType, path: *const c_char, stream: aclrtStream
                 ) -> aclError;
                 fn aclopCreateHandle(
                     op: *const c_char, input_count: c_int, input_descs: *const *const aclTensorDesc,
@@ -92,6 +79,7 @@ macro_rules! with_functions {
             }
             provided {
                 fn aclFinalize() -> aclError;
+                fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> aclError;
                 fn aclrtGetVersion(major: *mut i32, minor: *mut i32, patch: *mut i32) -> aclError;
                 fn aclrtGetRunMode(mode: *mut aclrtRunMode) -> aclError;
                 fn aclrtGetDevice(device: *mut i32) -> aclError;
@@ -119,6 +107,9 @@ macro_rules! with_functions {
                 fn aclrtMallocHost(address: *mut *mut c_void, size: usize) -> aclError;
                 fn aclrtFreeHost(address: *mut c_void) -> aclError;
                 fn aclrtMemset(dst: *mut c_void, capacity: usize, value: i32, count: usize) -> aclError;
+                fn aclrtMemsetAsync(
+                    dst: *mut c_void, capacity: usize, value: i32, count: usize, stream: aclrtStream
+                ) -> aclError;
                 fn aclDataTypeSize(dtype: aclDataType) -> usize;
                 fn aclSetTensorStorageFormat(desc: *mut aclTensorDesc, format: aclFormat) -> aclError;
                 fn aclSetTensorStorageShape(desc: *mut aclTensorDesc, rank: c_int, dims: *const i64) -> aclError;
@@ -132,11 +123,21 @@ macro_rules! with_functions {
                 fn aclGetTensorDescSize(desc: *const aclTensorDesc) -> usize;
                 fn aclGetDataBufferAddr(buffer: *const aclDataBuffer) -> *mut c_void;
                 fn aclGetDataBufferSizeV2(buffer: *const aclDataBuffer) -> usize;
+                fn aclopSetAttrListListInt(
+                    attr: *mut aclopAttr, name: *const c_char, count: c_int, lengths: *const c_int,
+                    lists: *const *const i64
+                ) -> aclError;
                 fn aclopSetAttrListString(
                     attr: *mut aclopAttr, name: *const c_char, count: c_int, values: *mut *const c_char
                 ) -> aclError;
                 fn aclopSetAttrListDataType(
                     attr: *mut aclopAttr, name: *const c_char, count: c_int, values: *const aclDataType
+                ) -> aclError;
+                fn aclopCompileAndExecute(
+                    op: *const c_char, input_count: c_int, input_descs: *const *const aclTensorDesc,
+                    inputs: *const *const aclDataBuffer, output_count: c_int, output_descs: *const *const aclTensorDesc,
+                    outputs: *const *mut aclDataBuffer, attr: *const aclopAttr, engine: aclopEngineType,
+                    compile: aclopCompileType, path: *const c_char, stream: aclrtStream
                 ) -> aclError;
                 fn aclopCompileAndExecuteV2(
                     op: *const c_char, input_count: c_int, input_descs: *mut *mut aclTensorDesc,

@@ -1,6 +1,6 @@
 //! Compiling and launching operators.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use jumar_acl::sys::*;
 
@@ -10,10 +10,29 @@ use super::{Opaque, answer, list, text};
 use crate::command::Command;
 use crate::fault::{Result, ensure};
 use crate::plan::Plan;
-use crate::runtime::{self, Buffer, State};
+use crate::runtime::{self, Buffer, State, Token, lock};
+
+pub(super) struct Handle {
+    plan: Arc<Plan>,
+    /// The streams that it has run on.
+    streams: Mutex<Vec<Token>>,
+}
 
 impl Opaque for aclopHandle {
-    type Value = Arc<Plan>;
+    type Value = Handle;
+}
+
+impl Handle {
+    /// CANN's handle keeps a pointer into each of its streams under that stream's address, which a new stream may get.
+    fn enter(&self, state: &State, stream: Token) -> Result {
+        let mut streams = lock(&self.streams);
+        if !streams.contains(&stream) {
+            let is_sound = streams.iter().all(|&earlier| state.streams.exists(earlier));
+            ensure!(is_sound, INVALID_PARAM, "the handle has outlived a stream that it ran on: {}", self.plan.command);
+            streams.push(stream);
+        }
+        Ok(())
+    }
 }
 
 /// A count, and that many pointers.
@@ -94,7 +113,7 @@ pub(super) unsafe fn aclopCreateHandle(
     unsafe {
         let command = command(op, (input_count, input_descs), (output_count, output_descs), attr, &[])?;
         let plan = look_up(&runtime::current()?.device.state(), command)?;
-        answer(handle, || Ok(aclopHandle::create(plan)))
+        answer(handle, || Ok(aclopHandle::create(Handle { plan, streams: Mutex::default() })))
     }
 }
 
@@ -112,12 +131,15 @@ pub(super) unsafe fn aclopExecWithHandle(
     stream: aclrtStream,
 ) -> Result {
     // SAFETY: ACL's contract.
-    let (plan, buffers) =
+    let (handle @ Handle { plan, .. }, buffers) =
         unsafe { (aclopHandle::get(handle)?, buffers((input_count, inputs), (output_count, outputs.cast()))?) };
     let expected = (plan.command.inputs.len(), plan.command.outputs.len());
     let given = (input_count as usize, output_count as usize);
     ensure!(given == expected, OP_INPUT_NOT_MATCH, "{given:?} buffers are given to {}", plan.command);
-    on_stream(stream, |state, stream| state.launch(stream, plan.clone(), &buffers))
+    on_stream(stream, |state, stream| {
+        handle.enter(state, stream)?;
+        state.launch(stream, plan.clone(), &buffers)
+    })
 }
 
 /// Describes a command and queues it. With `finish`, a command whose shape depends on data runs at once, and its

@@ -55,6 +55,15 @@ unsafe fn copy_now(
     if dst.is_null() || src.is_null() {
         return Err(null());
     }
+    let on_host = match kind {
+        aclrtMemcpyKind::HOST_TO_HOST => &[dst.addr(), src.addr()][..],
+        aclrtMemcpyKind::HOST_TO_DEVICE => &[src.addr()],
+        aclrtMemcpyKind::DEVICE_TO_HOST => &[dst.addr()],
+        _ => &[],
+    };
+    if let Some(address) = on_host.iter().find(|&&address| state.memory.contains(address)) {
+        return Err(fault!(INVALID_PARAM, "{address:#x} is device memory, but {kind:?} takes it for the host's"));
+    }
     match kind {
         aclrtMemcpyKind::DEVICE_TO_DEVICE => {
             return state.perform(&Task::Copy { target: dst.addr(), source: src.addr(), count });

@@ -155,7 +155,7 @@ pub(super) unsafe fn aclSetCompileopt(option: aclCompileOpt, value: *const c_cha
     Ok(())
 }
 
-/// With its NUL. As in CANN, the JIT setting reads as the chip's default.
+/// With its NUL, or empty if it is not set. As in CANN, the JIT setting reads as the chip's default.
 fn option_text(option: aclCompileOpt) -> Result<String> {
     let device = runtime::current_or_first()?;
     let text = match (option, device.chip.family) {
@@ -163,7 +163,7 @@ fn option_text(option: aclCompileOpt) -> Result<String> {
         (aclCompileOpt::JIT_COMPILE, Family::Ascend910B) => "disable".to_owned(),
         _ => device.state().option_texts.get(&option).cloned().unwrap_or_default(),
     };
-    Ok(text + "\0")
+    Ok(if text.is_empty() { text } else { text + "\0" })
 }
 
 pub(super) fn aclGetCompileoptSize(option: aclCompileOpt) -> Result<usize> {
@@ -171,6 +171,7 @@ pub(super) fn aclGetCompileoptSize(option: aclCompileOpt) -> Result<usize> {
 }
 
 pub(super) unsafe fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> Result {
+    ensure!(option == aclCompileOpt::JIT_COMPILE, API_NOT_SUPPORTED, "CANN does not give the value of {option:?}");
     let (setting, value) = (option_text(option)?, ptr::NonNull::new(value).ok_or_else(null)?);
     ensure!(setting.len() <= capacity, INVALID_PARAM, "the option takes {} bytes", setting.len());
     // SAFETY: ACL's contract gives `capacity` bytes.

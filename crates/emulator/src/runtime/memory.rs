@@ -72,10 +72,17 @@ impl Memory {
         Ok(size)
     }
 
+    pub fn contains(&self, address: usize) -> bool {
+        self.around(address).is_some()
+    }
+
+    fn around(&self, address: usize) -> Option<(&usize, &Allocation)> {
+        self.allocations.range(..=address).next_back().filter(|(start, it)| address - **start < it.size)
+    }
+
     /// The allocation that holds `count` bytes at `address`, and their place in it.
     fn locate(&self, address: usize, count: usize) -> Result<(usize, Range<usize>)> {
-        let nearest = self.allocations.range(..=address).next_back();
-        let Some((&start, Allocation { size, .. })) = nearest.filter(|(start, it)| address - **start < it.size) else {
+        let Some((&start, Allocation { size, .. })) = self.around(address) else {
             return Err(fault!(INVALID_PARAM, "{address:#x} is not device memory: it was freed, or never allocated"));
         };
         let offset = address - start;

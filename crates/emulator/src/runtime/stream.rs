@@ -86,6 +86,10 @@ impl Streams {
         Ok(stream)
     }
 
+    pub fn exists(&self, stream: Token) -> bool {
+        self.streams.contains_key(&stream)
+    }
+
     /// Whether there was such a stream. Its waiting work is lost.
     pub fn destroy(&mut self, stream: Token) -> bool {
         self.streams.remove(&stream).is_some()

@@ -101,7 +101,6 @@ impl Bench {
             Input::Ints(_) => Operand::Constant { spec: TensorSpec::plain(DataType::INT64, Format::ND, shape), data },
         });
         let mut op = Op::new(&self.device, op_type, &operands.collect::<Vec<_>>(), &[output.operand()], attrs)?;
-        op.compile()?;
         for (index, input) in inputs.iter().enumerate() {
             if let Input::On(array) = input {
                 op.set_input(index, array.memory.address())?;

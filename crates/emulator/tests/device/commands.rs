@@ -19,6 +19,16 @@ fn commands_that_disagree_with_the_prototype_are_refused() {
 }
 
 #[test]
+fn a_result_far_larger_than_its_output_is_refused_before_it_is_allocated() {
+    let bench = Bench::new("Ascend910B2");
+    let (column, row) = (bench.floats(&[1 << 20, 1]), bench.floats(&[1, 1 << 20]));
+    for op_type in ["Add", "MatMul"] {
+        let result = bench.run(op_type, &[On(&column), On(&row)], &bench.floats(&[1, 1]), &[]);
+        assert_refused(result, Status::AI_CORE_EXCEPTION, "comes out as [1048576, 1048576]");
+    }
+}
+
+#[test]
 fn a_wrong_storage_shape_is_refused() {
     let bench = Bench::new("Ascend910A");
     let x = bench.array(DataType::FLOAT16, &[1, 17, 1, 1], Some((Format::NC1HWC0, &[1, 1, 1, 1, 16])));
@@ -66,5 +76,5 @@ fn options_decide_whether_the_cube_keeps_float32() {
     assert_eq!((times_one(&old, "MatMul", &[1; 2], &[]), old.emulator.counters().hidden_casts), (1.0, 2));
     old.device.set_compile_option(CompileOption::PRECISION_MODE, "must_keep_origin_dtype").unwrap();
     assert_eq!(times_one(&old, "MatMul", &[1; 2], &[]), precise);
-    assert_eq!(old.device.compile_option(CompileOption::PRECISION_MODE).unwrap().unwrap(), "must_keep_origin_dtype");
+    assert_eq!(old.emulator.compile_option(CompileOption::PRECISION_MODE).unwrap(), "must_keep_origin_dtype");
 }

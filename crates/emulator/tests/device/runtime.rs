@@ -2,8 +2,8 @@
 
 use std::{ptr, thread};
 
-use jumar_acl::sys::aclrtMemMallocPolicy;
-use jumar_acl::{Memory, Status};
+use jumar_acl::sys::{aclrtMemMallocPolicy, aclrtMemcpyKind};
+use jumar_acl::{CompileOption, Memory, Op, Status, Stream};
 use jumar_emulator::{Emulator, drop_in};
 
 use crate::bench::Input::On;
@@ -37,6 +37,52 @@ fn overruns_are_refused() {
     assert_refused(copied, Status::INVALID_PARAM, "overrun an allocation of 8");
     x.shape = vec![3];
     assert_refused(bench.run("Relu", &[On(&x)], &y, &[]), Status::GE_PARAM_INVALID, "the buffer has 8 bytes");
+}
+
+#[test]
+fn a_copy_that_takes_a_device_address_for_the_hosts_is_refused() {
+    let bench = Bench::new("Ascend910B2");
+    let x = bench.floats(&[2]);
+    let address = ptr::without_provenance_mut(x.memory.address().0);
+    for kind in [aclrtMemcpyKind::HOST_TO_DEVICE, aclrtMemcpyKind::DEVICE_TO_HOST, aclrtMemcpyKind::HOST_TO_HOST] {
+        // SAFETY: the emulator reports misused device memory as an error.
+        assert_eq!(unsafe { drop_in::aclrtMemcpy(address, 8, address, 8, kind) }, Status::INVALID_PARAM);
+    }
+}
+
+#[test]
+fn an_op_may_outlive_the_devices_own_streams_but_not_a_destroyed_one() {
+    let bench = Bench::new("Ascend910B2");
+    let x = bench.floats(&[1]).filled(&[1.0]);
+    let mut op = Op::new(&bench.device, "Neg", &[x.operand()], &[x.operand()], &[]).unwrap();
+    op.set_input(0, x.memory.address()).and(op.set_output(0, x.memory.address())).unwrap();
+    // SAFETY: `x` outlives the wait.
+    let run = |stream: Stream| unsafe { op.launch(&stream.bind().unwrap()) }.and(stream.synchronize());
+    (0..3).for_each(|_| run(Stream::new(&bench.device).unwrap()).unwrap());
+    assert_eq!(x.values(), [-1.0]);
+
+    let on_passing_stream = || {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the emulator reports an op that has outlived a stream as an error.
+        unsafe {
+            assert_eq!(drop_in::aclrtCreateStream(&mut raw), Status::SUCCESS);
+            let result = run(Stream::borrow(&bench.device, raw));
+            assert_eq!(drop_in::aclrtDestroyStream(raw), Status::SUCCESS);
+            result
+        }
+    };
+    on_passing_stream().unwrap();
+    assert_refused(on_passing_stream(), Status::INVALID_PARAM, "has outlived a stream");
+}
+
+#[test]
+fn a_compile_option_gives_its_length_but_not_its_value() {
+    let (bench, option) = (Bench::new("Ascend910B2"), CompileOption::PRECISION_MODE);
+    assert!(!bench.device.has_compile_option(option).unwrap());
+    bench.device.set_compile_option(option, "force_fp16").unwrap();
+    assert!(bench.device.has_compile_option(option).unwrap());
+    // SAFETY: the buffer has this length.
+    assert_eq!(unsafe { drop_in::aclGetCompileopt(option, [0; 64].as_mut_ptr(), 64) }, Status::API_NOT_SUPPORTED);
 }
 
 #[test]

@@ -82,7 +82,8 @@ impl TensorType {
     }
 
     /// Holding every value to these limits is what lets sizes be multiplied unchecked elsewhere.
-    pub(crate) fn check_limits(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_limits(&self) -> Result<()> {
         let elements = self.shape.iter().fold(1i64, |product, &size| product.saturating_mul(size.max(1)));
         let fault = if self.rank() > Self::MAX_RANK {
             format!("a tensor of rank {} is past the limit of {}", self.rank(), Self::MAX_RANK)
