@@ -4,6 +4,7 @@ mod lexer;
 mod parser;
 mod printer;
 mod report;
+mod survey;
 
 pub(crate) use parser::parse_default;
 

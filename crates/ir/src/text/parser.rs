@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::JIR_VERSION;
 use super::lexer::{Lexer, Token};
 use super::report::Fault;
+use super::survey::survey;
 use crate::arg::{Arg, Args, Scalar};
 use crate::builder::Builder;
 use crate::call::Call;
@@ -19,6 +20,9 @@ use crate::origin::Origin;
 use crate::types::{DType, Format, Padding, TensorType, Types};
 use crate::verify;
 
+/// The most nodes that the statements of a text may expand to.
+const MAX_NODES: usize = 1_000_000;
+
 type Parsed<T> = Result<T, Fault>;
 /// A parameter's name, and where its argument was written.
 type ArgSpan<'a> = (&'a str, Range<usize>);
@@ -26,9 +30,9 @@ type ArgSpan<'a> = (&'a str, Range<usize>);
 impl Graph {
     /// Reads `.jir` text. `file` is what errors and source lines call it.
     pub fn parse(text: &str, file: &str) -> Result<Self, Error> {
-        let text = text.trim_start_matches('\u{feff}');
-        let parsed = check_op_names(text).and_then(|()| Parser::new(text, file)?.graph());
-        parsed.map_err(|fault| fault.into_error(text, file))
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let parsed = survey(&text).and_then(|()| Parser::new(&text, file)?.graph());
+        parsed.map_err(|fault| fault.into_error(&text, file))
     }
 }
 
@@ -43,36 +47,6 @@ impl FromStr for Graph {
 /// Reads the default of a parameter in a signature.
 pub(crate) fn parse_default(text: &str) -> Option<Arg> {
     Parser::new(text, "").and_then(|mut parser| parser.arg()).ok()
-}
-
-/// Reports every unknown op at once, which building cannot: nothing after the first one has a type.
-fn check_op_names(text: &str) -> Parsed<()> {
-    let mut lexer = Lexer::new(text);
-    let (mut names, mut spans) = (Vec::new(), Vec::new());
-    // Whether the statement so far is a list of names, and whether that list has met its `=`.
-    let (mut in_names, mut at_op) = (true, false);
-    while let Ok((token, span)) = lexer.next() {
-        match token {
-            Token::End => break,
-            Token::Word(op) if at_op && Op::find(op).is_err() => {
-                names.push(format!("`{op}`"));
-                spans.push(span);
-            }
-            _ => {}
-        }
-        at_op = in_names && token == Token::Mark('=');
-        in_names = token == Token::Newline
-            || in_names && matches!(token, Token::Name(_) | Token::Word("_") | Token::Mark(','));
-    }
-    if names.is_empty() {
-        return Ok(());
-    }
-    names.sort();
-    names.dedup();
-    const MOST_LINES_SHOWN: usize = 50;
-    spans.truncate(MOST_LINES_SHOWN);
-    let plural = if names.len() > 1 { "s" } else { "" };
-    Err(Fault::in_several_places(spans, format_args!("unsupported op{plural} {}", names.join(", "))))
 }
 
 struct Parser<'a> {
@@ -158,6 +132,9 @@ impl<'a> Parser<'a> {
             let given = arg_spans.iter().rfind(|(name, _)| *name == argument);
             blame(given.map_or(op_span.clone(), |(_, span)| span.clone()), fault.cause())
         })?;
+        if self.builder.node_count() > MAX_NODES {
+            return Err(blame(op_span, &format_args!("takes the graph past the limit of {MAX_NODES} nodes")));
+        }
         if results.len() != names.len() {
             let (results, names) = (results.len(), names.len());
             return Err(blame(op_span, &format_args!("needs {results} names, not {names}; `_` skips a result")));
