@@ -27,6 +27,7 @@ pub enum Error {
     NoHost,
     /// The device is not the chip that was asked for.
     #[error("the program is for the {wanted}, but the device is an {found}")]
+    #[non_exhaustive]
     WrongChip {
         /// The program's chip.
         wanted: &'static str,
@@ -35,6 +36,7 @@ pub enum Error {
     },
     /// The device has too little memory.
     #[error("out of device memory: {needed} bytes are needed for {purpose}{}", free.map(|free| format!(", and {free} are free")).unwrap_or_default())]
+    #[non_exhaustive]
     OutOfMemory {
         /// What the memory was for.
         purpose: String,
@@ -43,8 +45,16 @@ pub enum Error {
         /// The bytes that were free, if the device says.
         free: Option<u64>,
     },
+    /// The host has too little memory for the tensors of a run, or for emulating it.
+    #[error("out of host memory: about {needed} bytes are needed for this run")]
+    #[non_exhaustive]
+    OutOfHostMemory {
+        /// An estimate of the bytes.
+        needed: u64,
+    },
     /// The device refused a command, or faulted while running one of several.
     #[error("{commands}: {cause}")]
+    #[non_exhaustive]
     Device {
         /// The node, source line, op type and operands; or the first and last of several.
         commands: String,
@@ -53,6 +63,7 @@ pub enum Error {
     },
     /// A tensor that is missing, or is not what the graph declares.
     #[error("tensor `{name}` {reason}")]
+    #[non_exhaustive]
     Tensor {
         /// Its name.
         name: String,
@@ -64,6 +75,7 @@ pub enum Error {
     Misuse(String),
     /// A file that cannot be read or written, or whose content is at fault.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,

@@ -21,14 +21,30 @@
 //! assert_eq!(outputs["y"].to_string(), "f32[1,1]{25.0}");
 //! # Ok::<(), jumar::Error>(())
 //! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Build a model, and train it with its weights on the device | [`nn`] and [`train`] |
+//! | Read and write graphs and tensors | [`files`] |
+//! | Launch on a framework's own stream and memory | [`Device::borrow_current`] and [`Executable::launch`] |
+//! | See what a program costs, and why | [`Report`] and [`explain`] |
+//! | Find the node that goes wrong | [`check`] |
+//! | Add an op or a pass, and test it | [`ir`], [`passes`] and [`testing`] |
+//! | Count or break what an emulated device does | [`emulator`] and [`Device::on_emulator`] |
+//!
+//! The library never prints or exits. The default feature, `cli`, builds the `jumar` command; a dependent crate does
+//! without it by `default-features = false`.
 
 mod check;
+// For the `jumar` binary and the Python package only.
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 mod error;
 mod executor;
 mod explain;
 pub mod files;
+mod host_memory;
 pub mod nn;
 mod report;
 #[cfg(feature = "cli")]

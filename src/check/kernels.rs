@@ -11,13 +11,15 @@ use crate::{Device, Executable, Result, Saved, Tensors};
 
 /// Shows `observe` each command, its results on `device` by position, and how they differ from the emulator's, for as
 /// long as it returns true. The emulator then takes over the device's results, so one fault is not seen twice.
+/// Before that, `compiling` is told how many of the device's kernels are compiled.
 pub(crate) fn compare_with_emulator(
     program: &Program,
     device: &Device,
     inputs: &Tensors,
+    compiling: impl FnMut(usize, usize),
     mut observe: impl FnMut(&Command, &[(usize, Literal)], Option<Finding>) -> bool,
 ) -> Result<()> {
-    let on_device = Executable::prepare(program.clone(), device, |_, _| {})?;
+    let on_device = Executable::prepare(program.clone(), device, compiling)?;
     let on_emulator = Executable::prepare(program.clone(), &Device::emulator(program.chip)?, |_, _| {})?;
     let mut calls = [Saved::new(&on_device)?, Saved::new(&on_emulator)?];
     for &stage in Stage::ALL {

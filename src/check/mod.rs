@@ -5,6 +5,7 @@ mod not_finite;
 mod optimizations;
 mod walk;
 
+use std::cell::RefCell;
 use std::fmt;
 
 use jumar_ir::{Graph, Origin, Target};
@@ -15,13 +16,13 @@ pub(crate) use kernels::compare_with_emulator;
 
 use crate::executor::{all_commands, with_seed};
 use crate::testing::Tolerance;
-use crate::{Device, Result, Tensors};
+use crate::{Device, Result, Tensors, host_memory};
 
 /// Runs a graph command by command, and names the first node that goes wrong, if any does.
 ///
 /// Each command's results on `device` are compared with the emulator's for the same operands. Then a NaN among the
 /// outputs is traced to where it arose. Last, the outputs are compared within `tolerance` with those of the
-/// unoptimised graph. `progress` is told how many commands are checked and how many there are.
+/// unoptimised graph. `progress` is told what is being done, how many parts of that are done, and how many there are.
 ///
 /// Every intermediate value is copied to the host, so this is far slower than a run.
 pub fn check(
@@ -31,22 +32,26 @@ pub fn check(
     device: &Device,
     inputs: &Tensors,
     tolerance: Tolerance,
-    mut progress: impl FnMut(usize, usize),
+    progress: impl FnMut(&str, usize, usize),
 ) -> Result<Option<Finding>> {
     let program = pipeline.compile(graph, target)?;
+    host_memory::require_for_run(&program, 1 + u64::from(device.is_emulated()))?;
     let inputs = with_seed(graph, inputs, None);
+    let progress = RefCell::new(progress);
+    let progress = |activity: &str, done, total| progress.borrow_mut()(activity, done, total);
     let total = all_commands(&program).count();
     let (mut done, mut not_finite) = (0, not_finite::Tracker::new(&program.graph, &inputs));
     let mut first = None;
-    compare_with_emulator(&program, device, &inputs, |command, results, finding| {
+    let compiling = |done, total| progress("compiling kernels", done, total);
+    compare_with_emulator(&program, device, &inputs, compiling, |command, results, finding| {
         not_finite.record(command, results);
         done += 1;
-        progress(done, total);
+        progress("checking commands", done, total);
         first = finding;
         first.is_none()
     })?;
     match first.or_else(|| not_finite.finding(&program)) {
-        None => optimizations::compare_with_unoptimized(graph, target, pipeline, &inputs, tolerance),
+        None => optimizations::compare_with_unoptimized(graph, target, pipeline, &inputs, tolerance, progress),
         found => Ok(found),
     }
 }

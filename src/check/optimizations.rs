@@ -8,7 +8,7 @@ use jumar_passes::{Pipeline, Program};
 use super::walk::{is_copy, meaningful_results};
 use super::{Fault, Finding};
 use crate::testing::{Difference, Tolerance};
-use crate::{Device, Executable, Result, Saved, Tensors};
+use crate::{Device, Executable, Report, Result, Saved, Tensors, host_memory};
 
 /// For each name in the source graph, the results of each command that derives from it.
 type Trace = HashMap<String, Vec<Vec<Literal>>>;
@@ -19,6 +19,7 @@ pub(super) fn compare_with_unoptimized(
     pipeline: &Pipeline,
     inputs: &Tensors,
     tolerance: Tolerance,
+    progress: impl Fn(&str, usize, usize),
 ) -> Result<Option<Finding>> {
     let (mut pipeline, mut program) = (pipeline.clone(), pipeline.compile(graph, target)?);
     // In another format the same random bits fall on other elements, which is right but cannot be compared.
@@ -26,8 +27,11 @@ pub(super) fn compare_with_unoptimized(
         pipeline = pipeline.without("propagate-formats")?;
         program = pipeline.compile(graph, target)?;
     }
-    let (expected, reference) = trace(Pipeline::unoptimized().compile(graph, target)?, inputs)?;
-    let (actual, optimized) = trace(program, inputs)?;
+    let unoptimized = Pipeline::unoptimized().compile(graph, target)?;
+    progress("comparing with the unoptimised graph", 0, 2);
+    let expected = emulate(unoptimized.clone(), inputs)?;
+    progress("comparing with the unoptimised graph", 1, 2);
+    let actual = emulate(program.clone(), inputs)?;
     let difference = |outputs: &Tensors, name: &str| Difference::between(&outputs[name], &expected[name]);
     let Some(output) = graph.outputs().iter().find(|output| !difference(&actual, &output.name).is_within(tolerance))
     else {
@@ -35,28 +39,44 @@ pub(super) fn compare_with_unoptimized(
     };
 
     let is_mended_without = |name: &str| -> Result<bool> {
-        let program = pipeline.clone().without(name)?.compile(graph, target)?;
-        let outputs = Executable::load(program, &Device::emulator(target.chip)?)?.run(inputs)?;
+        let outputs = emulate(pipeline.clone().without(name)?.compile(graph, target)?, inputs)?;
         Ok(difference(&outputs, &output.name).is_within(tolerance))
     };
     let names: BTreeSet<_> = pipeline.passes().iter().map(|pass| pass.name()).collect();
-    let suspects: Vec<_> = names.into_iter().filter(|name| is_mended_without(name).unwrap_or(false)).collect();
+    let mut suspects = Vec::new();
+    for (done, &name) in names.iter().enumerate() {
+        progress("looking for the pass", done, names.len());
+        suspects.extend(is_mended_without(name).unwrap_or(false).then_some(name));
+    }
 
     let seen = difference(&actual, &output.name);
     let mut detail = format!("optimising changes it, and so output `{}`, where {seen}", output.name);
     if !suspects.is_empty() {
         detail += &format!("; it agrees without the pass {}", suspects.join(" or "));
     }
-    let agreement = |name: &str| agrees(optimized.get(name)?.last()?, reference.get(name)?, tolerance);
-    let node = graph.node(first_to_diverge(graph, output.value.node(), agreement));
+    let traffic = |program: &Program| Report::new(program).step.traffic_bytes;
+    let first = if host_memory::require(traffic(&unoptimized).saturating_add(traffic(&program))).is_ok() {
+        let (reference, optimized) = (trace(unoptimized, inputs)?, trace(program, inputs)?);
+        let agreement = |name: &str| agrees(optimized.get(name)?.last()?, reference.get(name)?, tolerance);
+        first_to_diverge(graph, output.value.node(), agreement)
+    } else {
+        detail += "; an earlier node may differ too, but the host has no memory to keep them all";
+        output.value.node()
+    };
+    let node = graph.node(first);
     Ok(Some(Finding::new(Fault::Optimization, &node.origin, node.op().name().to_owned(), detail)))
 }
 
-fn trace(program: Program, inputs: &Tensors) -> Result<(Tensors, Trace)> {
+fn emulate(program: Program, inputs: &Tensors) -> Result<Tensors> {
+    host_memory::require_for_run(&program, 1)?;
+    let device = Device::emulator(program.chip)?;
+    Executable::load(program, &device)?.run(inputs)
+}
+
+fn trace(program: Program, inputs: &Tensors) -> Result<Trace> {
     let device = Device::emulator(program.chip)?;
     let executable = Executable::prepare(program, &device, |_, _| {})?;
-    let (program, mut call) = (executable.program(), Saved::new(&executable)?);
-    let (mut outputs, mut trace) = (Tensors::new(), Trace::new());
+    let (program, mut call, mut trace) = (executable.program(), Saved::new(&executable)?, Trace::new());
     for &stage in Stage::ALL {
         call.enter(stage, inputs)?;
         for (index, command) in program.stage(stage).commands.iter().enumerate() {
@@ -66,9 +86,8 @@ fn trace(program: Program, inputs: &Tensors) -> Result<(Tensors, Trace)> {
                 trace.entry(command.origin.name().to_owned()).or_default().push(results.collect::<Result<_>>()?);
             }
         }
-        outputs.append(&mut call.leave(stage)?);
     }
-    Ok((outputs, trace))
+    Ok(trace)
 }
 
 /// Whether the unoptimised commands of a node give these results too. `None` if there is no telling, because passes

@@ -26,16 +26,35 @@ pub fn remark(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-/// A callback that draws how much is done, if standard error is a terminal, until it is dropped.
-pub fn progress(activity: &'static str) -> impl FnMut(usize, usize) {
-    let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len} ({elapsed})").expect("a valid template");
-    let bar = ProgressBar::no_length().with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear);
-    move |done, total| {
-        if bar.length().is_none() && !bar.is_hidden() {
-            // One kernel can take a minute to compile, and the clock should not stand still meanwhile.
-            bar.enable_steady_tick(Duration::from_millis(200));
-        }
-        bar.set_length(total as u64);
+/// A callback that draws an activity and how much of it is done, if standard error is a terminal, until it is dropped.
+pub fn progress() -> impl FnMut(&str, usize, usize) {
+    let mut bar: Option<ProgressBar> = None;
+    move |activity, done, total| {
+        bar.take_if(|bar| bar.message() != activity);
+        let bar = bar.get_or_insert_with(|| ticking("{msg} {bar:30} {pos}/{len} ({elapsed})", activity, total));
         bar.set_position(done as u64);
     }
+}
+
+/// The [`progress`] of [`Executable::load_with_progress`](crate::Executable::load_with_progress).
+pub fn kernel_progress() -> impl FnMut(usize, usize) {
+    let mut progress = progress();
+    move |done, total| progress("compiling kernels", done, total)
+}
+
+/// Shows a clock during work whose length is not known.
+pub fn waiting_for<T>(activity: &str, work: impl FnOnce() -> T) -> T {
+    let _clock = ticking("{msg} ({elapsed})", activity, 1);
+    work()
+}
+
+fn ticking(template: &str, activity: &str, total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    let bar = ProgressBar::new(total as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.set_message(activity.to_owned());
+    if !bar.is_hidden() {
+        // One kernel can take a minute to compile, and the clock should not stand still meanwhile.
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
 }

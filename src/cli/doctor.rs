@@ -11,19 +11,25 @@ use crate::testing::{Samples, Tolerance};
 use crate::{Chip, Device, Executable, Graph, Pipeline, Result, Target, report};
 
 const DRIVER_VERSION_FILE: &str = "/usr/local/Ascend/driver/version.info";
+const UNKNOWN_VERSION: &str = "of an unknown version";
 const TRIAL: &str = "jir 1\n%x = input : f16[20,20]\n%y = aten.mm(%x, %x)\noutput %y";
 
-/// The rows printed so far that were faults.
+/// What the rows printed so far have found.
 #[derive(Default)]
 struct Examination {
     faults: Vec<&'static str>,
+    has_npu: bool,
 }
 
 pub fn execute() -> Outcome {
     let mut examination = Examination::default();
     examination.examine()?;
     if examination.faults.is_empty() {
-        return console::print("\nNothing is wrong. `jumar selftest` tries every op.");
+        return console::print(if examination.has_npu {
+            "\nNothing is wrong. `jumar selftest` tries every op."
+        } else {
+            "\nJumar works, on its emulator. An NPU needs the vendor's driver, and CANN with its set_env.sh sourced."
+        });
     }
     Err(format!("something is wrong with: {}", examination.faults.join(", ")).into())
 }
@@ -37,7 +43,11 @@ impl Examination {
         let acl = match Acl::find() {
             Ok(Some(acl)) => acl,
             Ok(None) => {
-                note("CANN", "not installed: neither ASCEND_HOME_PATH nor LD_LIBRARY_PATH leads to it")?;
+                let absence = "not installed: neither ASCEND_HOME_PATH nor LD_LIBRARY_PATH leads to it";
+                match version(Path::new(DRIVER_VERSION_FILE)) {
+                    Some(driver) => self.row("CANN", Err::<&str, _>(format!("{absence}, but driver {driver} is")))?,
+                    None => note("CANN", absence)?,
+                }
                 return self.row("trial", Device::emulator(Chip::default()).and_then(|device| try_out(&device)));
             }
             Err(broken) => return self.row("CANN", Err::<&str, _>(broken)),
@@ -46,6 +56,7 @@ impl Examination {
         if acl.is_emulated() {
             note("CANN", format_args!("Jumar's emulator, in {}", libraries.display()))?;
         } else {
+            self.has_npu = true;
             self.examine_toolkit(libraries)?;
         }
         let count = jumar_acl::Device::count(&acl).map_err(|error| error.to_string());
@@ -65,9 +76,7 @@ impl Examination {
 
     /// What CANN's operator compiler needs besides the libraries.
     fn examine_toolkit(&mut self, libraries: &Path) -> Outcome {
-        let home = libraries.parent().unwrap_or(libraries);
-        let release = version(&home.join("compiler/version.info")).unwrap_or("of an unknown version".into());
-        note("CANN", format_args!("{release}, in {}", libraries.display()))?;
+        note("CANN", format_args!("{}, in {}", cann_version(libraries), libraries.display()))?;
         note("driver", version(Path::new(DRIVER_VERSION_FILE)).unwrap_or(format!("no {DRIVER_VERSION_FILE}")))?;
         let search = |variable: &str, entry: &str| {
             let folders = env::var_os(variable).unwrap_or_default();
@@ -88,6 +97,18 @@ fn note(subject: &str, state: impl Display) -> Outcome {
     console::print(format_args!("{subject:<11}{state}"))
 }
 
+/// What a bug report should say of the machine that has `device`.
+pub fn software(device: &Device) -> String {
+    let system = format!("{} {}", env::consts::OS, env::consts::ARCH);
+    let Some(libraries) = device.context().acl().directory().filter(|_| !device.is_emulated()) else { return system };
+    let driver = version(Path::new(DRIVER_VERSION_FILE)).unwrap_or(UNKNOWN_VERSION.into());
+    format!("{system}, CANN {}, driver {driver}", cann_version(libraries))
+}
+
+fn cann_version(libraries: &Path) -> String {
+    version(&libraries.with_file_name("compiler/version.info")).unwrap_or(UNKNOWN_VERSION.into())
+}
+
 fn version(file: &Path) -> Option<String> {
     Some(fs::read_to_string(file).ok()?.lines().find_map(|line| line.strip_prefix("Version="))?.trim().to_owned())
 }
@@ -97,7 +118,7 @@ fn try_out(device: &Device) -> Result<String> {
     let program = Pipeline::default().compile(&graph, &Target::new(device.chip()))?;
     let inputs = Samples::new(0).inputs(&graph)?;
     let expected = Executable::load(program.clone(), &Device::emulator(device.chip())?)?.run(&inputs)?;
-    let executable = Executable::load_with_progress(program, device, console::progress("compiling kernels"))?;
+    let executable = Executable::load_with_progress(program, device, console::kernel_progress())?;
     Tolerance::of_graph(&graph).require(&executable.run(&inputs)?, &expected)?;
     Ok(format!("a matrix product ran on {device}"))
 }

@@ -14,6 +14,7 @@ mod selftest;
 use std::ffi::OsString;
 
 use clap::Parser;
+pub use console::kernel_progress;
 
 /// Compiles training graphs to Huawei Ascend operators, and runs them on an NPU or on an emulator.
 #[derive(Parser)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{Chip, Device, Graph, Pipeline, Result, Target, files};
+use crate::{Chip, Device, Error, Graph, Pipeline, Result, Target, files};
 
 /// A graph and what to compile it for.
 #[derive(Args)]
@@ -71,6 +71,9 @@ impl DeviceChoice {
     /// With no chip asked for, any installed one will do.
     pub fn open(&self, chip: Option<Chip>) -> Result<Device> {
         let installed = if self.emulate { None } else { Device::find(self.device.into())? };
+        if installed.is_none() && self.device != 0 {
+            return Err(Error::Misuse(format!("there is no device {}: CANN is not installed", self.device)));
+        }
         let device = installed.map_or_else(|| Device::emulator(chip.unwrap_or_default()), Ok)?;
         device.require(&chip.unwrap_or(device.chip()))?;
         Ok(device)

@@ -1,14 +1,17 @@
 //! `jumar run`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use jumar_ir::InputKind;
 
 use super::options::{DeviceChoice, Source, Switches};
 use super::{Outcome, console};
 use crate::executor::{check_inputs, with_seed};
+use crate::files::TensorFile;
 use crate::testing::{Difference, Samples, Tolerance};
-use crate::{Error, Executable, Graph, Literal, Report, Result, Tensors, files};
+use crate::{Error, Executable, Graph, Literal, Report, Result, Tensors, files, host_memory};
 
 #[derive(Args)]
 pub struct Run {
@@ -51,11 +54,13 @@ fn allowance(text: &str) -> Result<f64, &'static str> {
 impl Run {
     pub fn execute(self) -> Outcome {
         let graph = self.source.read()?;
+        self.output.as_deref().map_or(Ok(()), files::require_writable)?;
         let device = self.device.open(self.source.soc)?;
         let (target, pipeline) = (self.source.target_on(device.chip()), self.switches.pipeline()?);
         let program = pipeline.compile(&graph, &target)?;
         let report = Report::new(&program);
         device.require_memory(report.peak_bytes, "this program")?;
+        host_memory::require_for_run(&program, device.is_emulated().into())?;
         let inputs = self.inputs(&graph)?;
         let expected = self.expect.as_deref().map(|path| read_expected(path, &graph)).transpose()?;
         let mut tolerance = Tolerance::of_graph(&program.graph);
@@ -64,16 +69,15 @@ impl Run {
 
         console::print(format_args!("{report}\n\nRunning on {device}."))?;
         if self.check {
-            let progress = console::progress("checking commands");
-            match crate::check(&graph, &target, &pipeline, &device, &inputs, tolerance, progress)? {
+            match crate::check(&graph, &target, &pipeline, &device, &inputs, tolerance, console::progress())? {
                 Some(finding) => return Err(finding.to_string().into()),
                 None => console::print(
                     "Each command agrees with the emulator, and the outputs with the unoptimised graph.",
                 )?,
             }
         }
-        let executable = Executable::load_with_progress(program, &device, console::progress("compiling kernels"))?;
-        let outputs = executable.run(&inputs)?;
+        let executable = Executable::load_with_progress(program, &device, console::kernel_progress())?;
+        let outputs = console::waiting_for("running", || executable.run(&inputs))?;
         match &expected {
             Some(expected) => compare(&graph, &outputs, expected, tolerance)?,
             None => graph.outputs().iter().try_for_each(|output| summarise(&output.name, &outputs[&output.name]))?,
@@ -85,7 +89,7 @@ impl Run {
         if self.random_inputs {
             return Samples::new(self.seed.into()).inputs(graph);
         }
-        let tensors = self.inputs.as_ref().map_or(Ok(Tensors::new()), files::read_tensors)?;
+        let tensors = self.inputs.as_deref().map_or(Ok(Tensors::new()), |path| read_inputs(path, graph))?;
         check_inputs(graph, &tensors, |_| true).map_err(|fault| match &self.inputs {
             Some(path) => Error::file(path, fault),
             None => Error::Misuse(format!("{fault}: give --inputs FILE or --random-inputs")),
@@ -94,15 +98,25 @@ impl Run {
     }
 }
 
+fn read_inputs(path: &Path, graph: &Graph) -> Result<Tensors> {
+    let inputs = || graph.inputs().iter().map(|&input| graph.producer(input));
+    let (file, names) = (TensorFile::open(path)?, inputs().map(|node| node.origin.name()).collect::<HashSet<_>>());
+    let Some(extra) = file.names().find(|name| !names.contains(name)) else { return file.read(files::literal) };
+    // A name that is misspelt is both extra and missing.
+    let given: HashSet<_> = file.names().collect();
+    let missing = inputs().find(|it| it.input_kind() != Some(InputKind::Seed) && !given.contains(it.origin.name()));
+    let missing = missing.map(|node| format!(", and tensor `{}` is missing", node.origin.name())).unwrap_or_default();
+    Err(file.refuse(extra, format_args!("is no input of the graph{missing}")))
+}
+
 fn read_expected(path: &Path, graph: &Graph) -> Result<Tensors> {
-    let expected = files::read_reference_tensors(path)?;
-    if expected.is_empty() {
-        return Err(Error::file(path, "holds no tensor to compare with"));
+    let names: HashSet<_> = graph.outputs().iter().map(|output| output.name.as_str()).collect();
+    let file = TensorFile::open(path)?;
+    if let Some(extra) = file.names().find(|name| !names.contains(name)) {
+        return Err(file.refuse(extra, "is no output of the graph"));
     }
-    match expected.keys().find(|name| graph.outputs().iter().all(|output| output.name != **name)) {
-        Some(name) => Err(Error::file(path, Error::tensor(name, "is no output of the graph"))),
-        None => Ok(expected),
-    }
+    let expected = file.read(files::reference_literal)?;
+    if expected.is_empty() { Err(Error::file(path, "holds no tensor to compare with")) } else { Ok(expected) }
 }
 
 fn compare(graph: &Graph, outputs: &Tensors, expected: &Tensors, tolerance: Tolerance) -> Outcome {

@@ -1,55 +1,47 @@
-//! A graph as rows in the order of execution, with an arc for each operand. Unlike a drawing in two dimensions, that
-//! stays readable at thousands of nodes.
+//! A graph as rows in the order of execution, which the script joins with an arc for each operand. Unlike a drawing in
+//! two dimensions, that stays readable at thousands of nodes.
 
 use jumar_ir::{Dialect, Family, Graph, Node, NodeId};
 
 use super::html::Text;
 
-/// Pixels. The style sheet gives rows the same height.
-const ROW_HEIGHT: usize = 20;
-const GUTTER: f64 = 84.0;
+/// A statement may hold a large literal.
+const MOST_CHARACTERS_SHOWN: usize = 800;
 
-/// Rows have the ids `{prefix}-{index of the node}`.
-pub(super) fn draw(graph: &Graph, prefix: &str) -> String {
-    let (order, names) = (row_order(graph), graph.value_names());
-    let mut heights = vec![0; graph.node_count()];
-    for (row, id) in order.iter().enumerate() {
-        heights[id.index()] = row * ROW_HEIGHT + ROW_HEIGHT / 2;
-    }
-    let (mut rows, mut arcs) = (String::new(), String::new());
-    for &id in &order {
+/// Rows have the ids `{prefix}-{index of the node}`. `notes` gives further lines of a node's details.
+pub(super) fn draw(graph: &Graph, prefix: &str, notes: impl Fn(NodeId) -> Vec<String>) -> String {
+    let (text, names) = (format!("{graph:#}"), graph.value_names());
+    let statements: Vec<_> = text.lines().filter(|line| line.starts_with('%')).collect();
+    let row = |id: NodeId| {
         let (node, index) = (graph.node(id), id.index());
-        let operands: Vec<_> =
-            node.operands().map(|it| format!("%{}", names[it.node().index()][it.position()])).collect();
+        let name = names[index].first().map_or("_", String::as_str);
         let types: Vec<_> = node.types.iter().map(ToString::to_string).collect();
-        let (name, types) = (names[index].first().map_or("_", String::as_str), types.join(", "));
-        let source = node.origin.source().map(|source| format!("\nat {source}")).unwrap_or_default();
-        let details =
-            format!("%{name} = {}({}) : {types}\n{} stage{source}", node.op(), operands.join(", "), node.stage.name());
-        let format = node.types.first().map(|ty| ty.format).unwrap_or_default();
-        rows += &format!(
-            r#"<li id="{prefix}-{index}" class="{format} {} {}" data-origin="{}" title="{}"><b>{}</b> %{} <i>{}</i></li>"#,
+        let operands: Vec<_> = node.operands().map(|operand| operand.node().index().to_string()).collect();
+        let source = node.origin.source().map(|source| format!(", at {source}")).unwrap_or_default();
+        let mut details = vec![shortened(statements[index]), format!("{} stage{source}", node.stage.name())];
+        details.extend(notes(id));
+        format!(
+            r#"<li id="{prefix}-{index}" class="{} {} {}" data-origin="{}" data-operands="{}" title="{}"><b>{}</b> <span>%{}</span> <i>{}</i></li>"#,
+            node.types.first().map(|ty| ty.format).unwrap_or_default(),
             kind(node),
             node.stage.name(),
             Text(node.origin.name()),
-            Text(details),
+            operands.join(" "),
+            Text(details.join("\n")),
             Text(node.op().op_type()),
             Text(name),
-            Text(types),
-        );
-        for operand in node.operands() {
-            let (from, format) = (operand.node().index(), graph.ty(operand).format);
-            let (top, bottom) = (heights[from], heights[index]);
-            let reach = GUTTER - (8.0 + 10.0 * (bottom.abs_diff(top) as f64 / ROW_HEIGHT as f64).log2()).min(GUTTER);
-            arcs += &format!(
-                r#"<path class="{format}" data-ends="{from} {index}" d="M{GUTTER} {top}C{reach:.0} {top} {reach:.0} {bottom} {GUTTER} {bottom}"/>"#
-            );
-        }
+            Text(types.join(", ")),
+        )
+    };
+    let rows: String = row_order(graph).into_iter().map(row).collect();
+    format!(r#"<div class="graph" id="{prefix}" tabindex="0"><svg></svg><ol>{rows}</ol></div>"#)
+}
+
+fn shortened(statement: &str) -> String {
+    match statement.char_indices().nth(MOST_CHARACTERS_SHOWN) {
+        Some((end, _)) => format!("{} ...", &statement[..end]),
+        None => statement.to_owned(),
     }
-    let height = order.len() * ROW_HEIGHT;
-    format!(
-        r#"<div class="graph" id="{prefix}"><svg width="{GUTTER}" height="{height}">{arcs}</svg><ol>{rows}</ol></div>"#
-    )
 }
 
 /// Inputs and constants stand just above their first reader, so that a network's weights do not bury its start.

@@ -2,6 +2,9 @@
 
 use std::fmt::{self, Display, Write};
 
+use jumar_ir::Format;
+use jumar_passes::Command;
+
 /// Shows as text, in an element or a quoted attribute, whatever it holds.
 pub(super) struct Text<T>(pub T);
 
@@ -12,6 +15,19 @@ impl<T: Display> Display for Text<T> {
             _ => f.write_char(c),
         })
     }
+}
+
+/// A command's node, leading to its row in the drawing, and its source line without the folders.
+pub(super) fn link(command: &Command) -> String {
+    let (index, name) = (command.node.index(), Text(command.origin.name()));
+    let source = command.origin.source().unwrap_or_default();
+    let (file, source) = (Text(source.rsplit('/').next().unwrap_or(source)), Text(source));
+    format!(r##"<a href="#after-{index}">%{name}</a> <small title="{source}">{file}</small>"##)
+}
+
+/// A format's name in its colour.
+pub(super) fn badge(format: Format) -> String {
+    format!(r#"<span class="{format}">{format}</span>"#)
 }
 
 /// A table whose cells are HTML already. The columns from `first_number` on are aligned as numbers.

@@ -5,7 +5,9 @@ mod html;
 mod memory;
 mod tables;
 
-use jumar_ir::{Format, Graph, Target};
+use std::collections::HashMap;
+
+use jumar_ir::{Format, Graph, NodeId, Target};
 use jumar_passes::{Pipeline, Program};
 
 use crate::report::readable_bytes;
@@ -23,13 +25,14 @@ pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str)
     let figures = [
         (report.step.launches.to_string(), "launches a step"),
         (report.step.conversions.to_string(), "conversions"),
+        (report.step.hidden_conversions.to_string(), "more inside commands"),
         (report.step.ai_cpu_commands.to_string(), "on the AI CPU"),
         (readable_bytes(report.step.traffic_bytes), "read and written"),
         (readable_bytes(report.step.layout_bytes), "only to rearrange"),
         (readable_bytes(report.peak_bytes), "peak memory"),
         (format!("{:.3} ms", report.step.modelled_ms), "modelled, not measured"),
     ];
-    let legend = |format: &Format| format!(r#"<span class="{format}">{format}</span>"#);
+    let notes = notes(&program, &report);
     Ok(format!(
         include_str!("page.html"),
         title = Text(title),
@@ -37,10 +40,10 @@ pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str)
         style = include_str!("style.css"),
         script = include_str!("script.js"),
         figures = figures.map(|(figure, label)| format!("<li><b>{figure}</b>{label}</li>")).concat(),
-        legend = Format::ALL.iter().map(legend).collect::<String>(),
-        before = drawing::draw(graph, "before"),
+        legend = Format::ALL.iter().copied().map(html::badge).collect::<String>(),
+        before = drawing::draw(graph, "before", |_| Vec::new()),
         before_count = graph.node_count(),
-        after = drawing::draw(&program.graph, "after"),
+        after = drawing::draw(&program.graph, "after", |id| notes.get(&id).cloned().unwrap_or_default()),
         after_count = program.graph.node_count(),
         conversions = tables::conversions(&program, &report),
         op_types = tables::costliest_op_types(&report),
@@ -48,4 +51,20 @@ pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str)
         memory = memory::chart(&program, &report),
         passes = passes.table(),
     ))
+}
+
+/// What each node's commands cost and, for a conversion, why it is there.
+fn notes(program: &Program, report: &Report) -> HashMap<NodeId, Vec<String>> {
+    let mut notes: HashMap<_, Vec<_>> = HashMap::new();
+    for (command, cost, _) in tables::commands(program, report) {
+        let remark = match program.conversion_reason(command.node) {
+            Some(reason) if cost.is_conversion => format!(", because {reason}"),
+            _ if cost.is_on_ai_cpu => ", on the AI CPU".to_owned(),
+            _ if cost.hidden_conversions > 0 => format!(", with hidden conversions: {}", cost.hidden_conversions),
+            _ => String::new(),
+        };
+        let note = format!("{} moves {} in {:.3} modelled ms", cost.op, readable_bytes(cost.bytes), cost.modelled_ms);
+        notes.entry(command.node).or_default().push(note + &remark);
+    }
+    notes
 }

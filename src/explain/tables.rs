@@ -3,41 +3,50 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use jumar_ir::Graph;
+use jumar_ir::{DType, Format, Graph, Stage, TensorType};
 use jumar_passes::{Command, Program};
 
-use super::html::{Text, table};
+use super::html::{Text, badge, link, table};
 use crate::executor::all_commands;
-use crate::report::readable_bytes;
+use crate::report::{hidden_conversions, readable_bytes};
 use crate::{CommandReport, Report};
 
-const COSTLIEST_SHOWN: usize = 20;
+const COSTLIEST_SHOWN: usize = 15;
 
 /// Each command with its report and its stage.
-fn commands<'a>(program: &'a Program, report: &'a Report) -> Vec<(&'a Command, &'a CommandReport, &'static str)> {
+pub(super) fn commands<'a>(program: &'a Program, report: &'a Report) -> Vec<(&'a Command, &'a CommandReport, &'a str)> {
     let reports = report.stages.iter().flat_map(|stage| stage.commands.iter().map(|report| (report, stage.stage)));
     all_commands(program).zip(reports).map(|(command, (report, stage))| (command, report, stage)).collect()
 }
 
-/// The node's name, leading to its row in the drawing, and its source line.
-fn link(command: &Command) -> String {
-    let (index, name, source) = (command.node.index(), command.origin.name(), command.origin.source());
-    format!(r##"<a href="#after-{index}">%{}</a> <small>{}</small>"##, Text(name), Text(source.unwrap_or_default()))
+/// Those that are commands and those that commands hide, the largest first.
+pub(super) fn conversions(program: &Program, report: &Report) -> String {
+    let mut rows = Vec::new();
+    for (command, cost, stage) in commands(program, report) {
+        let mut add = |ty: &TensorType, [from, to]: [Format; 2], reason: String, bytes: u64| {
+            let tensor = format!("<code>{}</code>", ty.with_format(Format::Plain));
+            let change = format!("{} → {}", badge(from), badge(to));
+            let cells = [link(command), stage.into(), tensor, change, Text(reason).to_string(), readable_bytes(bytes)];
+            rows.push((bytes, cells));
+        };
+        if let Some(reason) = program.conversion_reason(command.node).filter(|_| cost.is_conversion) {
+            let node = program.graph.node(command.node);
+            add(&node.types[0], [program.graph.ty(node.operand()).format, node.types[0].format], reason, cost.bytes);
+        }
+        for hidden in hidden_conversions(program, command) {
+            let blocked = hidden.blocked.format;
+            let change = if hidden.is_result { [blocked, Format::Plain] } else { [Format::Plain, blocked] };
+            add(&hidden.blocked, change, hidden_reason(program, command), hidden.bytes());
+        }
+    }
+    rows.sort_by_key(|(bytes, _)| Reverse(*bytes));
+    table(["Node", "When", "Tensor", "Formats", "Reason", "Moves"], 5, rows.into_iter().map(|(_, cells)| cells))
 }
 
-pub(super) fn conversions(program: &Program, report: &Report) -> String {
-    let mut conversions = commands(program, report);
-    conversions.retain(|(_, report, _)| report.is_conversion);
-    conversions.sort_by_key(|(_, report, _)| Reverse(report.bytes));
-    let row = |(command, report, stage): (&Command, &CommandReport, &str)| {
-        let node = program.graph.node(command.node);
-        let (from, to) = (program.graph.ty(node.operand()).format, &node.types[0]);
-        let change = format!(r#"<span class="{from}">{from}</span> → <span class="{0}">{0}</span>"#, to.format);
-        let reason = Text(program.conversion_reason(command.node).unwrap_or_default()).to_string();
-        let tensor = format!("<code>{}</code>", to.with_shape(&to.shape));
-        [link(command), stage.to_owned(), tensor, change, reason, readable_bytes(report.bytes)]
-    };
-    table(["Node", "When", "Tensor", "Formats", "Reason", "Moves"], 5, conversions.into_iter().map(row))
+fn hidden_reason(program: &Program, command: &Command) -> String {
+    let computes_in = program.graph.dtype(program.graph.node(command.node).operand());
+    let blocks = if computes_in == DType::F32 { "a float32 convolution" } else { "a grouped filter" };
+    format!("hidden: CANN converts inside {}, since ACL has no name for the blocks of {blocks}", command.op.op_type())
 }
 
 fn share(ms: f64, report: &Report) -> String {
@@ -46,7 +55,9 @@ fn share(ms: f64, report: &Report) -> String {
 
 pub(super) fn costliest_op_types(report: &Report) -> String {
     let mut sums: BTreeMap<&str, (usize, u64, f64)> = BTreeMap::new();
-    for command in report.stages.iter().filter(|stage| stage.stage != "load").flat_map(|stage| &stage.commands) {
+    for command in
+        report.stages.iter().filter(|stage| stage.stage != Stage::Load.name()).flat_map(|stage| &stage.commands)
+    {
         let (count, bytes, ms) = sums.entry(command.op).or_default();
         (*count, *bytes, *ms) = (*count + 1, bytes.saturating_add(command.bytes), *ms + command.modelled_ms);
     }
@@ -55,19 +66,24 @@ pub(super) fn costliest_op_types(report: &Report) -> String {
     let row = |(op, (count, bytes, ms)): (&str, (usize, u64, f64))| {
         [op.to_owned(), count.to_string(), readable_bytes(bytes), share(ms, report)]
     };
-    table(["Op type", "Launches", "Moves", "Modelled ms"], 1, sums.into_iter().map(row))
+    table(["Op type", "Launches", "Moves", "Modelled ms"], 1, sums.into_iter().take(COSTLIEST_SHOWN).map(row))
 }
 
+/// Commands that are alike share a row.
 pub(super) fn costliest_commands(program: &Program, report: &Report) -> String {
-    let mut commands = commands(program, report);
-    commands.retain(|(.., stage)| *stage != "load");
-    commands.sort_by(|(_, left, _), (_, right, _)| right.modelled_ms.total_cmp(&left.modelled_ms));
-    let row = |(command, cost, _): (&Command, &CommandReport, &str)| {
+    let mut alike: BTreeMap<_, (&Command, &CommandReport, usize)> = BTreeMap::new();
+    for (command, cost, _) in commands(program, report).into_iter().filter(|(.., stage)| *stage != Stage::Load.name()) {
+        alike.entry(&cost.listing).or_insert((command, cost, 0)).2 += 1;
+    }
+    let mut alike: Vec<_> = alike.into_values().collect();
+    alike.sort_by(|(_, left, _), (_, right, _)| right.modelled_ms.total_cmp(&left.modelled_ms));
+    let row = |(command, cost, count): (&Command, &CommandReport, usize)| {
         let engine = if cost.is_on_ai_cpu { " on the AI CPU" } else { "" };
         let listing = format!("<code>{}</code>{engine}", Text(&cost.listing));
-        [link(command), listing, readable_bytes(cost.bytes), share(cost.modelled_ms, report)]
+        [link(command), listing, count.to_string(), readable_bytes(cost.bytes), format!("{:.3}", cost.modelled_ms)]
     };
-    table(["Node", "Command", "Moves", "Modelled ms"], 2, commands.into_iter().take(COSTLIEST_SHOWN).map(row))
+    let heads = ["First node", "Command", "Launches", "Each moves", "Modelled ms each"];
+    table(heads, 2, alike.into_iter().take(COSTLIEST_SHOWN).map(row))
 }
 
 /// What each pass changed, as it is observed.
@@ -95,7 +111,7 @@ impl Passes {
             _ if self.latest.to_string() == graph.to_string() => "<small>nothing</small>".to_owned(),
             _ => "the order, stages or arguments of nodes".to_owned(),
         };
-        self.rows.push([Text(name).to_string(), summary, graph.node_count().to_string()]);
+        self.rows.push([format!("<code>{}</code>", Text(name)), summary, graph.node_count().to_string()]);
         self.latest = graph.clone();
     }
 

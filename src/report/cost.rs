@@ -1,6 +1,6 @@
 //! The roofline model of one command.
 
-use jumar_ir::{Arg, Chip, Engine, Family, TensorType};
+use jumar_ir::{Arg, Chip, Engine, Family, Format, TensorType};
 use jumar_passes::{Command, Operand, Program};
 
 use crate::executor::device_operands;
@@ -24,15 +24,54 @@ pub(super) fn is_on_ai_cpu(program: &Program, command: &Command) -> bool {
     kernel.flatten().is_some_and(|kernel| kernel.engine == Engine::AiCpu)
 }
 
+/// A plain operand that CANN converts inside a command, because the kernel has only a blocked format for it.
+pub(crate) struct HiddenConversion {
+    /// The operand as the kernel has it.
+    pub blocked: TensorType,
+    pub is_result: bool,
+}
+
+impl HiddenConversion {
+    pub fn bytes(&self) -> u64 {
+        self.blocked.bytes() + self.plain_bytes()
+    }
+
+    /// What the kernel moves beyond the plain operand.
+    pub(super) fn padding_bytes(&self) -> u64 {
+        self.blocked.bytes() - self.plain_bytes()
+    }
+
+    fn plain_bytes(&self) -> u64 {
+        self.blocked.with_format(Format::Plain).bytes()
+    }
+}
+
+/// Only convolutions have any: ACL has no name for the blocks of a grouped filter, or for those of float32.
+pub(crate) fn hidden_conversions(program: &Program, command: &Command) -> Vec<HiddenConversion> {
+    if command.op.family() != Family::Convolution {
+        return Vec::new();
+    }
+    let mut kernels = program.graph.kernels_for(program.graph.node(command.node), &program.chip);
+    let Some(kernel) = kernels.find(|kernel| !kernel.formats.is_empty()) else { return Vec::new() };
+    let hidden = device_operands(command).filter_map(|(position, ty, _)| {
+        let is_result = position >= command.inputs.len();
+        let &format = if is_result { kernel.formats.last() } else { kernel.formats.get(position) }?;
+        let is_converted = ty.format == Format::Plain && format != Format::Plain && format.takes_rank(ty.rank());
+        is_converted.then(|| HiddenConversion { blocked: ty.with_format(format), is_result })
+    });
+    hidden.collect()
+}
+
 /// The bytes that it reads and writes.
 pub(super) fn bytes(command: &Command) -> u64 {
-    let (mut read, mut written) = (0, 0);
+    let (mut read, mut written) = (0u64, 0u64);
     for (position, ty, _) in device_operands(command) {
-        *(if position < command.inputs.len() { &mut read } else { &mut written }) += ty.bytes();
+        let side = if position < command.inputs.len() { &mut read } else { &mut written };
+        *side = side.saturating_add(ty.bytes());
     }
     match command.op.op_type() {
         "Slice" | "StridedSlice" | "GatherV2" => 2 * written,
-        _ => read + written,
+        _ => read.saturating_add(written),
     }
 }
 

@@ -10,6 +10,7 @@ use jumar_passes::{Command, Program};
 use serde::Serialize;
 
 use crate::executor::{Signature, all_commands, listing};
+pub(crate) use cost::{HiddenConversion, hidden_conversions};
 
 /// The version of the serialised form.
 const REPORT_VERSION: u32 = 1;
@@ -17,7 +18,7 @@ const REPORT_VERSION: u32 = 1;
 /// A program's commands and costs. `Display` gives a table, and the alternate form, `{:#}`, lists the commands first.
 ///
 /// Times are a model and not a measurement: 2 µs a command, plus its bytes over the chip's bandwidth or its operations
-/// over the cube's peak, whichever is more.
+/// over the cube's peak, whichever is more. A hidden conversion is charged as a command of its own.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -64,6 +65,8 @@ pub struct Totals {
     pub launches: usize,
     /// Those that change a storage format.
     pub conversions: usize,
+    /// The further conversions that CANN runs inside commands, as it does for a grouped filter or a float32 convolution.
+    pub hidden_conversions: usize,
     /// Those that run on the AI CPU, which is far slower than the model charges.
     pub ai_cpu_commands: usize,
     /// The bytes read and written.
@@ -88,12 +91,14 @@ pub struct CommandReport {
     pub listing: String,
     /// Whether it changes a storage format.
     pub is_conversion: bool,
-    /// Whether it only converts, transposes or copies data.
-    pub is_layout_only: bool,
+    /// The conversions that CANN runs inside it. Its bytes and its time include theirs.
+    pub hidden_conversions: usize,
     /// Whether it runs on the AI CPU.
     pub is_on_ai_cpu: bool,
     /// The bytes that it reads and writes.
     pub bytes: u64,
+    /// The part of them that only converts, transposes or copies data.
+    pub layout_bytes: u64,
     /// The operations that it asks of the cube unit.
     pub flops: u64,
     /// Its modelled time.
@@ -116,7 +121,7 @@ impl Report {
 
         let graph = &program.graph;
         let outputs = graph.outputs().iter().filter(|output| output.updates.is_none()).map(|output| &output.value);
-        let caller_bytes = graph.inputs().iter().chain(outputs).map(|&value| graph.ty(value).bytes()).sum();
+        let caller_bytes = sum(graph.inputs().iter().chain(outputs).map(|&value| graph.ty(value).bytes()));
         let scratch_bytes = of_step().map(|report| report.scratch_bytes).max().unwrap_or(0);
         Self {
             version: REPORT_VERSION,
@@ -126,26 +131,35 @@ impl Report {
             caller_bytes,
             constant_bytes: program.constant_bytes,
             saved_bytes: program.saved_bytes,
-            peak_bytes: caller_bytes + program.constant_bytes + program.saved_bytes + scratch_bytes,
+            peak_bytes: sum([caller_bytes, program.constant_bytes, program.saved_bytes, scratch_bytes]),
             stages,
         }
     }
 }
 
+/// A graph may state sizes that no memory holds, and still has a report.
+fn sum(bytes: impl IntoIterator<Item = u64>) -> u64 {
+    bytes.into_iter().fold(0, u64::saturating_add)
+}
+
 impl CommandReport {
     fn new(program: &Program, command: &Command) -> Self {
-        let (bytes, flops) = (cost::bytes(command), cost::flops(command));
+        let (hidden, flops) = (hidden_conversions(program, command), cost::flops(command));
+        let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([cost::bytes(command)]));
+        let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
+        let hidden_seconds: f64 = hidden.iter().map(|it| cost::seconds(&program.chip, it.bytes(), 0)).sum();
         Self {
             node: command.origin.name().to_owned(),
             source: command.origin.source().map(str::to_owned),
             op: command.op.op_type(),
             listing: listing(command),
             is_conversion: command.op.family() == Family::Conversion,
-            is_layout_only: cost::is_layout_only(command),
+            hidden_conversions: hidden.len(),
             is_on_ai_cpu: cost::is_on_ai_cpu(program, command),
-            bytes,
+            bytes: sum([own_bytes, hidden_bytes]),
+            layout_bytes: if cost::is_layout_only(command) { own_bytes } else { hidden_bytes },
             flops,
-            modelled_ms: 1e3 * cost::seconds(&program.chip, bytes, flops),
+            modelled_ms: 1e3 * (cost::seconds(&program.chip, own_bytes, flops) + hidden_seconds),
         }
     }
 }
@@ -155,9 +169,10 @@ impl Totals {
         commands.into_iter().fold(Self::default(), |sum, command| Self {
             launches: sum.launches + 1,
             conversions: sum.conversions + usize::from(command.is_conversion),
+            hidden_conversions: sum.hidden_conversions + command.hidden_conversions,
             ai_cpu_commands: sum.ai_cpu_commands + usize::from(command.is_on_ai_cpu),
             traffic_bytes: sum.traffic_bytes.saturating_add(command.bytes),
-            layout_bytes: sum.layout_bytes.saturating_add(if command.is_layout_only { command.bytes } else { 0 }),
+            layout_bytes: sum.layout_bytes.saturating_add(command.layout_bytes),
             modelled_ms: sum.modelled_ms + command.modelled_ms,
         })
     }
@@ -169,23 +184,31 @@ impl fmt::Display for Report {
             for stage in &self.stages {
                 writeln!(f, "{}:", stage.stage)?;
                 for command in &stage.commands {
-                    let engine = if command.is_on_ai_cpu { "  (AI CPU)" } else { "" };
-                    writeln!(f, "  %{} = {}{engine}", command.node.escape_debug(), command.listing)?;
+                    let remark = match command.hidden_conversions {
+                        0 if command.is_on_ai_cpu => "  (AI CPU)".to_owned(),
+                        0 => String::new(),
+                        count => format!("  (hidden conversions: {count})"),
+                    };
+                    writeln!(f, "  %{} = {}{remark}", command.node.escape_debug(), command.listing)?;
                 }
                 writeln!(f)?;
             }
         }
-        let mut row = |name: &str, cells: [String; 6]| {
-            let [launches, conversions, ai_cpu, traffic, layout, time] = cells;
-            writeln!(f, "{name:<12}{launches:>9}{conversions:>13}{ai_cpu:>8}{traffic:>12}{layout:>13}{time:>13}")
+        let mut row = |name: &str, cells: [String; 7]| {
+            let [launches, conversions, hidden, ai_cpu, traffic, layout, time] = cells;
+            writeln!(
+                f,
+                "{name:<12}{launches:>9}{conversions:>13}{hidden:>8}{ai_cpu:>8}{traffic:>12}{layout:>13}{time:>13}"
+            )
         };
-        row(self.chip, ["launches", "conversions", "AI CPU", "traffic", "layout only", "modelled ms"].map(Into::into))?;
+        let heads = ["launches", "conversions", "hidden", "AI CPU", "traffic", "layout only", "modelled ms"];
+        row(self.chip, heads.map(Into::into))?;
         let step = (self.stages.len() != 1).then_some(("step", &self.step));
         for (name, totals) in self.stages.iter().map(|stage| (stage.stage, &stage.totals)).chain(step) {
-            let [launches, conversions, ai_cpu] =
-                [totals.launches, totals.conversions, totals.ai_cpu_commands].map(|count| count.to_string());
+            let counts = [totals.launches, totals.conversions, totals.hidden_conversions, totals.ai_cpu_commands];
+            let [launches, conversions, hidden, ai_cpu] = counts.map(|count| count.to_string());
             let [traffic, layout] = [totals.traffic_bytes, totals.layout_bytes].map(readable_bytes);
-            row(name, [launches, conversions, ai_cpu, traffic, layout, format!("{:.3}", totals.modelled_ms)])?;
+            row(name, [launches, conversions, hidden, ai_cpu, traffic, layout, format!("{:.3}", totals.modelled_ms)])?;
         }
         let [peak, caller, constants, saved] =
             [self.peak_bytes, self.caller_bytes, self.constant_bytes, self.saved_bytes].map(readable_bytes);
@@ -195,7 +218,7 @@ impl fmt::Display for Report {
 }
 
 pub(crate) fn readable_bytes(bytes: u64) -> String {
-    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
     match units.iter().find(|(size, _)| bytes as f64 >= *size) {
         Some((size, unit)) => format!("{:.1} {unit}", bytes as f64 / size),
         None => format!("{bytes} B"),

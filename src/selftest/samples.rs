@@ -3,10 +3,14 @@
 use jumar_ir::{DType, Format, Graph};
 
 const SAMPLES: &str = include_str!("samples.txt");
+/// Gives the usual feature maps a depth.
+const WITH_DEPTH: [(&str, &str); 2] = [("[2,18,6,6]", "[2,18,2,3,6]"), ("[2,32,4,4]", "[2,32,4,4,2]")];
+/// Leaves them no padding.
+const WITH_WHOLE_BLOCKS: (&str, &str) = ("[2,18,", "[2,32,");
 
 /// A few statements in one dtype, with the declarations of the tensors that they read.
 pub(super) struct Sample {
-    /// The statements, on one line.
+    /// The statements, on one line, with `T` for the dtype.
     pub title: String,
     pub dtype: DType,
     text: String,
@@ -22,9 +26,10 @@ pub(super) fn all() -> Vec<Sample> {
         } else {
             for title in alternatives(line) {
                 let text = graph_text(&title, &declarations);
-                let typed = |dtype: &DType| {
-                    let typed = |text: &str| text.replace('T', dtype.short_name());
-                    Sample { title: typed(&title), dtype: *dtype, text: typed(&text) }
+                let typed = |&dtype: &DType| Sample {
+                    title: title.clone(),
+                    dtype,
+                    text: text.replace('T', dtype.short_name()),
                 };
                 samples.extend(dtypes.iter().map(typed));
             }
@@ -52,15 +57,26 @@ fn graph_text(line: &str, declarations: &[(&str, &str)]) -> String {
 }
 
 impl Sample {
-    /// The graph, unless its ops refuse the dtype.
-    pub fn graph(&self) -> jumar_ir::Result<Graph> {
-        Graph::parse(&self.text, "sample")
+    /// Graphs that may draw the sample's ops into `format`, the most telling first. There are none if the ops refuse
+    /// the dtype.
+    pub fn graphs(&self, format: Format) -> impl Iterator<Item = Graph> {
+        let mut padded = self.text.clone();
+        if matches!(format, Format::Ndc1hwc0 | Format::FractalZ3d) && !padded.contains("%volume") {
+            padded = WITH_DEPTH.iter().fold(padded, |text, (flat, deep)| text.replace(flat, deep));
+        }
+        // An op that dirties padding is blocked only where nothing needs it clean, as an output does.
+        let whole = Some(padded.replace(WITH_WHOLE_BLOCKS.0, WITH_WHOLE_BLOCKS.1));
+        let whole = whole.filter(|whole| *whole != padded && matches!(format, Format::Nc1hwc0 | Format::Ndc1hwc0));
+        [padded].into_iter().chain(whole).filter_map(move |text| {
+            let plain = Graph::parse(&text, "sample").ok()?;
+            if format == Format::Plain { Some(plain) } else { in_format(&plain, format) }
+        })
     }
 }
 
 /// The same graph with every input and output in `format` that can be, which draws its ops into that format if they
 /// have it. `None` if none can be.
-pub(super) fn in_format(graph: &Graph, format: Format) -> Option<Graph> {
+fn in_format(graph: &Graph, format: Format) -> Option<Graph> {
     let fits = |ty: &jumar_ir::TensorType| {
         ty.rank() > 1 && format.takes_rank(ty.rank()) && (ty.dtype.is_float() || ty.dtype == DType::I32)
     };

@@ -74,7 +74,7 @@ struct Case {
 
 impl Case {
     fn from_header(text: &str) -> Result<Self, String> {
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim).filter(|it| !it.is_empty());
         let mut case = Self::default();
         for comment in lines.map_while(|line| line.strip_prefix('#')) {
             // A description may hold a colon too, but has more than one word before it.

@@ -53,18 +53,17 @@ impl Tolerance {
 
 /// The element at which two tensors differ most.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct Difference {
+pub(crate) struct Difference {
     /// Its position in row-major order.
-    pub position: usize,
+    position: usize,
     /// Its value.
-    pub actual: f64,
+    actual: f64,
     /// Its value in the reference.
-    pub expected: f64,
+    expected: f64,
     /// The distance between the two, which is infinite if only one is finite.
-    pub absolute: f64,
+    absolute: f64,
     /// The largest finite magnitude in the reference.
-    pub scale: f64,
+    scale: f64,
     must_be_exact: bool,
 }
 

@@ -16,5 +16,6 @@ mod compare;
 mod samples;
 
 pub use case::snapshot;
-pub use compare::{Difference, Tolerance};
+pub(crate) use compare::Difference;
+pub use compare::Tolerance;
 pub use samples::Samples;

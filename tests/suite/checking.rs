@@ -11,7 +11,7 @@ fn check(text: &str, inputs: &Tensors, pipeline: &Pipeline, broken: Option<&str>
     let (graph, emulator): (Graph, _) = (text.parse().unwrap(), Emulator::new(Chip::default().name).unwrap());
     emulator.break_kernel(broken);
     let (device, tolerance) = (Device::on_emulator(&emulator).unwrap(), Tolerance::of_graph(&graph));
-    jumar::check(&graph, &Target::default(), pipeline, &device, inputs, tolerance, |_, _| {}).unwrap()
+    jumar::check(&graph, &Target::default(), pipeline, &device, inputs, tolerance, |_, _, _| {}).unwrap()
 }
 
 /// Takes every ReLU for an absolute value.

@@ -10,7 +10,6 @@ mod common;
 mod executor;
 mod faults;
 mod idle_step;
-mod ops;
 mod random;
 mod reports;
 mod resnet;

@@ -36,6 +36,7 @@ output "out put" = %"a \"b\"\\ </script>\n é"
 fn the_way_a_file_is_saved_changes_nothing() {
     let variants = [
         STEP.replace('\n', "\r\n"),
+        format!("# A title\n{STEP}").replace('\n', "\r"),
         format!("\u{feff}{STEP}"),
         STEP.replace('\n', " \t\n\n  "),
         format!("\n# A title\n{}", STEP.trim_end()),
@@ -72,13 +73,6 @@ fn errors_point_at_the_line_and_column() {
 fn a_graph_cut_off_anywhere_is_no_panic() {
     let refused = (0..STEP.len()).filter(|&end| STEP[..end].parse::<Graph>().is_err()).count();
     assert!(refused > STEP.len() / 2);
-}
-
-#[test]
-fn a_file_past_the_limit_is_refused() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    file.as_file().set_len(files::MAX_GRAPH_BYTES + 1).unwrap();
-    assert_mentions(files::read_graph(&file).unwrap_err(), &["past the limit of 64 MiB"]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr, slice};
 
+use jumar::cli::kernel_progress;
 use jumar::{Address, Bindings, Stage};
 use pyo3::prelude::*;
 
@@ -94,7 +95,8 @@ impl Executable {
     #[new]
     fn new(py: Python<'_>, program: &Program, device: &Device) -> PyResult<Self> {
         let buffers = [Stage::Forward, Stage::Backward].map(|stage| Buffers::of(&program.program, stage));
-        let loaded = py.detach(|| jumar::Executable::load(program.program.clone(), &device.0)).map_err(error)?;
+        let load = || jumar::Executable::load_with_progress(program.program.clone(), &device.0, kernel_progress());
+        let loaded = py.detach(load).map_err(error)?;
         Ok(Self { loaded: Arc::new(loaded), streams: Mutex::default(), buffers })
     }
 

@@ -9,7 +9,7 @@ fn ops(args: &[&str]) -> Output {
 #[test]
 fn the_page_is_current() {
     let printed = String::from_utf8(ops(&[]).stdout).unwrap();
-    let is_current = printed.lines().eq(include_str!("../../docs/ops.md").lines());
+    let is_current = printed.lines().eq(include_str!("../../../docs/ops.md").lines());
     assert!(is_current, "docs/ops.md is out of date; run `cargo run -q -- ops > docs/ops.md`");
 }
 
