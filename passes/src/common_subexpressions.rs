@@ -1,32 +1,53 @@
 //! Computes once what the graph computes twice. Every op is a pure function, random ones included.
 
-use jumar_ir::{Call, Family, Graph, Node, NodeId, Rewriter, Target, Types};
-use rustc_hash::FxHashMap;
+use std::hash::BuildHasher;
+
+use jumar_ir::{Call, Family, Graph, Node, NodeId, Rewriter, Target};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Result;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
-    merge(graph, |_, node, twin| !node.origin.is_recomputed() || node.stage == twin.stage)
+    merge(graph, |_| true, |node, twin| !node.origin.is_recomputed() || node.stage == twin.stage)
 }
 
-/// Replaces each node with an earlier twin, where `may_merge` agrees.
-pub(crate) fn merge(graph: &Graph, may_merge: impl Fn(NodeId, &Node, &Node) -> bool) -> Result<Graph> {
-    let mut seen: FxHashMap<(Call, &Types), NodeId> = FxHashMap::default();
-    seen.reserve(graph.node_count());
-    let mut rewriter = Rewriter::new(graph);
-    for (id, node) in graph.nodes() {
-        if node.family() == Family::Input {
-            rewriter.keep(id)?;
-            continue;
-        }
-        let twin = seen.entry((rewriter.enter(id), &node.types)).or_insert(id);
-        if *twin != id && graph.node(*twin).stage <= node.stage && may_merge(id, node, graph.node(*twin)) {
-            let results = graph.results(*twin).map(|result| rewriter.mapped(result)).collect();
-            rewriter.replace(id, results);
+/// Replaces each node that `is_wanted` with an earlier twin, where `may_merge` agrees.
+pub(crate) fn merge(
+    graph: &Graph,
+    is_wanted: impl Fn(NodeId) -> bool,
+    may_merge: impl Fn(&Node, &Node) -> bool,
+) -> Result<Graph> {
+    // For each node, the one that computes its results: itself, or a twin.
+    let mut sources: Vec<NodeId> = graph.nodes().map(|(id, _)| id).collect();
+    // Keyed by hash alone, which keeps the table small. A collision only loses a merge.
+    let mut latest = FxHashMap::with_capacity_and_hasher(graph.node_count(), FxBuildHasher);
+    for (id, node) in graph.nodes().filter(|(id, node)| node.family() != Family::Input && is_wanted(*id)) {
+        let call = reading_sources(node, &sources);
+        let twin_id = latest.entry(FxBuildHasher.hash_one((&call, &node.types))).or_insert(id);
+        let twin = graph.node(*twin_id);
+        let is_twin = *twin_id != id && twin.types == node.types && reading_sources(twin, &sources) == call;
+        if is_twin && twin.stage <= node.stage && may_merge(node, twin) {
+            sources[id.index()] = *twin_id;
         } else {
-            *twin = id;
+            *twin_id = id;
+        }
+    }
+    if graph.nodes().all(|(id, _)| sources[id.index()] == id) {
+        return Ok(graph.clone());
+    }
+    let mut rewriter = Rewriter::new(graph);
+    for ((id, _), source) in graph.nodes().zip(sources) {
+        if source == id {
             rewriter.keep(id)?;
+        } else {
+            rewriter.replace(id, graph.results(source).map(|result| rewriter.mapped(result)).collect());
         }
     }
     Ok(rewriter.finish()?)
+}
+
+fn reading_sources(call: &Call, sources: &[NodeId]) -> Call {
+    let mut call = call.clone();
+    call.operands_mut().for_each(|operand| *operand = sources[operand.node().index()].result(operand.position()));
+    call
 }

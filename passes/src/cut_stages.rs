@@ -3,12 +3,15 @@
 //! A node that needs no gradient and feeds no forward output may run in either stage, at the same cost in time. A cast
 //! to a narrower dtype is best done before saving, and one to a wider dtype after.
 
-use jumar_ir::{Family, Graph, InputKind, Rewriter, Stage, Target, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use jumar_ir::{Family, Graph, InputKind, Stage, Target, Value};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use crate::Result;
 use crate::memory::Views;
 use crate::min_cut::{Network, UNCUTTABLE, Vertex};
+use crate::restage::restage;
+use crate::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     if graph.outputs().iter().all(|output| output.stage != Stage::Backward) {
@@ -18,35 +21,35 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let vertices = vertices(graph, &mut network);
     let vertex = |value: Value| vertices[value.node().index()];
     let views = Views::new(graph);
-    let mut readers: FxHashMap<Value, Vec<Vertex>> = FxHashMap::default();
+    let mut readers: ValueMap<SmallVec<[Vertex; 2]>> = ValueMap::new(graph);
     for (id, node) in graph.nodes() {
         for operand in node.operands() {
             network.charge(vertices[id.index()], vertex(operand), UNCUTTABLE);
             if node.family() != Family::Reshape {
-                readers.entry(views.root(operand)).or_default().push(vertices[id.index()]);
+                readers[views.root(operand)].push(vertices[id.index()]);
             }
         }
     }
     for output in graph.outputs().iter().filter(|output| output.stage == Stage::Backward) {
-        readers.entry(views.root(output.value)).or_default().push(Network::SINK);
+        readers[views.root(output.value)].push(Network::SINK);
     }
     let updated: FxHashSet<_> = graph.outputs().iter().filter_map(|output| output.updates).collect();
     for value in graph.nodes().flat_map(|(id, _)| graph.results(id)) {
         let node = graph.producer(value);
         let stays_anyway = node.stage == Stage::Load
             || node.input_kind().is_some_and(|kind| kind != InputKind::Transient && !updated.contains(&value));
-        if let Some(readers) = readers.get(&value).filter(|_| !stays_anyway) {
-            network.charge_once(&[vertex(value)], readers, graph.ty(value).bytes());
+        if !stays_anyway && !readers[value].is_empty() {
+            network.charge_once(&[vertex(value)], &readers[value], graph.ty(value).bytes());
         }
     }
 
     let (_, is_forward) = network.cut();
-    let mut rewriter = Rewriter::new(graph);
-    for (id, node) in graph.nodes() {
-        let stage = if is_forward[vertices[id.index()]] { node.stage.min(Stage::Forward) } else { Stage::Backward };
-        rewriter.keep_in(id, stage)?;
-    }
-    Ok(rewriter.finish()?)
+    restage(
+        graph,
+        |id, node| {
+            if is_forward[vertices[id.index()]] { node.stage.min(Stage::Forward) } else { Stage::Backward }
+        },
+    )
 }
 
 /// The source for a node that must run before backward, the sink for one that must run in it, and else a new vertex.

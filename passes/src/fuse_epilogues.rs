@@ -1,6 +1,6 @@
 //! Merges an op into the kernel that gives its operand, so that the operand is never stored.
 
-use jumar_ir::{Call, DType, Family, Graph, Result, Target, Value, args, shape};
+use jumar_ir::{Call, DEVICE_RANK, DType, Family, Graph, Result, Target, Value, args, shape};
 
 use crate::peephole::{self, Peephole, Rule, need};
 
@@ -76,7 +76,7 @@ fn add_all(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
         let is_sum = inner.op().name() == "prim.add_all" || either_order(p, inner, "aten.add").next().is_some();
         let addends: Vec<_> = is_sum.then(|| inner.operands().chain([last]).collect())?;
         let alike = addends.iter().all(|&addend| p.shape(addend) == p.shape(sum));
-        (alike && addends.len() <= MAX_ADDENDS && p.rank(sum) <= 8).then_some(addends)
+        (alike && addends.len() <= MAX_ADDENDS && p.rank(sum) <= DEVICE_RANK).then_some(addends)
     }));
     p.op("prim.add_all", args![addends]).map(Some)
 }

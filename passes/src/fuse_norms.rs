@@ -1,6 +1,8 @@
 //! Gives layer norms and RMS norms the work around them: casts, which their kernels do anyway, and residual sums.
 
-use jumar_ir::{Builder, Call, DType, Family, Generation, Graph, Node, NodeId, Result, Target, Value, Values, args};
+use jumar_ir::{
+    Builder, Call, DEVICE_RANK, DType, Family, Generation, Graph, Node, NodeId, Result, Target, Value, Values, args,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::peephole::aten_producer;
@@ -76,5 +78,5 @@ fn norm_of_sum(graph: &Graph, id: NodeId) -> Option<(NodeId, &Node)> {
             && norm.operands().skip(1).all(is_ready)
     };
     let norm = graph.users(id.result(0)).map(|user| (user, graph.node(user))).find(|(_, norm)| fits(norm));
-    norm.filter(|_| is_plain_sum && (2..=8).contains(&ty.rank()) && ty.numel() > 0)
+    norm.filter(|_| is_plain_sum && (2..=DEVICE_RANK).contains(&ty.rank()) && ty.numel() > 0)
 }

@@ -1,19 +1,16 @@
 //! Moves what depends on constants alone into the load stage, where the device computes it once.
 
-use jumar_ir::{Family, Graph, Rewriter, Stage, Target, TensorType};
+use jumar_ir::{Family, Graph, Stage, Target, TensorType};
 
 use crate::Result;
+use crate::restage::restage;
 
 /// A result stays on the device for good, so one that is larger than this and than its operands is made on each step.
 const MOST_BYTES_GROWN: u64 = 4 << 20;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let is_constant = constant_nodes(graph);
-    let mut rewriter = Rewriter::new(graph);
-    for (id, node) in graph.nodes() {
-        rewriter.keep_in(id, if is_constant[id.index()] { Stage::Load } else { node.stage })?;
-    }
-    Ok(rewriter.finish()?)
+    restage(graph, |id, node| if is_constant[id.index()] { Stage::Load } else { node.stage })
 }
 
 /// For each node, whether it can run at load.

@@ -22,9 +22,11 @@ mod pipeline;
 mod program;
 mod readers;
 mod rearrangement;
+mod restage;
 mod save_less;
 mod simplify;
 mod sink_reshapes;
+mod value_map;
 
 pub use autodiff::differentiate;
 pub use error::{Error, Result};

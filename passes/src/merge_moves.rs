@@ -3,13 +3,12 @@
 //! Splitting the heads of an attention layer, for one, takes a conversion to plain, a transpose and a conversion back.
 //! Without padding, all three only reorder the axes of the array that stores the tensor.
 
-use jumar_ir::{Arg, Builder, Dialect, Family, Graph, Node, NodeId, Target, TensorType, Value, args, shape};
+use jumar_ir::{
+    Arg, Builder, DEVICE_RANK, Dialect, Family, Graph, Node, NodeId, Target, TensorType, Value, args, shape,
+};
 
 use crate::rearrangement::Rearrangement;
 use crate::{Result, dead_code};
-
-/// The highest rank that Transpose takes.
-const MAX_RANK: usize = 8;
 
 /// How a value comes from an earlier one.
 #[derive(Clone)]
@@ -64,7 +63,11 @@ fn extend(graph: &Graph, chain: &Chain, node: &Node) -> Option<Chain> {
         }
         _ => return None,
     };
-    (moves.as_transpose().0.len() <= MAX_RANK).then(|| Chain { root: chain.root, moves, commands: chain.commands + 1 })
+    (moves.as_transpose().0.len() <= DEVICE_RANK).then(|| Chain {
+        root: chain.root,
+        moves,
+        commands: chain.commands + 1,
+    })
 }
 
 fn rearrange(b: &mut Builder, root: Value, moves: &Rearrangement, ty: &TensorType) -> jumar_ir::Result<Value> {

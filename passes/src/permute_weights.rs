@@ -11,7 +11,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let merged = merge_moves::merge(graph, target, |id| weights[id.index()])?;
     // Even a checkpointed region shares these: it means to save activations, not weights.
     let weights = forms_of_weights(&merged);
-    common_subexpressions::merge(&merged, |id, _, _| weights[id.index()])
+    common_subexpressions::merge(&merged, |id| weights[id.index()], |_, _| true)
 }
 
 /// For each node, whether it is a parameter or a constant in some dtype, shape, order or format.

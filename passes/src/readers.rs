@@ -1,30 +1,25 @@
 //! How often each value is read by the nodes that matter.
 
-use jumar_ir::{Family, Graph, NodeId, Value};
-use rustc_hash::FxHashMap;
+use jumar_ir::{Graph, NodeId, Value};
+
+use crate::value_map::ValueMap;
 
 /// The readings of each value by outputs and by the nodes that outputs depend on.
 pub(crate) struct Readers {
-    counts: FxHashMap<Value, usize>,
+    counts: ValueMap<u32>,
     live: Vec<bool>,
 }
 
 impl Readers {
     pub(crate) fn of(graph: &Graph) -> Self {
-        let mut live = crate::dead_code::live_nodes(graph);
-        let mut counts = FxHashMap::with_capacity_and_hasher(graph.node_count(), Default::default());
-        for (id, node) in graph.nodes() {
-            live[id.index()] |= node.family() == Family::Input;
-        }
+        let (live, mut counts) = (crate::dead_code::live_nodes(graph), ValueMap::new(graph));
         let operands = graph.nodes().filter(|(id, _)| live[id.index()]).flat_map(|(_, node)| node.operands());
-        for value in operands.chain(graph.outputs().iter().map(|output| output.value)) {
-            *counts.entry(value).or_default() += 1;
-        }
+        operands.chain(graph.outputs().iter().map(|output| output.value)).for_each(|value| counts[value] += 1);
         Self { counts, live }
     }
 
     pub(crate) fn count(&self, value: Value) -> usize {
-        self.counts.get(&value).copied().unwrap_or(0)
+        self.counts[value] as usize
     }
 
     /// Whether a rewritten graph must still hold the node. Inputs always stay.

@@ -114,15 +114,6 @@ impl Arg {
         one.into_iter().chain(many.iter().flatten().copied())
     }
 
-    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        let (one, many) = match self {
-            Self::Value(value) => (Some(value), &mut [][..]),
-            Self::Values(values) => (None, &mut values[..]),
-            _ => (None, &mut [][..]),
-        };
-        one.into_iter().chain(many.iter_mut().flatten())
-    }
-
     /// The tensor, if it is one.
     pub fn as_value(&self) -> Option<Value> {
         if let Self::Value(value) = self { Some(*value) } else { None }

@@ -2,29 +2,75 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::arg::{Arg, Args, Scalar};
 use crate::error::Result;
 use crate::graph::Value;
 use crate::literal::Literal;
 use crate::op::Op;
 use crate::shape::Shape;
+use crate::signature::Param;
 use crate::types::DType;
 
 /// An op with one argument for each of its parameters.
 ///
 /// Arguments are read by the parameter's name. They were checked against the signature, so a reader panics only when
 /// the code that calls it disagrees with that signature.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Call {
     op: Op,
-    /// Shared between copies, since a pass leaves most nodes as they are.
-    args: Arc<[Arg]>,
+    /// Names no value, so the copy of a node that each pass makes can share it whatever the operands become.
+    slots: Arc<[Slot]>,
+    operands: Operands,
+}
+
+type Operands = SmallVec<[Value; 4]>;
+
+/// An argument, with each tensor replaced by its position among the operands.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Slot {
+    Tensor(usize),
+    Tensors(Box<[Option<usize>]>),
+    Known(Arg),
+}
+
+impl Slot {
+    fn known(&self) -> Option<&Arg> {
+        if let Self::Known(arg) = self { Some(arg) } else { None }
+    }
+
+    fn is_given(&self) -> bool {
+        !matches!(self, Self::Known(Arg::None))
+    }
+}
+
+/// Written out because `SmallVec` clones item by item, and every pass clones every call.
+impl Clone for Call {
+    fn clone(&self) -> Self {
+        Self { op: self.op, slots: self.slots.clone(), operands: Operands::from_slice(&self.operands) }
+    }
 }
 
 impl Call {
     /// Binds `args` to the parameters of `op`.
     pub fn new(op: Op, args: Args) -> Result<Self> {
-        Ok(Self { op, args: op.signature().bind(args)?.into() })
+        Ok(Self::of_bound(op, op.signature().bind(args)?))
+    }
+
+    fn of_bound(op: Op, args: Vec<Arg>) -> Self {
+        let mut operands = Operands::new();
+        let mut place = |value| {
+            operands.push(value);
+            operands.len() - 1
+        };
+        let slot = |arg| match arg {
+            Arg::Value(value) => Slot::Tensor(place(value)),
+            Arg::Values(values) => Slot::Tensors(values.into_iter().map(|value| value.map(&mut place)).collect()),
+            known => Slot::Known(known),
+        };
+        let slots = args.into_iter().map(slot).collect();
+        Self { op, slots, operands }
     }
 
     /// The op.
@@ -33,22 +79,32 @@ impl Call {
     }
 
     /// The arguments, in the order of [`Op::params`].
-    pub fn args(&self) -> &[Arg] {
-        &self.args
+    pub fn args(&self) -> impl ExactSizeIterator<Item = Arg> {
+        self.slots.iter().map(|slot| self.filled(slot))
     }
 
-    pub(crate) fn args_mut(&mut self) -> &mut [Arg] {
-        Arc::make_mut(&mut self.args)
+    /// The arguments that are no tensors of the graph, each with its parameter.
+    pub fn known_args(&self) -> impl Iterator<Item = (&'static Param, &Arg)> {
+        self.op.params().iter().zip(self.slots.iter()).filter_map(|(param, slot)| Some((param, slot.known()?)))
+    }
+
+    /// Replaces each argument that is no tensor of the graph, where `replacement` gives another such.
+    pub(crate) fn replace_known(&mut self, replacement: impl Fn(&Param, &Arg) -> Option<Arg>) {
+        for (position, param) in self.op.params().iter().enumerate() {
+            if let Some(arg) = self.slots[position].known().and_then(|arg| replacement(param, arg)) {
+                Arc::make_mut(&mut self.slots)[position] = Slot::Known(arg);
+            }
+        }
     }
 
     /// The tensors that it reads, in order and with repeats.
     pub fn operands(&self) -> impl Iterator<Item = Value> {
-        self.args.iter().flat_map(Arg::values)
+        self.operands.iter().copied()
     }
 
     /// The tensors that it reads, to be replaced.
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.args_mut().iter_mut().flat_map(Arg::values_mut)
+        self.operands.iter_mut()
     }
 
     /// The first tensor that it reads.
@@ -61,31 +117,43 @@ impl Call {
     #[track_caller]
     pub fn set(&mut self, name: &str, arg: impl Into<Arg>) -> Result<()> {
         let position = self.position(name);
-        self.args_mut()[position] = self.op.params()[position].coerce(arg.into())?;
+        match (&self.slots[position], self.op.params()[position].coerce(arg.into())?) {
+            (&Slot::Tensor(at), Arg::Value(value)) => self.operands[at] = value,
+            (Slot::Known(old), arg) if *old == arg => {}
+            (Slot::Known(_), arg) if !matches!(arg, Arg::Value(_) | Arg::Values(_)) => {
+                Arc::make_mut(&mut self.slots)[position] = Slot::Known(arg);
+            }
+            (_, arg) => {
+                let mut args: Vec<_> = self.args().collect();
+                args[position] = arg;
+                *self = Self::of_bound(self.op, args);
+            }
+        }
         Ok(())
     }
 
     /// Whether the op has this parameter and it is not none.
     pub fn has(&self, name: &str) -> bool {
-        self.op.params().iter().zip(self.args()).any(|(param, arg)| param.name == name && *arg != Arg::None)
+        self.op.params().iter().zip(self.slots.iter()).any(|(param, slot)| param.name == name && slot.is_given())
     }
 
     /// An argument of any kind.
     #[track_caller]
-    pub fn arg(&self, name: &str) -> &Arg {
-        &self.args[self.position(name)]
+    pub fn arg(&self, name: &str) -> Arg {
+        self.filled(self.slot(name))
     }
 
     /// An optional argument, through one of the readers: `call.optional("bias", Call::tensor)`.
     #[track_caller]
     pub fn optional<'a, T>(&'a self, name: &str, read: impl FnOnce(&'a Self, &str) -> T) -> Option<T> {
-        (*self.arg(name) != Arg::None).then(|| read(self, name))
+        self.slot(name).is_given().then(|| read(self, name))
     }
 
     /// A `Tensor`.
     #[track_caller]
     pub fn tensor(&self, name: &str) -> Value {
-        self.read(name, Arg::as_value)
+        let &Slot::Tensor(at) = self.slot(name) else { self.misread(name) };
+        self.operands[at]
     }
 
     /// A `Tensor[]`.
@@ -96,8 +164,9 @@ impl Call {
 
     /// A `Tensor?[]`.
     #[track_caller]
-    pub fn indices(&self, name: &str) -> &[Option<Value>] {
-        self.read(name, |arg| if let Arg::Values(values) = arg { Some(values) } else { None })
+    pub fn indices(&self, name: &str) -> Vec<Option<Value>> {
+        let Arg::Values(values) = self.arg(name) else { self.misread(name) };
+        values
     }
 
     /// A `Literal`, or a host input.
@@ -134,7 +203,7 @@ impl Call {
     #[track_caller]
     pub fn ints(&self, name: &str) -> Shape {
         self.read(name, |arg| match arg {
-            Arg::Ints(ints) => Some(ints.clone()),
+            Arg::Ints(ints) => Some(Shape::from_slice(ints)),
             Arg::Literal(literal) => Some(literal.elements().map(Scalar::as_i64).collect()),
             _ => None,
         })
@@ -171,8 +240,26 @@ impl Call {
 
     #[track_caller]
     fn read<'a, T>(&'a self, name: &str, extract: impl FnOnce(&'a Arg) -> Option<T>) -> T {
-        let Some(found) = extract(self.arg(name)) else { panic!("`{name}` of {} is of another kind", self.op) };
+        let Some(found) = self.slot(name).known().and_then(extract) else { self.misread(name) };
         found
+    }
+
+    #[track_caller]
+    fn misread(&self, name: &str) -> ! {
+        panic!("`{name}` of {} is of another kind", self.op)
+    }
+
+    fn filled(&self, slot: &Slot) -> Arg {
+        match slot {
+            Slot::Tensor(at) => Arg::Value(self.operands[*at]),
+            Slot::Tensors(list) => Arg::Values(list.iter().map(|at| at.map(|at| self.operands[at])).collect()),
+            Slot::Known(arg) => arg.clone(),
+        }
+    }
+
+    #[track_caller]
+    fn slot(&self, name: &str) -> &Slot {
+        &self.slots[self.position(name)]
     }
 
     #[track_caller]

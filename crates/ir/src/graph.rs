@@ -1,6 +1,7 @@
 //! The graph.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -124,20 +125,9 @@ pub struct Node {
     pub stage: Stage,
     /// Where it came from.
     pub origin: Origin,
-    /// Kept beside the call, so that walking a large graph need not fetch every node's arguments.
-    operands: SmallVec<[Value; 4]>,
 }
 
 impl Node {
-    pub(crate) fn new(call: Call, types: Types, stage: Stage, origin: Origin) -> Self {
-        Self { operands: call.operands().collect(), call, types, stage, origin }
-    }
-
-    /// The tensors that it reads, in order and with repeats.
-    pub fn operands(&self) -> impl Iterator<Item = Value> {
-        self.operands.iter().copied()
-    }
-
     /// What passes may assume about its op.
     pub fn family(&self) -> Family {
         self.op().family()
@@ -145,7 +135,8 @@ impl Node {
 
     /// What kind of input it is, if it is one.
     pub fn input_kind(&self) -> Option<InputKind> {
-        InputKind::ALL.into_iter().find(|kind| kind.name() == self.op().name())
+        let is_input = self.family() == Family::Input;
+        InputKind::ALL.into_iter().find(|kind| is_input && kind.name() == self.op().name())
     }
 
     /// Names this node as the one that has the fault.
@@ -197,7 +188,11 @@ impl Output {
 
 /// Typed ops in the order of execution, and the outputs. `Display` gives its `.jir` text.
 #[derive(Debug, Clone, Default)]
-pub struct Graph {
+pub struct Graph(Arc<Parts>);
+
+/// Shared between clones, so that a pass with nothing to do returns its graph at no cost.
+#[derive(Debug, Clone, Default)]
+struct Parts {
     /// An edge runs from a node to each reader, and holds the position of the result that is read.
     dag: DiGraph<Node, u32>,
     inputs: Vec<Value>,
@@ -207,17 +202,17 @@ pub struct Graph {
 impl Graph {
     /// The number of nodes.
     pub fn node_count(&self) -> usize {
-        self.dag.node_count()
+        self.0.dag.node_count()
     }
 
     /// The nodes in the order of execution.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> + ExactSizeIterator {
-        self.dag.node_indices().map(|index| (NodeId(index), &self.dag[index]))
+        self.0.dag.node_indices().map(|index| (NodeId(index), &self.0.dag[index]))
     }
 
     /// One node.
     pub fn node(&self, id: NodeId) -> &Node {
-        &self.dag[id.0]
+        &self.0.dag[id.0]
     }
 
     /// The node that gives `value`.
@@ -232,18 +227,18 @@ impl Graph {
 
     /// The nodes that read `value`, last one first and once for each reading. Outputs are not among them.
     pub fn users(&self, value: Value) -> impl Iterator<Item = NodeId> {
-        let edges = self.dag.edges_directed(value.node.0, Direction::Outgoing);
+        let edges = self.0.dag.edges_directed(value.node.0, Direction::Outgoing);
         edges.filter(move |edge| *edge.weight() == value.position).map(|edge| NodeId(edge.target()))
     }
 
     /// The inputs of every kind, in the order of their declaration, which every pass keeps.
     pub fn inputs(&self) -> &[Value] {
-        &self.inputs
+        &self.0.inputs
     }
 
     /// The outputs.
     pub fn outputs(&self) -> &[Output] {
-        &self.outputs
+        &self.0.outputs
     }
 
     /// The type of a value.
@@ -253,7 +248,7 @@ impl Graph {
 
     /// The logical shape of a value.
     pub fn shape(&self, value: Value) -> crate::Shape {
-        self.ty(value).shape.clone()
+        crate::Shape::from_slice(&self.ty(value).shape)
     }
 
     /// The rank of a value.
@@ -267,29 +262,30 @@ impl Graph {
     }
 
     pub(crate) fn contains(&self, value: Value) -> bool {
-        self.dag.node_weight(value.node.0).is_some_and(|node| value.position() < node.types.len())
+        self.0.dag.node_weight(value.node.0).is_some_and(|node| value.position() < node.types.len())
     }
 
     pub(crate) fn with_capacity(nodes: usize) -> Self {
-        Self { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Self::default() }
+        Self(Arc::new(Parts { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Parts::default() }))
     }
 
     /// Adds a node, in the stage of its latest operand if that is later than its own.
     pub(crate) fn push(&mut self, mut node: Node) -> NodeId {
-        let operands = node.operands.clone();
-        node.stage = operands.iter().map(|&operand| self.producer(operand).stage).fold(node.stage, Stage::max);
+        let Parts { dag, inputs, .. } = Arc::make_mut(&mut self.0);
+        let operands: SmallVec<[Value; 8]> = node.operands().collect();
+        node.stage = operands.iter().map(|operand| dag[operand.node.0].stage).fold(node.stage, Stage::max);
         let is_input = node.family() == Family::Input;
-        let id = NodeId(self.dag.add_node(node));
-        for operand in operands {
-            self.dag.add_edge(operand.node.0, id.0, operand.position);
+        let id = NodeId(dag.add_node(node));
+        for operand in &operands {
+            dag.add_edge(operand.node.0, id.0, operand.position);
         }
         if is_input {
-            self.inputs.push(id.result(0));
+            inputs.push(id.result(0));
         }
         id
     }
 
     pub(crate) fn push_output(&mut self, output: Output) {
-        self.outputs.push(output);
+        Arc::make_mut(&mut self.0).outputs.push(output);
     }
 }

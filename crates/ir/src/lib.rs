@@ -24,7 +24,7 @@ mod verify;
 
 pub use arg::{Arg, Args, Scalar};
 pub use ascend::{Engine, FormatRule, Kernel, PaddingRule};
-pub use builder::{Builder, Target};
+pub use builder::{Builder, DEVICE_RANK, Target};
 pub use call::Call;
 pub use chip::{Chip, Generation};
 pub use error::{Error, Result};

@@ -45,6 +45,10 @@ impl Literal {
         Self(Arc::new((TensorType::new(dtype, [(bytes.len() / width(dtype)) as i64]), bytes)))
     }
 
+    pub(crate) fn cast(&self, dtype: DType) -> Self {
+        Self(Arc::new((self.ty().with_dtype(dtype), encode(dtype, self.elements()))))
+    }
+
     /// Its type.
     pub fn ty(&self) -> &TensorType {
         &self.0.0

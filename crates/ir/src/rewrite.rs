@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use crate::builder::Builder;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, NodeId, Stage, Value, Values};
+use crate::graph::{Graph, Node, NodeId, Stage, Value, Values};
 use crate::op::Family;
 
 /// Builds a new graph from an old one, node by node. It dereferences to the [`Builder`] of the new one.
@@ -13,9 +13,9 @@ use crate::op::Family;
 pub struct Rewriter<'g> {
     old: &'g Graph,
     builder: Builder,
-    replacements: Vec<Values>,
-    /// The latest call that was mapped. A pass that looks at a node and then keeps it asks for it twice.
-    entered: Option<(NodeId, Call)>,
+    /// For each old node, where its results start in `replacements`.
+    first_results: Vec<u32>,
+    replacements: Vec<Option<Value>>,
 }
 
 impl Graph {
@@ -27,16 +27,16 @@ impl Graph {
     ) -> Result<Self, E> {
         let mut rewriter = Rewriter::new(self);
         for (id, node) in self.nodes() {
-            let call = rewriter.enter(id);
-            let replaced = if node.family() == Family::Input { None } else { rule(&mut rewriter, id, &call)? };
-            let results = match replaced {
-                Some(results) => results,
-                None => {
-                    rewriter.adopt(id);
-                    rewriter.push(call, node.types.clone())?
+            let call = (node.family() != Family::Input).then(|| rewriter.enter(id));
+            match call.map(|call| rule(&mut rewriter, id, &call)).transpose()?.flatten() {
+                Some(results) if results.len() == node.types.len() => rewriter.replace(id, results),
+                Some(results) => {
+                    let fault =
+                        format!("has {} results, but a rule replaced it with {}", node.types.len(), results.len());
+                    return Err(node.blame(Error::Invalid(fault)).into());
                 }
-            };
-            rewriter.replace(id, results);
+                None => rewriter.keep(id)?,
+            }
         }
         Ok(rewriter.finish()?)
     }
@@ -45,8 +45,14 @@ impl Graph {
 impl<'g> Rewriter<'g> {
     /// Starts an empty graph. For a pass that drops or reorders nodes; [`Graph::rewrite`] serves the others.
     pub fn new(old: &'g Graph) -> Self {
-        let count = old.node_count();
-        Self { old, builder: Builder::with_capacity(count), replacements: vec![Values::new(); count], entered: None }
+        let mut results = 0;
+        let first_result = |(_, node): (_, &Node)| {
+            results += node.types.len() as u32;
+            results - node.types.len() as u32
+        };
+        let first_results = old.nodes().map(first_result).collect();
+        let (builder, replacements) = (Builder::with_capacity(old.node_count()), vec![None; results as usize]);
+        Self { old, builder, first_results, replacements }
     }
 
     /// The graph being rewritten.
@@ -56,7 +62,8 @@ impl<'g> Rewriter<'g> {
 
     /// The new value that stands for an old one. Panics if the old one's node has not been replaced.
     pub fn mapped(&self, old: Value) -> Value {
-        self.replacements[old.node().index()][old.position()]
+        let replacement = self.replacements[self.first_results[old.node().index()] as usize + old.position()];
+        replacement.expect("a pass keeps or replaces a node before those that read it")
     }
 
     /// Gives the nodes to come the origin and stage of an old node.
@@ -69,15 +76,12 @@ impl<'g> Rewriter<'g> {
     /// [Adopts](Self::adopt) an old node, and returns its call with the operands in the new graph.
     pub fn enter(&mut self, id: NodeId) -> Call {
         self.adopt(id);
-        if let Some((_, call)) = self.entered.take_if(|(entered, _)| *entered == id) {
-            return call;
-        }
-        let node = self.old.node(id);
-        let mut call = node.call.clone();
-        if node.operands().any(|operand| self.mapped(operand) != operand) {
-            call.operands_mut().for_each(|operand| *operand = self.mapped(*operand));
-            self.entered = Some((id, call.clone()));
-        }
+        self.mapped_call(id)
+    }
+
+    fn mapped_call(&self, id: NodeId) -> Call {
+        let mut call = self.old.node(id).call.clone();
+        call.operands_mut().for_each(|operand| *operand = self.mapped(*operand));
         call
     }
 
@@ -88,17 +92,17 @@ impl<'g> Rewriter<'g> {
 
     /// Copies an old node into another stage.
     pub fn keep_in(&mut self, id: NodeId, stage: Stage) -> Result<()> {
-        let call = self.enter(id);
-        self.builder.set_stage(stage);
-        let results = self.builder.push(call, self.old.node(id).types.clone())?;
+        let (old, call) = (self.old.node(id), self.mapped_call(id));
+        let types = if let [only] = &old.types[..] { only.clone().into() } else { old.types.clone() };
+        let results = self.builder.push_node(Node { call, types, stage, origin: old.origin.clone() });
         self.replace(id, results);
         Ok(())
     }
 
     /// Says which new values stand for the results of an old node.
     pub fn replace(&mut self, id: NodeId, results: Values) {
-        self.replacements[id.index()] = results;
-        self.entered = None;
+        let own = &mut self.replacements[self.first_results[id.index()] as usize..][..self.old.node(id).types.len()];
+        own.iter_mut().zip(&results).for_each(|(replacement, &result)| *replacement = Some(result));
     }
 
     /// The builder, without the old outputs, for a pass that declares others.
@@ -118,7 +122,7 @@ impl<'g> Rewriter<'g> {
             output.value = value_of(&mut self, position)?;
             output.updates = old.updates.map(|input| self.mapped(input));
             self.builder.set_stage(old.stage);
-            self.builder.output(output)?;
+            self.builder.push_output(output)?;
         }
         Ok(self.builder.finish())
     }

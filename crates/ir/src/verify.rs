@@ -16,13 +16,18 @@ use crate::chip::Chip;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, InputKind, Node, Output};
 use crate::op::{Dialect, Family, Meaning};
-use crate::types::{DType, Format, TensorType};
+use crate::types::{DType, Format, TensorType, Types};
 
 impl Graph {
     /// Checks every invariant, and names the first node that breaks one.
     pub fn verify(&self, chip: &Chip) -> Result<()> {
         for (_, node) in self.nodes() {
             self.verify_node(node, chip).map_err(|fault| node.blame(fault))?;
+        }
+        let mut names = FxHashSet::default();
+        let mut inputs = self.inputs().iter().map(|&input| self.producer(input));
+        if let Some(twin) = inputs.find(|input| !names.insert(input.origin.name())) {
+            return Err(twin.blame(Error::Invalid("another input has this name".into())));
         }
         let mut updated = FxHashSet::default();
         for declared in self.outputs() {
@@ -54,7 +59,7 @@ pub(crate) fn stated_types(graph: &Graph, call: &Call, types: &[TensorType]) -> 
     match (&call.op().def().meaning, types) {
         (Meaning::Composite(_), _) => invalid("a composite op cannot be a node".into()),
         (Meaning::Primitive { infer, .. }, _) => {
-            let inferred: Vec<_> = infer(graph, call)?.iter().map(|ty| ty.with_format(Format::Plain)).collect();
+            let inferred: Types = infer(graph, call)?.iter().map(|ty| ty.with_format(Format::Plain)).collect();
             same_types(types, &inferred)
         }
         (Meaning::Vendor(facts), _) => facts.check(graph, call, types),

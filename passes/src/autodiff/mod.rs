@@ -155,7 +155,7 @@ impl<'g> Walk<'g> {
 /// The places for which a rule gives a gradient: each parameter that takes a tensor, and each element of a list.
 fn tensor_arguments(node: &Node) -> impl Iterator<Item = Option<Value>> {
     let arguments = node.op().params().iter().zip(node.args()).filter(|(param, _)| param.is_tensor());
-    arguments.flat_map(|(_, arg)| if let Arg::Values(values) = arg { values.clone() } else { vec![arg.as_value()] })
+    arguments.flat_map(|(_, arg)| if let Arg::Values(values) = arg { values } else { vec![arg.as_value()] })
 }
 
 /// Gives a gradient the type of its value, by summing over the axes along which that was broadcast.

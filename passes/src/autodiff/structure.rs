@@ -65,7 +65,7 @@ fn reduced<'s>(s: &'s Site<'s>) -> Option<Term<'s>> {
 
 fn ordered<'s>(s: &'s Site<'s>) -> Option<Term<'s>> {
     let (x, y, grad) = s.usual();
-    let dim = s.has("dim").then(|| s.arg("dim"))?;
+    let dim = &s.has("dim").then(|| s.arg("dim"))?;
     let sum_of_later = |terms: Term<'s>| terms.with("flip", dim).with("cumsum", dim).with("flip", dim);
     Some(match s.op().name() {
         "aten.max.dim" | "aten.min.dim" | "aten.sort" | "aten.topk" => {
@@ -105,7 +105,7 @@ fn of_several<'s>(s: &'s Site<'s>) -> Option<Gradients<'s>> {
 }
 
 fn scatter<'s>(s: &'s Site<'s>) -> Gradients<'s> {
-    let ((x, y, grad), src, dim, index) = (s.usual(), s.term("src"), s.arg("dim"), s.arg("index"));
+    let ((x, y, grad), src, dim, index) = (s.usual(), s.term("src"), &s.arg("dim"), &s.arg("index"));
     let gather = |from: Term<'s>| s.call("aten.gather", args![from, dim, index]);
     let combine = |into: Term<'s>, values: Term<'s>, how: Option<&str>| {
         s.call("aten.scatter", args![into, dim, index, values, how])

@@ -1,5 +1,7 @@
 //! The formats that each node can run in.
 
+use std::iter::repeat_n;
+
 use jumar_ir::{
     Arg, Chip, DType, Dialect, Engine, Family, Format, FormatRule, Generation, Graph, Kernel, Node, TensorType,
 };
@@ -121,7 +123,7 @@ impl<'g> Site<'g> {
         let inputs = self.node.op().params().iter().take_while(|param| param.is_tensor()).count();
         let (input_formats, result_formats) = kernel.formats.split_at(inputs);
         let operands =
-            self.node.args().iter().zip(input_formats).flat_map(|(arg, format)| arg.values().map(move |_| format));
+            input_formats.iter().zip(self.node.args()).flat_map(|(format, arg)| repeat_n(format, arg.values().count()));
         let results =
             result_formats.iter().chain(result_formats.last().into_iter().cycle()).take(self.node.types.len());
         let is_grouped = self.node.op().format_rule() == FormatRule::Depthwise
@@ -152,8 +154,9 @@ impl<'g> Site<'g> {
             _ => (is_arithmetic && format == Format::FractalNz && !is_padded).then_some(Format::Plain),
         };
         let layout = Layout::of(self.types.iter().map(format_of).collect::<Option<SmallVec<[_; 4]>>>()?);
-        let host_inputs =
-            || self.node.args().iter().filter_map(|arg| if let Arg::Literal(host) = arg { Some(host) } else { None });
+        let host_inputs = || {
+            self.node.known_args().filter_map(|(_, arg)| if let Arg::Literal(host) = arg { Some(host) } else { None })
+        };
         let has_scalar = layout.formats.contains(&Format::Plain) || host_inputs().next().is_some();
         let divides_by_padding = rule == FormatRule::Division && is_padded && {
             self.node.arg("x2").as_value().is_some_and(|divisor| self.graph.ty(divisor).numel() > 1)

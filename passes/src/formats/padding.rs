@@ -47,8 +47,9 @@ fn left(call: &Call, operands: &[Option<Padding>], chip: &Chip) -> Padding {
 /// Finite junk that is computed on again may overflow, unless the chip saturates.
 fn left_lanewise(call: &Call, operands: &[Option<Padding>], chip: &Chip) -> Padding {
     let host = |arg: &Arg| if let Arg::Literal(literal) = arg { literal.elements().next() } else { None };
-    let numbers: SmallVec<[f64; 2]> = call.args().iter().filter_map(host).map(Scalar::as_f64).collect();
-    let attrs = call.args().iter().filter_map(Arg::as_scalar).map(Scalar::as_f64);
+    let known = || call.known_args().map(|(_, arg)| arg);
+    let numbers: SmallVec<[f64; 2]> = known().filter_map(host).map(Scalar::as_f64).collect();
+    let attrs = known().filter_map(Arg::as_scalar).map(Scalar::as_f64);
     let is_finite = numbers.iter().copied().chain(attrs).all(f64::is_finite);
     let has = |padding| operands.contains(&Some(padding));
     let all_zero = operands.iter().all(|&operand| operand == Some(Padding::Zero));
@@ -57,7 +58,7 @@ fn left_lanewise(call: &Call, operands: &[Option<Padding>], chip: &Chip) -> Padd
         (PaddingRule::Clamps, &[low, high]) if all_zero && low <= 0.0 && high >= 0.0 => Padding::Zero,
         _ if !is_finite || has(Padding::Junk) => Padding::Junk,
         (PaddingRule::Product, _) if has(Padding::Zero) => Padding::Zero,
-        (PaddingRule::Quotient, &[divisor]) if all_zero && divisor != 0.0 && call.args()[0].as_value().is_some() => {
+        (PaddingRule::Quotient, &[divisor]) if all_zero && divisor != 0.0 && call.arg("x1").as_value().is_some() => {
             Padding::Zero
         }
         (PaddingRule::KeepsZero, _) if all_zero && numbers.iter().all(|&number| number == 0.0) => Padding::Zero,

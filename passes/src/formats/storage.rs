@@ -3,19 +3,19 @@
 //! Without padding, a FRACTAL_NZ matrix `[.., M, N]` is the plain array `[.., N/16, M, 16]`. So an op that has no kernel
 //! for the format can still avoid two conversions, if it can be said of that array.
 
-use jumar_ir::{Arg, Builder, Call, Family, Format, FormatRule, Literal, Result, Shape, TensorType, Types, Values};
+use jumar_ir::{
+    Arg, Builder, Call, DEVICE_RANK, Family, Format, FormatRule, Literal, Result, Shape, TensorType, Types, Values,
+};
 
 use super::layout::{Layout, Site};
-
-/// The highest logical rank whose storage the device's kernels take.
-const MAX_RANK: usize = 7;
 
 /// The layout of `site` on the storage of `format`, if it has one.
 pub(super) fn layout(site: &Site, format: Format) -> Option<Layout> {
     let (node, x, result) = (site.node, site.types[0], site.results()[0]);
     let is_whole =
         |ty: &TensorType| format.takes_rank(ty.rank()) && ty.numel() > 0 && !ty.with_format(format).is_padded();
-    let is_matrix = format == Format::FractalNz && x.rank() <= MAX_RANK;
+    // The storage has one axis more.
+    let is_matrix = format == Format::FractalNz && x.rank() < DEVICE_RANK;
     let on_host = |name| matches!(node.arg(name), Arg::Literal(_));
     let formats = match (node.op().format_rule(), node.family()) {
         _ if !is_whole(x) => return None,

@@ -203,11 +203,13 @@ impl<'a> Search<'a> {
                     return false;
                 }
                 // A list of tensors stands for its items.
-                let items = |arg: &Arg| match arg {
-                    Arg::Values(_) => arg.values().map(Arg::from).collect(),
-                    _ => vec![arg.clone()],
-                };
-                let mut args: Vec<Arg> = node.args().iter().flat_map(items).collect();
+                let mut args = Vec::new();
+                for arg in node.args() {
+                    match arg {
+                        Arg::Values(_) => args.extend(arg.values().map(Arg::from)),
+                        _ => args.push(arg),
+                    }
+                }
                 if args.len() < patterns.len() {
                     return false;
                 }
@@ -252,7 +254,7 @@ fn before_casts(graph: &Graph, value: Value) -> Value {
 pub(super) fn constant(graph: &Graph, arg: &Arg) -> Arg {
     let fill =
         arg.as_value().and_then(|value| aten_producer(graph, value)).filter(|node| node.family() == Family::Fill);
-    fill.map_or(arg, |fill| fill.arg("fill_value")).clone()
+    fill.map_or_else(|| arg.clone(), |fill| fill.arg("fill_value"))
 }
 
 /// Users write constants such as √(2/π) to as many digits as float32 needs.

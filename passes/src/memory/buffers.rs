@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::Views;
 use crate::program::Region;
+use crate::value_map::ValueMap;
 
 /// A moment of a run. The end of a stage, when its outputs are read, comes after all its nodes.
 type Time = (Stage, usize);
@@ -68,8 +69,8 @@ struct Planner<'g> {
     plan: Plan,
     stage: Stage,
     /// The buffer of each value that is no view.
-    homes: FxHashMap<Value, usize>,
-    last_reads: FxHashMap<Value, Time>,
+    homes: ValueMap<usize>,
+    last_reads: ValueMap<Option<Time>>,
     /// The inputs that may be gone by the backward stage, which reads them, with their saved copies.
     kept: Vec<(Value, Option<usize>)>,
     /// The caller's buffer for each output.
@@ -87,8 +88,8 @@ impl<'g> Planner<'g> {
             views: Views::new(graph),
             plan: Plan { buffers: Vec::new(), steps: Vec::new(), literals: Vec::new() },
             stage: Stage::Load,
-            homes: FxHashMap::default(),
-            last_reads: FxHashMap::default(),
+            homes: ValueMap::new(graph),
+            last_reads: ValueMap::new(graph),
             kept: Vec::new(),
             destinations: Vec::new(),
             claims: FxHashMap::default(),
@@ -96,11 +97,11 @@ impl<'g> Planner<'g> {
         };
         for (position, &input) in graph.inputs().iter().enumerate() {
             let buffer = planner.new_buffer(graph.ty(input), Some(Region::Input(position)));
-            planner.homes.insert(input, buffer);
+            planner.homes[input] = buffer;
         }
         for (id, node) in graph.nodes().filter(|(_, node)| node.family() == Family::Constant) {
             let buffer = planner.new_buffer(&node.types[0], Some(Region::Constants));
-            planner.homes.insert(id.result(0), buffer);
+            planner.homes[id.result(0)] = buffer;
             planner.plan.literals.push((id, buffer));
         }
         for (position, output) in graph.outputs().iter().enumerate() {
@@ -114,8 +115,8 @@ impl<'g> Planner<'g> {
         let (ty, root) = (self.graph.ty(output.value), self.views.root(output.value));
         let destination = match output.updates {
             Some(input) => {
-                self.updated_in.insert(self.homes[&input], output.stage);
-                self.homes[&input]
+                self.updated_in.insert(self.homes[input], output.stage);
+                self.homes[input]
             }
             None => self.new_buffer(ty, Some(Region::Output(position))),
         };
@@ -133,24 +134,19 @@ impl<'g> Planner<'g> {
         for (value, time) in by_nodes.chain(graph.outputs().iter().map(|output| (output.value, (output.stage, END)))) {
             let root = self.views.root(value);
             let producer = graph.producer(root);
+            let is_updated_before = || self.updated_in.get(&self.homes[root]).is_some_and(|&stage| stage < time.0);
             let is_gone = producer.stage < time.0
-                && (producer.input_kind() == Some(InputKind::Transient)
-                    || self
-                        .homes
-                        .get(&root)
-                        .and_then(|home| self.updated_in.get(home))
-                        .is_some_and(|&stage| stage < time.0));
+                && producer.input_kind().is_some_and(|kind| kind == InputKind::Transient || is_updated_before());
             if is_gone {
                 self.kept.push((root, None));
             } else {
-                let last = self.last_reads.entry(root).or_insert(time);
-                *last = time.max(*last);
+                self.last_reads[root] = self.last_reads[root].max(Some(time));
             }
         }
         self.kept.sort_unstable();
         self.kept.dedup();
         for &input in graph.inputs() {
-            self.plan.buffers[self.homes[&input]].busy_until = self.last_reads.get(&input).copied().unwrap_or_default();
+            self.plan.buffers[self.homes[input]].busy_until = self.last_reads[input].unwrap_or_default();
         }
     }
 
@@ -162,7 +158,7 @@ impl<'g> Planner<'g> {
                 }
                 (Stage::Backward, (input, Some(copy))) => {
                     self.plan.buffers[copy].busy_until = (Stage::Backward, END);
-                    self.homes.insert(input, copy);
+                    self.homes[input] = copy;
                 }
                 _ => {}
             }
@@ -174,7 +170,7 @@ impl<'g> Planner<'g> {
         let mut reads: SmallVec<[Slot; 2]> = node.operands().map(|operand| self.slot(operand)).collect();
         let mut writes = SmallVec::new();
         for (result, ty) in self.graph.results(id).zip(&node.types) {
-            let last_read = self.last_reads.get(&result).copied().unwrap_or(now);
+            let last_read = self.last_reads[result].unwrap_or(now);
             let buffer = match overwritten_operand(node, result.position()) {
                 Some(at) => {
                     let is_read_once = reads.iter().filter(|read| read.buffer == reads[at].buffer).count() == 1;
@@ -190,7 +186,7 @@ impl<'g> Planner<'g> {
             }
             // Even an unread result holds its buffer past this command, so that no other result takes it.
             self.plan.buffers[buffer].busy_until = last_read.max((now.0, now.1 + 1));
-            self.homes.insert(result, buffer);
+            self.homes[result] = buffer;
             writes.push(Slot { buffer, offset: 0, ty: ty.clone() });
         }
         if node.types.iter().any(|ty| ty.numel() > 0) {
@@ -271,7 +267,7 @@ impl<'g> Planner<'g> {
 
     fn slot(&self, value: Value) -> Slot {
         let (root, offset) = self.views.resolve(value);
-        Slot { buffer: self.homes[&root], offset, ty: self.graph.ty(value).clone() }
+        Slot { buffer: self.homes[root], offset, ty: self.graph.ty(value).clone() }
     }
 
     fn new_buffer(&mut self, ty: &TensorType, region: Option<Region>) -> usize {

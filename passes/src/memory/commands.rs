@@ -75,12 +75,12 @@ fn node_command(step: &Step, node: &Node, arena: &Arena) -> Command {
         match arg {
             Arg::None if param.is_tensor() => inputs.push((param.name.to_owned(), Operand::Absent)),
             Arg::None => {}
-            Arg::Literal(literal) => inputs.push((param.name.to_owned(), Operand::Host(literal.clone()))),
+            Arg::Literal(literal) => inputs.push((param.name.to_owned(), Operand::Host(literal))),
             Arg::Value(_) => inputs.extend(reads.next().map(|read| (param.name.to_owned(), read))),
             Arg::Values(values) => {
                 inputs.extend((0..values.len()).map(|index| format!("{}{index}", param.name)).zip(&mut reads))
             }
-            attr => attrs.push((param.name, attr.clone())),
+            attr => attrs.push((param.name, attr)),
         }
     }
     while inputs.pop_if(|(_, input)| *input == Operand::Absent).is_some() {}

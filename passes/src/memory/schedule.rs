@@ -3,12 +3,13 @@
 //! The order given is kept, stage by stage, with two changes. A node that only prepares what already exists, such as
 //! the cast of a weight, waits until something needs it. A node that frees at least what it takes runs as soon as it can.
 
-use jumar_ir::{Family, Graph, Node, NodeId, Rewriter, Stage, Target, TensorType, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value};
+use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
 use super::Views;
 use crate::Result;
+use crate::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let mut scheduler = Scheduler::new(graph);
@@ -43,14 +44,22 @@ fn waiting_nodes(graph: &Graph, stage: Stage) -> Vec<bool> {
     waits
 }
 
+/// A set of nodes that is only ever asked for its last one, so that the exclusive or of their positions is enough.
+#[derive(Default, Clone, Copy)]
+struct Pending {
+    count: u32,
+    positions: u32,
+}
+
 struct Scheduler<'g> {
     graph: &'g Graph,
     views: Views,
     stage: Stage,
+    ids: Vec<NodeId>,
     order: Vec<NodeId>,
     done: Vec<bool>,
     /// The nodes that have yet to read each block of memory that can be freed.
-    readers: FxHashMap<Value, FxHashSet<NodeId>>,
+    readers: ValueMap<Pending>,
     /// Nodes that write an input in place. Run early, they would overwrite what others have yet to read.
     updaters: FxHashSet<NodeId>,
     candidates: Vec<NodeId>,
@@ -59,22 +68,34 @@ struct Scheduler<'g> {
 impl<'g> Scheduler<'g> {
     fn new(graph: &'g Graph) -> Self {
         let views = Views::new(graph);
-        let mut readers: FxHashMap<Value, FxHashSet<NodeId>> = FxHashMap::default();
-        for (id, node) in graph.nodes().filter(|(_, node)| !Views::is_view(node)) {
-            for root in node.operands().map(|operand| views.root(operand)) {
+        let mut readers = ValueMap::<Pending>::new(graph);
+        for (id, node) in graph.nodes() {
+            for root in views.roots_read_by(node) {
                 let producer = graph.producer(root);
                 if producer.family() != Family::Input && producer.stage != Stage::Load {
-                    readers.entry(root).or_default().insert(id);
+                    readers[root].count += 1;
+                    readers[root].positions ^= id.index() as u32;
                 }
             }
         }
         let updates = graph.outputs().iter().filter(|output| output.updates.is_some());
         let updaters = updates.map(|output| views.root(output.value).node()).collect();
         for output in graph.outputs() {
-            readers.remove(&views.root(output.value));
+            readers[views.root(output.value)] = Pending::default();
         }
         let done = vec![false; graph.node_count()];
-        Self { graph, views, stage: Stage::Load, order: Vec::new(), done, readers, updaters, candidates: Vec::new() }
+        let ids = graph.nodes().map(|(id, _)| id).collect();
+        Self {
+            graph,
+            views,
+            stage: Stage::Load,
+            ids,
+            order: Vec::new(),
+            done,
+            readers,
+            updaters,
+            candidates: Vec::new(),
+        }
     }
 
     /// Runs `id`, after what it needs and before what then pays to run.
@@ -88,7 +109,7 @@ impl<'g> Scheduler<'g> {
     }
 
     fn append_with_operands(&mut self, id: NodeId) {
-        let mut pending = vec![id];
+        let mut pending: SmallVec<[NodeId; 16]> = smallvec![id];
         while let Some(&next) = pending.last() {
             let count = pending.len();
             pending.extend(self.graph.node(next).operands().map(Value::node).filter(|node| !self.done[node.index()]));
@@ -105,29 +126,28 @@ impl<'g> Scheduler<'g> {
             return;
         }
         self.order.push(id);
-        let read = self.graph.node(id).operands().map(|operand| self.views.root(operand));
-        for root in read.chain(self.graph.results(id)) {
-            if let Some(readers) = self.readers.get_mut(&root) {
-                readers.remove(&id);
-                if readers.len() == 1 {
-                    self.candidates.extend(readers.iter());
-                }
+        let read = self.views.roots_read_by(self.graph.node(id));
+        for &root in &read {
+            let Pending { count, positions } = &mut self.readers[root];
+            if *count > 0 {
+                (*count, *positions) = (*count - 1, *positions ^ id.index() as u32);
             }
         }
+        let pending = read.into_iter().chain(self.graph.results(id)).map(|root| self.readers[root]);
+        self.candidates
+            .extend(pending.filter(|pending| pending.count == 1).map(|last| self.ids[last.positions as usize]));
     }
 
     fn pays_now(&self, id: NodeId) -> bool {
-        let node: &Node = self.graph.node(id);
-        let mut roots: SmallVec<[Value; 4]> = node.operands().map(|operand| self.views.root(operand)).collect();
+        let node = self.graph.node(id);
+        let roots = self.views.roots_read_by(node);
         if node.stage != self.stage
             || self.updaters.contains(&id)
             || roots.iter().any(|root| !self.done[root.node().index()])
         {
             return false;
         }
-        roots.sort_unstable();
-        roots.dedup();
-        let freed = roots.iter().filter(|root| self.readers.get(root).is_some_and(|readers| readers.len() == 1));
+        let freed = roots.iter().filter(|&&root| self.readers[root].count == 1);
         freed.map(|&root| self.graph.ty(root).bytes()).sum::<u64>() >= node.types.iter().map(TensorType::bytes).sum()
     }
 }

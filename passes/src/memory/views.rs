@@ -1,6 +1,7 @@
 //! Which values are only other views of a node's result.
 
 use jumar_ir::{Dialect, Family, Graph, Node, Value};
+use smallvec::SmallVec;
 
 /// For each `reinterpret`, the value that owns its bytes and the offset into them.
 pub(crate) struct Views(Vec<Option<(Value, u64)>>);
@@ -21,6 +22,15 @@ impl Views {
 
     pub fn root(&self, value: Value) -> Value {
         self.resolve(value).0
+    }
+
+    /// The values whose bytes `node` reads, each once. A view reads none.
+    pub fn roots_read_by(&self, node: &Node) -> SmallVec<[Value; 8]> {
+        let operands = node.operands().filter(|_| !Self::is_view(node));
+        let mut roots: SmallVec<_> = operands.map(|operand| self.root(operand)).collect();
+        roots.sort_unstable();
+        roots.dedup();
+        roots
     }
 
     pub fn resolve(&self, value: Value) -> (Value, u64) {

@@ -32,7 +32,7 @@ fn fill_as_number(p: &Peephole, call: &mut Call) -> Result<()> {
         "aten.sub" | "aten.div" => false,
         _ => return Ok(()),
     };
-    let number = |arg: &Arg| {
+    let number = |arg: Arg| {
         let fill = p.made_by(arg.as_value()?, Family::Fill)?;
         fill.dtype("dtype").is_float().then(|| rounded(fill.scalar("fill_value"), fill.dtype("dtype")))
     };
@@ -54,7 +54,12 @@ pub(super) fn drop_neutral(_: &mut Peephole, call: &Call) -> Result<Option<Value
         "aten.mul" | "aten.div" | "aten.pow" => 1.0,
         _ => return Ok(None),
     };
-    Ok(call.args()[1].as_scalar().filter(|number| number.as_f64() == neutral).map(|_| call.operand()))
+    Ok(call
+        .args()
+        .nth(1)
+        .and_then(|other| other.as_scalar())
+        .filter(|number| number.as_f64() == neutral)
+        .map(|_| call.operand()))
 }
 
 /// `(x * a) * b = x * (a * b)` for numbers whose product the dtype can hold.

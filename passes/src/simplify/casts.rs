@@ -86,7 +86,7 @@ pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Val
     let op = p.producer(wide).call.clone();
     // The 16-bit kernel of the exact GELU is an approximation, and a number would be rounded on its way in.
     need!(if !op.has("approximate") || op.str("approximate") == "tanh");
-    need!(if op.args().iter().filter_map(|arg| arg.as_scalar()).all(|n| rounded(n, dtype).as_f64() == n.as_f64()));
+    need!(if op.args().filter_map(|arg| arg.as_scalar()).all(|n| rounded(n, dtype).as_f64() == n.as_f64()));
     on_narrow_operands(p, &op, dtype)
 }
 

@@ -5,6 +5,8 @@ mod traits;
 
 use std::sync::OnceLock;
 
+use smallvec::SmallVec;
+
 pub use kernel::{Engine, Kernel};
 pub use traits::{FormatRule, PaddingRule};
 
@@ -57,8 +59,8 @@ impl VendorFacts {
             let names = self.results.join(", ");
             return Err(Error::Invalid(format!("has the results ({names}), but {} types are given", types.len())));
         }
-        for (param, arg) in call.op().params().iter().zip(call.args()).filter(|(param, _)| param.is_tensor()) {
-            let is_typed = *arg == Arg::None || dtype_of(graph, arg).is_some();
+        for (param, arg) in call.op().params().iter().zip(inputs(call)) {
+            let is_typed = arg == Arg::None || dtype_of(graph, &arg).is_some();
             crate::check!(is_typed, param.name, "must be a tensor, or a host literal such as i32[2]{{4, 8}}");
         }
         Ok(())
@@ -95,10 +97,6 @@ impl Op {
         self.params().iter().any(|param| param.is_tensor() && param.name == result).then_some(result)
     }
 
-    pub(crate) fn vendor_inputs(self, call: &Call) -> impl Iterator<Item = &Arg> {
-        self.params().iter().zip(call.args()).filter(|(param, _)| param.is_tensor()).map(|(_, arg)| arg)
-    }
-
     fn vendor_facts(self) -> Option<&'static VendorFacts> {
         if let Meaning::Vendor(facts) = &self.def().meaning { Some(facts) } else { None }
     }
@@ -107,10 +105,18 @@ impl Op {
 impl Graph {
     /// The kernels on `chip` that take the dtypes of a vendor op's node, those of the AI Core first.
     pub fn kernels_for(&self, node: &Node, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
-        let inputs = node.op().vendor_inputs(node).map(|arg| dtype_of(self, arg));
-        let dtypes: Vec<_> = inputs.chain(node.types.iter().map(|ty| Some(ty.dtype))).collect();
+        let inputs = inputs(node).map(|arg| dtype_of(self, &arg));
+        let dtypes: SlotDTypes = inputs.chain(node.types.iter().map(|ty| Some(ty.dtype))).collect();
         node.op().kernels(chip).filter(move |kernel| kernel.takes(&dtypes))
     }
+}
+
+/// The dtype of each input and result of a vendor op. `None` is an input left out.
+pub(crate) type SlotDTypes = SmallVec<[Option<DType>; 16]>;
+
+/// The arguments of a vendor op that are its prototype's inputs, which all come before its attributes.
+pub(crate) fn inputs(call: &Call) -> impl Iterator<Item = Arg> {
+    call.args().take(call.op().params().iter().take_while(|param| param.is_tensor()).count())
 }
 
 /// The dtype of an input, or of the first tensor of a dynamic one.
@@ -122,8 +128,7 @@ pub(crate) fn dtype_of(graph: &Graph, arg: &Arg) -> Option<DType> {
 }
 
 pub(crate) fn describe_dtypes(graph: &Graph, call: &Call, types: &[TensorType]) -> String {
-    let inputs: Vec<_> =
-        call.op().vendor_inputs(call).filter_map(|arg| dtype_of(graph, arg)).map(DType::name).collect();
+    let inputs: Vec<_> = inputs(call).filter_map(|arg| dtype_of(graph, &arg)).map(DType::name).collect();
     let results: Vec<_> = types.iter().map(|ty| ty.dtype.name()).collect();
     format!("({}) -> ({})", inputs.join(", "), results.join(", "))
 }
@@ -142,11 +147,5 @@ pub(crate) fn settle_integer_lists(call: &mut Call, dtype: DType) {
 }
 
 fn settle(call: &mut Call, literal_for: impl Fn(&Arg) -> Option<Literal>) {
-    for (param, arg) in call.op().params().iter().zip(call.args_mut()) {
-        if param.kind == ParamKind::Input
-            && let Some(literal) = literal_for(arg)
-        {
-            *arg = literal.into();
-        }
-    }
+    call.replace_known(|param, arg| (param.kind == ParamKind::Input).then(|| literal_for(arg))?.map(Arg::from));
 }

@@ -71,10 +71,10 @@ pub enum PaddingRule {
 const CONVOLUTIONS: &str = "Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv2DTranspose \
     Conv3D Conv3DBackpropInput Conv3DBackpropFilter Conv3DTranspose";
 const LAYER_NORMS: &str = "LayerNorm LayerNormV3 LayerNormXBackpropV3 LayerNormBetaGammaBackpropV2";
-const KEEP_ZERO: &str = "Abs AddN Add Axpy Cast Erf Floor Ceil Round Gelu GeluV2 LeakyRelu Maximum Minimum Neg \
+const KEEP_ZERO: &str = "Abs AddN Add Axpy Cast Erf Floor Ceil Round Gelu LeakyRelu Maximum Minimum Neg \
     Relu Relu6 Sign Sin Sqrt Square Sub Swish Tanh HardSwish Elu Mish";
 /// Elementwise gradients. Each is linear in the incoming one, and finite at zero.
-const GRADIENTS: &str = "ReluGrad Relu6Grad LeakyReluGrad HardtanhGrad GeluGrad GeluGradV2 SigmoidGrad TanhGrad \
+const GRADIENTS: &str = "ReluGrad Relu6Grad LeakyReluGrad HardtanhGrad GeluGrad SigmoidGrad TanhGrad \
     SiluGrad HardSwishGrad HardSigmoidGrad";
 const SHIFT: &str = "Adds Cos Exp Sigmoid HardSigmoid";
 /// Ops on feature maps that treat each channel alone.
@@ -109,7 +109,7 @@ pub(super) fn classify(op_type: &str, pattern: &str) -> (Family, FormatRule, Pad
         "SplitD" => (Family::Other, F::Pieces, P::Moves),
         "SoftmaxV2" => (Family::AlongAxis, F::Softmax, P::Masks),
         "SoftmaxGrad" => (Family::AlongAxis, F::Softmax, P::MatMul),
-        "PadV3" | "BiasAdd" | "GridSampler2D" => (Family::Other, F::Plain, P::Unknown),
+        "PadV3" | "GridSampler2D" => (Family::Other, F::Plain, P::Unknown),
         _ if among(CONVOLUTIONS) => (Family::Convolution, F::Convolution, P::Sums),
         _ if starts_with("DepthwiseConv2D") => (Family::Convolution, F::Depthwise, P::Sums),
         _ if starts_with("MatMul BatchMatMul") => (Family::MatMul, F::MatMul, P::MatMul),

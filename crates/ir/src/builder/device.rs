@@ -9,11 +9,12 @@ use crate::error::{Error, Result};
 use crate::graph::{Value, Values};
 use crate::literal::Literal;
 use crate::op::{Family, Op};
+use crate::signature::Param;
 use crate::types::{DType, Format, TensorType, Types};
 use crate::{args, refuse};
 
 /// The highest rank that the device's kernels take.
-pub(crate) const DEVICE_RANK: usize = 8;
+pub const DEVICE_RANK: usize = 8;
 
 /// Ways to reach a kernel that lacks a dtype: compute in a wider one that loses nothing.
 const WIDENINGS: [(DType, DType); 6] = [
@@ -99,13 +100,12 @@ impl Builder {
             refuse!("{op_type} would get a tensor of rank {rank}, and the device's limit is {DEVICE_RANK}");
         }
         let (retyping, list_dtype) = self.choose_dtypes(&call, types)?;
-        for arg in call.args_mut() {
-            if let Arg::Literal(literal) = arg
-                && literal.ty().dtype != retyping.operand(literal.ty().dtype)
-            {
-                *literal = Literal::new(retyping.to, &literal.ty().shape, literal.elements())?;
+        call.replace_known(|_, arg| match arg {
+            Arg::Literal(literal) if literal.ty().dtype != retyping.operand(literal.ty().dtype) => {
+                Some(literal.cast(retyping.to).into())
             }
-        }
+            _ => None,
+        });
         ascend::settle_integer_lists(&mut call, list_dtype);
         for operand in call.operands_mut() {
             *operand = self.cast(*operand, retyping.operand(self.dtype(*operand)))?;
@@ -191,16 +191,18 @@ impl Builder {
     /// The dtype of integer lists with which `engine` has a kernel for the retyped call.
     fn list_dtype(&self, call: &Call, types: &[TensorType], retyping: Retyping, engine: Engine) -> Option<DType> {
         let kernels = || call.op().kernels(&self.target().chip).filter(|kernel| kernel.engine == engine);
-        [DType::I32, DType::I64].into_iter().find(|&list_dtype| {
-            let fits = |list: &[i64]| list_dtype == DType::I64 || list.iter().all(|&int| i32::try_from(int).is_ok());
-            let operand = |arg: &Arg| match arg {
+        let needs_64_bits = |(param, arg): (&Param, &Arg)| {
+            param.is_tensor() && matches!(arg, Arg::Ints(list) if list.iter().any(|&int| i32::try_from(int).is_err()))
+        };
+        let widths = if call.known_args().any(needs_64_bits) { &[DType::I64][..] } else { &[DType::I32, DType::I64] };
+        widths.iter().copied().find(|&list_dtype| {
+            let input = |arg: Arg| match arg {
                 Arg::Ints(_) => Some(list_dtype),
-                other => ascend::dtype_of(self, other).map(|dtype| retyping.operand(dtype)),
+                other => ascend::dtype_of(self, &other).map(|dtype| retyping.operand(dtype)),
             };
-            let inputs = || call.op().vendor_inputs(call);
             let results = types.iter().map(|ty| Some(retyping.result(ty.dtype)));
-            let dtypes: Vec<_> = inputs().map(operand).chain(results).collect();
-            inputs().all(|arg| !matches!(arg, Arg::Ints(list) if !fits(list))) && kernels().any(|k| k.takes(&dtypes))
+            let dtypes: ascend::SlotDTypes = ascend::inputs(call).map(input).chain(results).collect();
+            kernels().any(|kernel| kernel.takes(&dtypes))
         })
     }
 }

@@ -8,8 +8,7 @@ use std::ops::Deref;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-pub(crate) use device::DEVICE_RANK;
-pub use device::Target;
+pub use device::{DEVICE_RANK, Target};
 
 use crate::arg::Args;
 use crate::call::Call;
@@ -38,7 +37,9 @@ pub struct Builder {
     graph: Graph,
     stage: Stage,
     origin: Origin,
+    /// The names of the inputs, gathered only once one is declared: those that a pass keeps are known to differ.
     input_names: FxHashSet<String>,
+    /// Likewise for the outputs.
     output_names: FxHashSet<String>,
     random_streams: i64,
     /// Set while lowering: each primitive is then lowered as it is added.
@@ -157,20 +158,29 @@ impl Builder {
     pub fn emit(&mut self, call: Call, types: impl Into<Types>) -> Result<Values> {
         let (op, types) = (call.op(), types.into());
         let checked = self.check_operands(&call).and_then(|()| verify::stated_types(self, &call, &types));
-        checked.and_then(|()| self.push(call, types)).map_err(|fault| self.origin.blame(op.name(), fault))
+        let checked =
+            checked.and_then(|()| if op.family() == Family::Input { self.check_input_name() } else { Ok(()) });
+        checked.map_err(|fault| self.origin.blame(op.name(), fault))?;
+        Ok(self.push(call, types))
     }
 
     /// Declares an output of the current stage.
-    pub fn output(&mut self, mut output: Output) -> Result<()> {
+    pub fn output(&mut self, output: Output) -> Result<()> {
+        self.output_names.extend(self.graph.outputs()[self.output_names.len()..].iter().map(|old| old.name.clone()));
+        if self.output_names.contains(&output.name) {
+            return Err(Error::Invalid(format!("two outputs are called `{}`", output.name)));
+        }
+        self.push_output(output)
+    }
+
+    /// Declares an output whose name is known to be its own.
+    pub(crate) fn push_output(&mut self, mut output: Output) -> Result<()> {
         if ![output.value].into_iter().chain(output.updates).all(|value| self.contains(value)) {
             return Err(Error::Invalid(format!("output `{}` is a value of another graph", output.name)));
         }
         output.stage = self.stage.max(Stage::Forward).max(self.producer(output.value).stage);
         output.format = output.updates.map_or(output.format, |input| self.ty(input).format);
         verify::output(self, &output)?;
-        if !self.output_names.insert(output.name.clone()) {
-            return Err(Error::Invalid(format!("two outputs are called `{}`", output.name)));
-        }
         self.graph.push_output(output);
         Ok(())
     }
@@ -193,11 +203,11 @@ impl Builder {
             Meaning::Primitive { infer, lower } => {
                 let types: Types = infer(self, &call)?.iter().map(|ty| ty.with_format(Format::Plain)).collect();
                 types.iter().try_for_each(TensorType::check_limits)?;
-                if self.target.is_some() { self.lower(&call, &types, lower) } else { self.push(call, types) }
+                if self.target.is_some() { self.lower(&call, &types, lower) } else { Ok(self.push(call, types)) }
             }
             Meaning::Core if call.op().family() == Family::Constant => {
                 let ty = call.literal("value").ty().clone();
-                self.push(call, ty.into())
+                Ok(self.push(call, ty.into()))
             }
             Meaning::Core | Meaning::Vendor(_) => Err(Error::Invalid("needs the types of its results stated".into())),
         }
@@ -210,13 +220,24 @@ impl Builder {
         Err(Error::Invalid("reads a value of another graph".into()))
     }
 
-    /// Adds a node that is known to be sound.
-    pub(crate) fn push(&mut self, call: Call, types: Types) -> Result<Values> {
-        if call.op().family() == Family::Input && !self.input_names.insert(self.origin.name().to_owned()) {
+    fn check_input_name(&mut self) -> Result<()> {
+        let ungathered = self.graph.inputs()[self.input_names.len()..].iter();
+        self.input_names.extend(ungathered.map(|&input| self.graph.producer(input).origin.name().to_owned()));
+        if self.input_names.contains(self.origin.name()) {
             return Err(Error::Invalid("another input has this name".into()));
         }
-        let id = self.graph.push(Node::new(call, types, self.stage, self.origin.clone()));
-        Ok(self.results(id).collect())
+        Ok(())
+    }
+
+    /// Adds a node that is known to be sound.
+    fn push(&mut self, call: Call, types: Types) -> Values {
+        self.push_node(Node { call, types, stage: self.stage, origin: self.origin.clone() })
+    }
+
+    /// Like [`push`](Self::push), for a node with a stage and an origin of its own.
+    pub(crate) fn push_node(&mut self, node: Node) -> Values {
+        let id = self.graph.push(node);
+        self.results(id).collect()
     }
 }
 

@@ -59,7 +59,7 @@ fn fits_attribute(number: f64, ty: &TensorType) -> bool {
 fn lower_add(b: &mut Builder, call: &Call, ty: &TensorType, subtracts: bool) -> Result<Value> {
     let (x, alpha) = (call.tensor("self"), call.scalar("alpha"));
     let factor = if subtracts { -alpha.as_f64() } else { alpha.as_f64() };
-    let other: Arg = match *call.arg("other") {
+    let other: Arg = match call.arg("other") {
         _ if ty.dtype == DType::Bool && factor == 0.0 => return Ok(x),
         _ if ty.dtype == DType::Bool => return b.ascend("LogicalOr", operands(call), ty),
         Arg::Scalar(Scalar::Float(number)) if fits_attribute(number * factor, ty) => {

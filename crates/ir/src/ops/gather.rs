@@ -135,7 +135,7 @@ fn wrapped(b: &mut Builder, index: Value, size: i64) -> Result<Value> {
 }
 
 fn index(b: &mut Builder, call: &Call) -> Result<Value> {
-    let selection = Selection::new(b, call.operand(), call.indices("indices"))?;
+    let selection = Selection::new(b, call.operand(), &call.indices("indices"))?;
     let slices = b.op("aten.index_select", args![selection.table, selection.axis, selection.positions])?;
     b.reshape(slices, selection.shape)
 }

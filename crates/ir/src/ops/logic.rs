@@ -53,7 +53,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         }),
         pointwise("aten.where{self}(Tensor condition, Tensor self, Tensor other)", Common, lower_where),
         OpDef::composite("aten.where.Scalar(Tensor condition, Operand self, Operand other)", |b, call| {
-            let dtype = result_type(b, &call.args()[1..]);
+            let dtype = result_type(b, call.args().skip(1));
             let (chosen, other) = (as_tensor(b, call.arg("self"), dtype)?, as_tensor(b, call.arg("other"), dtype)?);
             b.op("aten.where", args![call.operand(), chosen, other])
         }),

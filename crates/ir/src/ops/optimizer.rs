@@ -36,7 +36,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
              Tensor power2, Tensor rate, Tensor beta1, Tensor beta2, Tensor epsilon)",
             |g, call| Ok(Types::from_elem(vectors_and_numbers(g, call, 4)?, 3)),
             |b, call, types| {
-                let mut inputs = crate::Args::new(call.args().to_vec(), Vec::new());
+                let mut inputs = crate::Args::new(call.args().collect(), Vec::new());
                 // The kernel takes the gradient last.
                 inputs.positional[3..].rotate_left(1);
                 b.ascend_many("ApplyAdamD", inputs, types)

@@ -151,7 +151,7 @@ fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static
 }
 
 fn normalize_search(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
-    let (mut sequence, dtype) = (call.operand(), result_type(b, &call.args()[..2]));
+    let (mut sequence, dtype) = (call.operand(), result_type(b, call.args().take(2)));
     let values = as_tensor(b, call.arg("self"), dtype)?;
     let (rows, sought) = (b.shape(sequence), b.shape(values));
     let fits = rows.len() == 1

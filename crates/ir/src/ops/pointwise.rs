@@ -47,16 +47,16 @@ pub(super) fn direct(signature: &'static str, promotion: Promotion, op_type: &'s
 
 /// The operands of a call, as the inputs of a vendor op.
 pub(super) fn operands(call: &Call) -> Args {
-    Args::new(promoted_names(call).map(|name| call.arg(name).clone()).collect(), Vec::new())
+    Args::new(promoted_names(call).map(|name| call.arg(name)).collect(), Vec::new())
 }
 
 /// PyTorch's `result_type`: a tensor with axes outranks one without, which outranks a number, unless the lesser is
 /// of a higher kind (bool, integer, float).
-pub(super) fn result_type<'a>(g: &Graph, operands: impl IntoIterator<Item = &'a Arg>) -> DType {
+pub(super) fn result_type(g: &Graph, operands: impl IntoIterator<Item = Arg>) -> DType {
     let mut by_priority = [None::<DType>; 3];
     for operand in operands {
         let (priority, dtype) = match operand {
-            Arg::Value(value) => (usize::from(g.rank(*value) == 0), g.dtype(*value)),
+            Arg::Value(value) => (usize::from(g.rank(value) == 0), g.dtype(value)),
             Arg::Scalar(number) => (2, number.dtype()),
             _ => continue,
         };
@@ -77,7 +77,7 @@ pub(super) fn of_kind(number: Scalar, dtype: DType) -> Scalar {
 }
 
 /// A tensor or a number as a tensor of `dtype`.
-pub(super) fn as_tensor(b: &mut Builder, operand: &Arg, dtype: DType) -> Result<Value> {
+pub(super) fn as_tensor(b: &mut Builder, operand: Arg, dtype: DType) -> Result<Value> {
     match operand.as_value() {
         Some(tensor) => b.cast(tensor, dtype),
         None => b.full([], operand.as_scalar().unwrap_or(Scalar::Int(0)), dtype),
@@ -92,7 +92,7 @@ pub(super) fn promote(b: &mut Builder, call: &mut Call, promotion: Promotion) ->
     check!(promotion != Promotion::Bits || !dtype.is_float(), names[0], "must hold integers or bools, not {dtype}");
     for (position, name) in names.into_iter().enumerate() {
         let operand: Arg = match call.arg(name) {
-            Arg::Scalar(number) if position > 0 => of_kind(*number, dtype).into(),
+            Arg::Scalar(number) if position > 0 => of_kind(number, dtype).into(),
             operand => as_tensor(b, operand, dtype)?.into(),
         };
         call.set(name, operand)?;
@@ -102,7 +102,7 @@ pub(super) fn promote(b: &mut Builder, call: &mut Call, promotion: Promotion) ->
 
 fn promoted_names(call: &Call) -> impl Iterator<Item = &'static str> {
     let given =
-        call.op().params().iter().zip(call.args()).filter(|(param, arg)| param.is_tensor() && **arg != Arg::None);
+        call.op().params().iter().zip(call.args()).filter(|(param, arg)| param.is_tensor() && *arg != Arg::None);
     given.map(|(param, _)| param.name).filter(|&name| name != CONDITION)
 }
 

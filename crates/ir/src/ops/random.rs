@@ -84,7 +84,7 @@ fn bernoulli(b: &mut Builder, call: &Call) -> Result<Value> {
     let chance: Arg = match call.arg("p") {
         Arg::Scalar(chance) => {
             check!((0.0..=1.0).contains(&chance.as_f64()), "p", "must be in [0, 1], not {chance}");
-            (*chance).into()
+            chance.into()
         }
         chances => b.expand(chances.as_value().unwrap_or(call.operand()), &ty.shape)?.into(),
     };

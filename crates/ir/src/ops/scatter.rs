@@ -108,7 +108,7 @@ fn scatter_reduce(b: &mut Builder, call: &Call) -> Result<Value> {
     if !includes_self {
         x = scatter(b, x, &neutral, None)?;
     }
-    let reduced = scatter(b, x, src, Some(reduce))?;
+    let reduced = scatter(b, x, &src, Some(reduce))?;
     if name != "mean" {
         return Ok(reduced);
     }
@@ -139,7 +139,7 @@ fn lower_index_copy(b: &mut Builder, call: &Call) -> Result<Value> {
 }
 
 fn put(b: &mut Builder, call: &Call) -> Result<Value> {
-    let (x, indices) = (call.operand(), call.indices("indices"));
+    let (x, indices) = (call.operand(), &call.indices("indices")[..]);
     let values = b.cast(call.tensor("values"), b.dtype(x))?;
     // PyTorch drops leading axes of size 1 from the values.
     let values = b.reshape(values, b.shape(values).into_iter().skip_while(|&size| size == 1).collect::<Shape>())?;

@@ -102,9 +102,9 @@ impl Printer<'_> {
     fn args(&self, node: &Node) -> impl Iterator<Item = String> {
         let mut by_position = true;
         node.op().params().iter().zip(node.args()).filter_map(move |(param, arg)| {
-            let is_default = param.default.as_ref() == Some(arg);
+            let is_default = param.default.as_ref() == Some(&arg);
             by_position &= !is_default && (param.is_tensor() || node.family() == Family::Constant);
-            let text = (!is_default).then(|| self.arg(arg))?;
+            let text = (!is_default).then(|| self.arg(&arg))?;
             Some(if by_position { text } else { format!("{}={text}", param.name) })
         })
     }

@@ -17,7 +17,7 @@ use crate::shape::{self, Shape};
 pub type Types = SmallVec<[TensorType; 1]>;
 
 /// The type of a value.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct TensorType {
     /// The type of its elements.
@@ -38,7 +38,7 @@ impl TensorType {
 
     /// A dense row-major tensor.
     pub fn new(dtype: DType, shape: impl AsRef<[i64]>) -> Self {
-        Self { dtype, shape: shape.as_ref().into(), format: Format::Plain, padding: Padding::Zero }
+        Self { dtype, shape: Shape::from_slice(shape.as_ref()), format: Format::Plain, padding: Padding::Zero }
     }
 
     /// A plain tensor of this shape and another dtype.
@@ -78,7 +78,8 @@ impl TensorType {
 
     /// The size of its storage.
     pub fn bytes(&self) -> u64 {
-        (shape::numel(&self.storage_shape()) as u64 * self.dtype.bits()).div_ceil(8)
+        let stored = if self.format == Format::Plain { self.numel() } else { shape::numel(&self.storage_shape()) };
+        (stored as u64 * self.dtype.bits()).div_ceil(8)
     }
 
     /// Holding every value to these limits is what lets sizes be multiplied unchecked elsewhere.
@@ -97,6 +98,13 @@ impl TensorType {
             return Ok(());
         };
         Err(Error::Invalid(fault))
+    }
+}
+
+/// Written out because `SmallVec` clones item by item, and every pass clones every type.
+impl Clone for TensorType {
+    fn clone(&self) -> Self {
+        Self { shape: Shape::from_slice(&self.shape), ..*self }
     }
 }
 

@@ -140,7 +140,7 @@ fn forward(b: &mut Builder, call: &Call, training: bool) -> Result<Values> {
 /// is at hand.
 fn variance(b: &mut Builder, invstd: Value, eps: f64) -> Result<Value> {
     let sum = made_by(b, invstd, "aten.rsqrt").and_then(|rsqrt| made_by(b, rsqrt.operand(), "aten.add"));
-    if let Some(sum) = sum.filter(|sum| *sum.arg("other") == eps.into() && sum.float("alpha") == 1.0) {
+    if let Some(sum) = sum.filter(|sum| sum.arg("other") == eps.into() && sum.float("alpha") == 1.0) {
         return Ok(sum.operand());
     }
     let deviation = b.op("aten.reciprocal", args![invstd])?;

@@ -91,7 +91,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 if types[0].numel() == 0 {
                     return types.iter().map(|ty| zeros(b, ty)).collect();
                 }
-                b.ascend_many("RmsNormGrad", crate::Args::new(call.args().to_vec(), vec![]), types)
+                b.ascend_many("RmsNormGrad", crate::Args::new(call.args().collect(), vec![]), types)
             },
         ),
         OpDef::composite(
@@ -160,7 +160,7 @@ fn lower_layer_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<V
     if types[0].numel() == 0 {
         return types.iter().map(|ty| zeros(b, ty)).collect();
     }
-    let args = crate::Args::new(call.args().to_vec(), vec![]);
+    let args = crate::Args::new(call.args().collect(), vec![]);
     if b.engine_for("LayerNormGradV3", args.clone(), types) == Some(Engine::AiCore) {
         return b.ascend_many("LayerNormGradV3", args, types);
     }
