@@ -15,6 +15,9 @@ pub(crate) fn is_norm(call: &Call) -> bool {
 }
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
+    if !graph.nodes().any(|(_, node)| is_norm(node)) {
+        return Ok(graph.clone());
+    }
     let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
     let mut done: FxHashMap<NodeId, Values> = FxHashMap::default();
     graph.rewrite(|b, id, call| {

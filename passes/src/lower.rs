@@ -1,21 +1,21 @@
 //! Replaces each ATen op with the vendor's ops, and lists every one that cannot be replaced.
 
-use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Values};
-use rustc_hash::FxHashSet;
+use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, Values};
 
 use crate::formats::convert;
+use crate::value_map::ValueMap;
 use crate::{Error, Result};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
-    let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
+    let mut is_read = ValueMap::new(graph);
+    let operands = graph.nodes().flat_map(|(_, node)| node.operands());
+    operands.chain(graph.outputs().iter().map(|output| output.value)).for_each(|value| is_read[value] = true);
     let mut refusals = Vec::new();
     let lowered = graph.rewrite(|b, id, call| {
         if call.op().dialect() != Dialect::Aten {
             return Ok(None);
         }
-        let unread =
-            graph.results(id).filter(|result| graph.users(*result).next().is_none() && !outputs.contains(result));
-        let unread: Vec<_> = unread.map(|result| result.position()).collect();
+        let unread: Vec<_> = graph.results(id).filter(|&result| !is_read[result]).map(Value::position).collect();
         b.lower_for(*target);
         let results = lower_node(b, call.clone(), &unread).or_else(|refusal| {
             refusals.push(refusal);

@@ -4,11 +4,12 @@
 //! Without padding, all three only reorder the axes of the array that stores the tensor.
 
 use jumar_ir::{
-    Arg, Builder, DEVICE_RANK, Dialect, Family, Graph, Node, NodeId, Target, TensorType, Value, args, shape,
+    Arg, Builder, DEVICE_RANK, Dialect, Family, Graph, Node, NodeId, Rewriter, Target, TensorType, Value, args, shape,
 };
 
+use crate::Result;
+use crate::dead_code::live_nodes_reading;
 use crate::rearrangement::Rearrangement;
-use crate::{Result, dead_code};
 
 /// How a value comes from an earlier one.
 #[derive(Clone)]
@@ -22,10 +23,14 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     merge(graph, target, |_| true)
 }
 
-/// Merges the chains that end in a node for which `is_wanted`.
+/// Merges the chains of the nodes for which `is_wanted`.
 pub(crate) fn merge(graph: &Graph, target: &Target, is_wanted: impl Fn(NodeId) -> bool) -> Result<Graph> {
     let mut chains: Vec<Option<Chain>> = Vec::with_capacity(graph.node_count());
-    for (_, node) in graph.nodes() {
+    for (id, node) in graph.nodes() {
+        if !(is_wanted(id) && matches!(node.family(), Family::Reshape | Family::Conversion | Family::Permute)) {
+            chains.push(None);
+            continue;
+        }
         let earlier = node.operands().next().and_then(|operand| chains[operand.node().index()].as_ref());
         let chain = earlier.and_then(|chain| extend(graph, chain, node)).or_else(|| {
             let root = node.operands().next()?;
@@ -34,19 +39,26 @@ pub(crate) fn merge(graph: &Graph, target: &Target, is_wanted: impl Fn(NodeId) -
         chains.push(chain);
     }
     let shortens = |id: NodeId| {
-        let chain = chains[id.index()].as_ref().filter(|_| is_wanted(id) && graph.node(id).family() != Family::Reshape);
+        let chain = chains[id.index()].as_ref().filter(|_| graph.node(id).family() != Family::Reshape);
         chain.filter(|chain| chain.commands > usize::from(!chain.moves.is_identity()))
     };
     if graph.nodes().all(|(id, _)| shortens(id).is_none()) {
         return Ok(graph.clone());
     }
-    let merged = graph.rewrite(|b, id, _| {
-        let Some(chain) = shortens(id) else { return Ok(None) };
-        b.lower_for(*target);
-        let root = b.mapped(chain.root);
-        rearrange(b, root, &chain.moves, &graph.node(id).types[0]).map(|moved| Some(moved.into()))
-    })?;
-    dead_code::run(&merged, target)
+    let live = live_nodes_reading(graph, |id| shortens(id).map(|chain| [chain.root]));
+    let mut rewriter = Rewriter::new(graph);
+    rewriter.lower_for(*target);
+    for (id, node) in graph.nodes().filter(|(id, _)| live[id.index()]) {
+        let Some(chain) = shortens(id) else {
+            rewriter.keep(id)?;
+            continue;
+        };
+        rewriter.adopt(id);
+        let root = rewriter.mapped(chain.root);
+        let moved = rearrange(&mut rewriter, root, &chain.moves, &node.types[0])?;
+        rewriter.replace(id, moved.into());
+    }
+    Ok(rewriter.finish()?)
 }
 
 /// `chain` with `node` after it, if that node only moves elements and one Transpose can do it all.
@@ -63,11 +75,7 @@ fn extend(graph: &Graph, chain: &Chain, node: &Node) -> Option<Chain> {
         }
         _ => return None,
     };
-    (moves.as_transpose().0.len() <= DEVICE_RANK).then(|| Chain {
-        root: chain.root,
-        moves,
-        commands: chain.commands + 1,
-    })
+    (moves.rank() <= DEVICE_RANK).then(|| Chain { root: chain.root, moves, commands: chain.commands + 1 })
 }
 
 fn rearrange(b: &mut Builder, root: Value, moves: &Rearrangement, ty: &TensorType) -> jumar_ir::Result<Value> {

@@ -1,5 +1,6 @@
 //! What the compiler hands to the executor.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use jumar_ir::{Arg, Chip, Graph, Literal, NodeId, Op, Origin, Stage, TensorType};
@@ -49,7 +50,7 @@ pub struct Command {
     /// The op.
     pub op: Op,
     /// The inputs in the prototype's order, each with its name. Those of a dynamic input `x` are `x0`, `x1` and so on.
-    pub inputs: Vec<(String, Operand)>,
+    pub inputs: Vec<(Cow<'static, str>, Operand)>,
     /// The outputs, all on the device.
     pub outputs: Vec<Operand>,
     /// The attributes that are set, each in its prototype's type.

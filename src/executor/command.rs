@@ -60,7 +60,7 @@ pub(super) fn prepare(device: &Device, command: &Command) -> Result<Op> {
         _ => Shape::new(),
     };
     let storage_shapes: Vec<Shape> = operands(command).map(storage_shape).collect();
-    let names = command.inputs.iter().map(|(name, _)| Some(name.as_str())).chain(std::iter::repeat(None));
+    let names = command.inputs.iter().map(|(name, _)| Some(&**name)).chain(std::iter::repeat(None));
     let described: Vec<_> = (operands(command).zip(&storage_shapes).zip(names))
         .map(|((operand, storage), name)| acl_operand(command, operand, storage, name))
         .collect();

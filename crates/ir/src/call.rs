@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::arg::{Arg, Args, Scalar};
@@ -35,6 +36,10 @@ enum Slot {
     Known(Arg),
 }
 
+/// The distinct lists of arguments that a builder has met.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ArgumentPool(FxHashSet<Arc<[Slot]>>);
+
 impl Slot {
     fn known(&self) -> Option<&Arg> {
         if let Self::Known(arg) = self { Some(arg) } else { None }
@@ -56,6 +61,15 @@ impl Call {
     /// Binds `args` to the parameters of `op`.
     pub fn new(op: Op, args: Args) -> Result<Self> {
         Ok(Self::of_bound(op, op.signature().bind(args)?))
+    }
+
+    /// Shares its arguments with an equal call's in `pool`. A network repeats few of them, so they then stay in cache.
+    pub(crate) fn pooled(mut self, pool: &mut ArgumentPool) -> Self {
+        match pool.0.get(&self.slots) {
+            Some(equal) => self.slots = equal.clone(),
+            None => drop(pool.0.insert(self.slots.clone())),
+        }
+        self
     }
 
     fn of_bound(op: Op, args: Vec<Arg>) -> Self {

@@ -51,7 +51,8 @@ impl<'g> Rewriter<'g> {
             results - node.types.len() as u32
         };
         let first_results = old.nodes().map(first_result).collect();
-        let (builder, replacements) = (Builder::with_capacity(old.node_count()), vec![None; results as usize]);
+        // Room to grow costs nothing until it is used, and spares a copy of every node.
+        let (builder, replacements) = (Builder::with_capacity(old.node_count() * 3 / 2), vec![None; results as usize]);
         Self { old, builder, first_results, replacements }
     }
 

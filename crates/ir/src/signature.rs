@@ -181,14 +181,14 @@ impl Signature {
                 "is given twice"
             );
         }
-        let mut positional = positional.into_iter();
-        let bind = |param: &Param| {
+        let (mut positional, mut bound) = (positional.into_iter(), Vec::with_capacity(most));
+        for param in &self.params {
             let by_name = || named.iter().position(|arg| arg.0 == param.name).map(|at| named.swap_remove(at).1);
-            match positional.next().or_else(by_name) {
-                Some(arg) => param.coerce(arg),
-                None => param.default.clone().ok_or_else(|| Error::argument(param.name, "is missing")),
-            }
-        };
-        self.params.iter().map(bind).collect()
+            bound.push(match positional.next().or_else(by_name) {
+                Some(arg) => param.coerce(arg)?,
+                None => param.default.clone().ok_or_else(|| Error::argument(param.name, "is missing"))?,
+            });
+        }
+        Ok(bound)
     }
 }

@@ -16,7 +16,7 @@ use crate::chip::Chip;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, InputKind, Node, Output};
 use crate::op::{Dialect, Family, Meaning};
-use crate::types::{DType, Format, TensorType, Types};
+use crate::types::{DType, TensorType, plain};
 
 impl Graph {
     /// Checks every invariant, and names the first node that breaks one.
@@ -58,10 +58,7 @@ pub(crate) fn stated_types(graph: &Graph, call: &Call, types: &[TensorType]) -> 
     types.iter().try_for_each(TensorType::check_limits)?;
     match (&call.op().def().meaning, types) {
         (Meaning::Composite(_), _) => invalid("a composite op cannot be a node".into()),
-        (Meaning::Primitive { infer, .. }, _) => {
-            let inferred: Types = infer(graph, call)?.iter().map(|ty| ty.with_format(Format::Plain)).collect();
-            same_types(types, &inferred)
-        }
+        (Meaning::Primitive { infer, .. }, _) => same_types(types, &plain(infer(graph, call)?)),
         (Meaning::Vendor(facts), _) => facts.check(graph, call, types),
         (Meaning::Core, [ty]) => core_type(graph, call, ty),
         (Meaning::Core, _) => invalid(format!("has one result, not {}", types.len())),

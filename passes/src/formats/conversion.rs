@@ -27,11 +27,11 @@ pub(super) fn cost(blocked: &TensorType, chip: &Chip) -> u64 {
 
 /// `value` in `format`, where one of the two is plain.
 pub(crate) fn convert(b: &mut Builder, value: Value, format: Format) -> Result<Value> {
-    let from = b.ty(value).clone();
-    let to = from.with_format(format);
-    if from.format == format {
+    if b.ty(value).format == format {
         return Ok(value);
     }
+    let from = b.ty(value).clone();
+    let to = from.with_format(format);
     if same_bytes(&from, &to) {
         return b.reinterpret(value, 0, to);
     }

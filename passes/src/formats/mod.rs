@@ -9,8 +9,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-use jumar_ir::{Dialect, Family, Format, Graph, NodeId, Padding, Rewriter, Target, Types, Value};
-use rustc_hash::FxHashMap;
+use jumar_ir::{Dialect, Family, Format, Graph, NodeId, Padding, Rewriter, Stage, Target, Types, Value};
 use smallvec::SmallVec;
 
 pub(crate) use conversion::{as_converted, convert};
@@ -18,6 +17,7 @@ pub(crate) use conversion::{as_converted, convert};
 use self::layout::Layout;
 use self::problem::Problem;
 use crate::Result;
+use crate::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut problem = Problem::new(graph, target.chip);
@@ -35,7 +35,7 @@ pub(crate) fn run_naively(graph: &Graph, target: &Target) -> Result<Graph> {
 fn apply(problem: &Problem, blocked: &[bool]) -> Result<Graph> {
     let graph = problem.graph;
     let mut rewriter = Rewriter::new(graph);
-    let mut copies = Copies { problem, made: FxHashMap::default() };
+    let mut copies = Copies { problem, made: ValueMap::new(graph) };
     for (id, node) in graph.nodes() {
         let choice = &problem.choices[id.index()];
         match node.family() {
@@ -85,7 +85,7 @@ fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layou
 /// The converted copies of each tensor, made when first wanted.
 struct Copies<'p> {
     problem: &'p Problem<'p>,
-    made: FxHashMap<(Value, Format), Value>,
+    made: ValueMap<SmallVec<[Value; 2]>>,
 }
 
 impl Copies<'_> {
@@ -96,14 +96,15 @@ impl Copies<'_> {
         value: Value,
         format: Format,
         tolerated: Padding,
-        stage: jumar_ir::Stage,
+        stage: Stage,
     ) -> jumar_ir::Result<Value> {
         let source = self.problem.tensors[self.problem.tensor_of(value)].value;
         let native = rewriter.mapped(source);
         if rewriter.ty(native).format == format && rewriter.ty(native).padding <= tolerated {
             return Ok(native);
         }
-        if let Some(&copy) = self.made.get(&(source, format)).filter(|&&copy| rewriter.producer(copy).stage <= stage) {
+        let latest = self.made[source].iter().rfind(|&&copy| rewriter.ty(copy).format == format);
+        if let Some(&copy) = latest.filter(|&&copy| rewriter.producer(copy).stage <= stage) {
             return Ok(copy);
         }
         // Every way leads through plain, which also clears the padding.
@@ -112,7 +113,7 @@ impl Copies<'_> {
         rewriter.adopt(source.node());
         rewriter.set_stage(stage);
         let copy = convert(rewriter, from, format)?;
-        self.made.insert((source, format), copy);
+        self.made[source].push(copy);
         Ok(copy)
     }
 }

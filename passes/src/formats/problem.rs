@@ -57,7 +57,9 @@ pub(super) struct Problem<'g> {
 impl<'g> Problem<'g> {
     /// Every node in its default layout, with nothing to choose.
     pub fn new(graph: &'g Graph, chip: Chip) -> Self {
-        let mut problem = Self { graph, chip, choices: Vec::new(), tensors: Vec::new(), first_tensor: Vec::new() };
+        let count = graph.node_count();
+        let (choices, tensors) = (Vec::with_capacity(count), Vec::with_capacity(2 * count));
+        let mut problem = Self { graph, chip, choices, tensors, first_tensor: Vec::with_capacity(count) };
         for (id, node) in graph.nodes() {
             if node.family() == Family::Conversion {
                 problem.first_tensor.push(problem.tensor_of(node.operand()));
@@ -154,29 +156,29 @@ impl<'g> Problem<'g> {
     /// repeated with such ops held plain: in every combination if they are few, and otherwise all together.
     pub fn solve(&mut self) -> Vec<bool> {
         const MOST_COMBINED: usize = 3;
-        let sources = self.sources_of_junk();
+        let held = self.worst_paddings();
+        let sources = self.sources_of_junk(&held);
         let is_few = sources.len() <= MOST_COMBINED;
-        let mut best = self.cut();
+        let mut best = self.cut(held);
         for combination in 1..if is_few { 1u32 << sources.len() } else { 2 } {
-            let held = sources.iter().enumerate().filter(|(bit, _)| !is_few || combination >> bit & 1 == 1);
-            let offers: Vec<_> = held.map(|(_, &node)| (node, self.choices[node].blocked.take())).collect();
-            best = std::cmp::min_by_key(best, self.cut(), |(cost, _)| *cost);
+            let plain = sources.iter().enumerate().filter(|(bit, _)| !is_few || combination >> bit & 1 == 1);
+            let offers: Vec<_> = plain.map(|(_, &node)| (node, self.choices[node].blocked.take())).collect();
+            best = std::cmp::min_by_key(best, self.cut(self.worst_paddings()), |(cost, _)| *cost);
             offers.into_iter().for_each(|(node, offer)| self.choices[node].blocked = offer);
         }
         best.1
     }
 
     /// The nodes that are free to run plain, and that in their blocked layout turn clean padding dirty.
-    fn sources_of_junk(&self) -> Vec<usize> {
-        let held = self.worst_paddings();
+    fn sources_of_junk(&self, held: &[Padding]) -> Vec<usize> {
         let is_dirty = |value: Value| held[self.tensor_of(value)] != Padding::Zero;
         let free = self.graph.nodes().filter(|(id, _)| self.choices[id.index()].blocked.is_some());
         let sources = free.filter(|(id, node)| self.graph.results(*id).any(is_dirty) && !node.operands().all(is_dirty));
         sources.map(|(id, _)| id.index()).collect()
     }
 
-    /// The cheapest choice and its cost, with every padding taken at its worst.
-    fn cut(&self) -> (u64, Vec<bool>) {
+    /// The cheapest choice and its cost, if each tensor's padding holds what `paddings` says.
+    fn cut(&self, paddings: Vec<Padding>) -> (u64, Vec<bool>) {
         let mut network = Network::new();
         let mut vertices = vec![Network::SOURCE; self.choices.len()];
         for (id, _) in self.graph.nodes().filter(|(id, _)| self.choices[id.index()].blocked.is_some()) {
@@ -190,7 +192,7 @@ impl<'g> Problem<'g> {
             blocked => (blocked, vertices[port.node.index()]),
         };
         let is_constant = constant_nodes(self.graph);
-        for (tensor, held) in self.tensors.iter().zip(self.worst_paddings()) {
+        for (tensor, held) in self.tensors.iter().zip(paddings) {
             let cost = |format| self.conversion_cost(tensor, format, is_constant[tensor.value.node().index()]);
             let (native, producer) = side(tensor.producer);
             let readers = tensor

@@ -12,11 +12,12 @@ mod rotary;
 
 use std::sync::LazyLock;
 
-use jumar_ir::{Builder, Graph, NodeId, Rewriter, Target, TensorType, Value};
+use jumar_ir::{Builder, Graph, NodeId, Op, Rewriter, Target, TensorType, Value};
 use rustc_hash::FxHashMap;
 
 use self::pattern::{Match, Pattern};
 use crate::Result;
+use crate::dead_code::live_nodes_reading;
 
 /// The name, in a pattern, of the costly value that fusing is meant to remove. While anything else still reads it, as a
 /// gradient that no pattern matches does, the fused op would only add work.
@@ -45,7 +46,11 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut live = live_nodes(graph, &plan);
     // Giving up one fusion can bring back a value that another was to remove. Past that, a fusion is still right.
     for _ in 0..2 {
+        let planned = plan.len();
         plan.retain(|_, (_, found)| found.tensor(REMOVED).is_none_or(|removed| !live[removed.node().index()]));
+        if plan.len() == planned {
+            break;
+        }
         live = live_nodes(graph, &plan);
     }
     let mut rewriter = Rewriter::new(graph);
@@ -67,17 +72,18 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
 
 fn find(graph: &Graph, target: &Target) -> Plan {
     let mut plan = Plan::default();
+    let mut by_last_op: FxHashMap<Op, Vec<&Fusion>> = FxHashMap::default();
     for (id, node) in graph.nodes() {
         let [ty] = &node.types[..] else { continue };
         if !ty.dtype.is_float() || ty.numel() == 0 {
             continue;
         }
         let is_ready = |input: Value| input.node() < id && graph.producer(input).stage <= node.stage;
-        let matched =
-            FUSIONS.iter().filter(|fusion| fusion.pattern.could_end_in(node.op().name())).find_map(|fusion| {
-                let accepts = |found: &Match| inputs(found).all(is_ready) && (fusion.accepts)(graph, found, ty, target);
-                Some((fusion, fusion.pattern.find(graph, id.result(0), &accepts)?))
-            });
+        let could_match = || FUSIONS.iter().filter(|fusion| fusion.pattern.could_end_in(node.op().name())).collect();
+        let matched = by_last_op.entry(node.op()).or_insert_with(could_match).iter().find_map(|&fusion| {
+            let accepts = |found: &Match| inputs(found).all(is_ready) && (fusion.accepts)(graph, found, ty, target);
+            Some((fusion, fusion.pattern.find(graph, id.result(0), &accepts)?))
+        });
         plan.extend(matched.map(|matched| (id, matched)));
     }
     plan
@@ -89,20 +95,7 @@ fn inputs(found: &Match) -> impl Iterator<Item = Value> {
 
 /// For each node, whether the graph still needs it once the plan is carried out.
 fn live_nodes(graph: &Graph, plan: &Plan) -> Vec<bool> {
-    let mut live = vec![false; graph.node_count()];
-    for value in graph.outputs().iter().map(|output| &output.value).chain(graph.inputs()) {
-        live[value.node().index()] = true;
-    }
-    for (id, node) in graph.nodes().rev() {
-        if live[id.index()] {
-            let need = |operand: Value| live[operand.node().index()] = true;
-            match plan.get(&id) {
-                Some((_, found)) => inputs(found).for_each(need),
-                None => node.operands().for_each(need),
-            }
-        }
-    }
-    live
+    live_nodes_reading(graph, |id| plan.get(&id).map(|(_, found)| inputs(found)))
 }
 
 /// The tensors of a match, in the widest of their dtypes and `ty`'s.

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jumar_ir::Stage;
+use smallvec::SmallVec;
 
 use super::buffers::{Plan, Step};
 use crate::program::{Place, Region};
@@ -56,8 +57,10 @@ pub(super) fn place(plan: &Plan) -> Arena {
         }
         let (mut saved, mut scratch) = (Holes::default(), Holes::default());
         for time in times {
-            let touched: BTreeSet<usize> =
+            let mut touched: SmallVec<[usize; 8]> =
                 buffers_of(&plan.steps[time]).filter(|&b| plan.buffers[b].region.is_none()).collect();
+            touched.sort_unstable();
+            touched.dedup();
             for &buffer in &touched {
                 places[buffer].get_or_insert_with(|| match saved.take(size(buffer)) {
                     Some(offset) => Place { region: Region::Saved, offset },

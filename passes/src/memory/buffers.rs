@@ -25,30 +25,30 @@ pub(super) struct Buffer {
 }
 
 /// A tensor in a buffer.
-#[derive(Clone, PartialEq)]
-pub(super) struct Slot {
+#[derive(Clone, Copy)]
+pub(super) struct Slot<'g> {
     pub buffer: usize,
     pub offset: u64,
-    pub ty: TensorType,
+    pub ty: &'g TensorType,
 }
 
 /// A node's command, or a copy made on its behalf.
-pub(super) struct Step {
+pub(super) struct Step<'g> {
     pub node: NodeId,
     pub stage: Stage,
     pub is_copy: bool,
-    pub reads: SmallVec<[Slot; 2]>,
-    pub writes: SmallVec<[Slot; 1]>,
+    pub reads: SmallVec<[Slot<'g>; 2]>,
+    pub writes: SmallVec<[Slot<'g>; 1]>,
 }
 
-pub(super) struct Plan {
+pub(super) struct Plan<'g> {
     pub buffers: Vec<Buffer>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Step<'g>>,
     /// Each `constant` node and its buffer.
     pub literals: Vec<(NodeId, usize)>,
 }
 
-pub(super) fn plan(graph: &Graph) -> Plan {
+pub(super) fn plan(graph: &Graph) -> Plan<'_> {
     let mut planner = Planner::new(graph);
     for &stage in Stage::ALL {
         planner.stage = stage;
@@ -66,7 +66,7 @@ pub(super) fn plan(graph: &Graph) -> Plan {
 struct Planner<'g> {
     graph: &'g Graph,
     views: Views,
-    plan: Plan,
+    plan: Plan<'g>,
     stage: Stage,
     /// The buffer of each value that is no view.
     homes: ValueMap<usize>,
@@ -86,7 +86,7 @@ impl<'g> Planner<'g> {
         let mut planner = Self {
             graph,
             views: Views::new(graph),
-            plan: Plan { buffers: Vec::new(), steps: Vec::new(), literals: Vec::new() },
+            plan: Plan { buffers: Vec::new(), steps: Vec::with_capacity(graph.node_count()), literals: Vec::new() },
             stage: Stage::Load,
             homes: ValueMap::new(graph),
             last_reads: ValueMap::new(graph),
@@ -165,7 +165,7 @@ impl<'g> Planner<'g> {
         }
     }
 
-    fn add_command(&mut self, id: NodeId, node: &Node) {
+    fn add_command(&mut self, id: NodeId, node: &'g Node) {
         let now = (self.stage, id.index());
         let mut reads: SmallVec<[Slot; 2]> = node.operands().map(|operand| self.slot(operand)).collect();
         let mut writes = SmallVec::new();
@@ -175,7 +175,7 @@ impl<'g> Planner<'g> {
                 Some(at) => {
                     let is_read_once = reads.iter().filter(|read| read.buffer == reads[at].buffer).count() == 1;
                     if !(is_read_once && self.may_overwrite(&reads[at], now, last_read)) {
-                        reads[at] = self.copy_aside(id, reads[at].clone());
+                        reads[at] = self.copy_aside(id, reads[at]);
                     }
                     reads[at].buffer
                 }
@@ -187,7 +187,7 @@ impl<'g> Planner<'g> {
             // Even an unread result holds its buffer past this command, so that no other result takes it.
             self.plan.buffers[buffer].busy_until = last_read.max((now.0, now.1 + 1));
             self.homes[result] = buffer;
-            writes.push(Slot { buffer, offset: 0, ty: ty.clone() });
+            writes.push(Slot { buffer, offset: 0, ty });
         }
         if node.types.iter().any(|ty| ty.numel() > 0) {
             self.plan.steps.push(Step { node: id, stage: self.stage, is_copy: false, reads, writes });
@@ -251,23 +251,23 @@ impl<'g> Planner<'g> {
         }
     }
 
-    fn copy_aside(&mut self, node: NodeId, source: Slot) -> Slot {
-        let buffer = self.new_buffer(&source.ty, None);
+    fn copy_aside(&mut self, node: NodeId, source: Slot<'g>) -> Slot<'g> {
+        let buffer = self.new_buffer(source.ty, None);
         self.copy(node, source, buffer)
     }
 
-    fn copy(&mut self, node: NodeId, source: Slot, buffer: usize) -> Slot {
-        let target = Slot { buffer, offset: 0, ty: source.ty.clone() };
+    fn copy(&mut self, node: NodeId, source: Slot<'g>, buffer: usize) -> Slot<'g> {
+        let target = Slot { buffer, offset: 0, ty: source.ty };
         if source.ty.numel() > 0 {
-            let (reads, writes) = ([source].into_iter().collect(), [target.clone()].into());
+            let (reads, writes) = ([source].into_iter().collect(), [target].into());
             self.plan.steps.push(Step { node, stage: self.stage, is_copy: true, reads, writes });
         }
         target
     }
 
-    fn slot(&self, value: Value) -> Slot {
+    fn slot(&self, value: Value) -> Slot<'g> {
         let (root, offset) = self.views.resolve(value);
-        Slot { buffer: self.homes[root], offset, ty: self.graph.ty(value).clone() }
+        Slot { buffer: self.homes[root], offset, ty: self.graph.ty(value) }
     }
 
     fn new_buffer(&mut self, ty: &TensorType, region: Option<Region>) -> usize {

@@ -14,7 +14,10 @@ impl Program {
         check_ready(&graph)?;
         let plan = buffers::plan(&graph);
         let arena = arena::place(&plan);
-        let mut stages = arena.scratch_bytes.map(|scratch_bytes| StagePlan { commands: Vec::new(), scratch_bytes });
+        let mut stages = [Stage::Load, Stage::Forward, Stage::Backward].map(|stage| StagePlan {
+            commands: Vec::with_capacity(plan.steps.iter().filter(|step| step.stage == stage).count()),
+            scratch_bytes: arena.scratch_bytes[stage as usize],
+        });
         let copy = Op::find("ascend.TensorMove")?;
         for step in &plan.steps {
             let node = graph.node(step.node);
@@ -25,6 +28,7 @@ impl Program {
         let literal =
             |&(id, buffer): &(_, usize)| (arena.places[buffer].offset, graph.node(id).literal("value").clone());
         let constants = plan.literals.iter().map(literal).collect();
+        drop(plan);
         Ok(Self {
             chip,
             graph,
@@ -61,24 +65,26 @@ fn operand(slot: &Slot, ty: TensorType, arena: &Arena) -> Operand {
 /// A copy moves the stored elements as a vector, which needs no kernel for their format or rank.
 fn copy_command(op: Op, step: &Step, node: &Node, arena: &Arena) -> Command {
     let flat = |slot: &Slot| operand(slot, slot.ty.with_shape([slot.ty.storage_shape().iter().product()]), arena);
-    let (inputs, outputs) = (vec![(op.params()[0].name.to_owned(), flat(&step.reads[0]))], vec![flat(&step.writes[0])]);
+    let (inputs, outputs) = (vec![(op.params()[0].name.into(), flat(&step.reads[0]))], vec![flat(&step.writes[0])]);
     Command { op, inputs, outputs, attrs: Vec::new(), node: step.node, origin: node.origin.clone() }
 }
 
 fn node_command(step: &Step, node: &Node, arena: &Arena) -> Command {
     let converted = step.reads.iter().chain(&step.writes).map(|slot| slot.ty.format).max();
     let converted = converted.filter(|_| node.family() == Family::Conversion).unwrap_or(Format::Plain);
-    let on_device = |slot: &Slot| operand(slot, as_converted(&slot.ty, converted), arena);
+    let on_device = |slot: &Slot| operand(slot, as_converted(slot.ty, converted), arena);
     let mut reads = step.reads.iter().map(on_device);
-    let (mut inputs, mut attrs) = (Vec::new(), Vec::new());
+    let input_count = node.op().params().iter().take_while(|param| param.is_tensor()).count();
+    let (mut inputs, mut attrs) =
+        (Vec::with_capacity(input_count), Vec::with_capacity(node.args().len() - input_count));
     for (param, arg) in node.op().params().iter().zip(node.args()) {
         match arg {
-            Arg::None if param.is_tensor() => inputs.push((param.name.to_owned(), Operand::Absent)),
+            Arg::None if param.is_tensor() => inputs.push((param.name.into(), Operand::Absent)),
             Arg::None => {}
-            Arg::Literal(literal) => inputs.push((param.name.to_owned(), Operand::Host(literal))),
-            Arg::Value(_) => inputs.extend(reads.next().map(|read| (param.name.to_owned(), read))),
+            Arg::Literal(literal) => inputs.push((param.name.into(), Operand::Host(literal))),
+            Arg::Value(_) => inputs.extend(reads.next().map(|read| (param.name.into(), read))),
             Arg::Values(values) => {
-                inputs.extend((0..values.len()).map(|index| format!("{}{index}", param.name)).zip(&mut reads))
+                inputs.extend((0..values.len()).map(|index| format!("{}{index}", param.name).into()).zip(&mut reads))
             }
             attr => attrs.push((param.name, attr)),
         }

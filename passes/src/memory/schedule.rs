@@ -1,7 +1,11 @@
 //! Orders the nodes so that values live briefly.
 //!
 //! The order given is kept, stage by stage, with two changes. A node that only prepares what already exists, such as
-//! the cast of a weight, waits until something needs it. A node that frees at least what it takes runs as soon as it can.
+//! the cast of a weight, waits until something needs it. A node that frees at least what it takes runs as soon as it can,
+//! and of several such the one that frees most.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value};
 use rustc_hash::FxHashSet;
@@ -44,67 +48,58 @@ fn waiting_nodes(graph: &Graph, stage: Stage) -> Vec<bool> {
     waits
 }
 
-/// A set of nodes that is only ever asked for its last one, so that the exclusive or of their positions is enough.
-#[derive(Default, Clone, Copy)]
-struct Pending {
-    count: u32,
-    positions: u32,
+/// A block of memory, by the value that owns it.
+#[derive(Default)]
+struct Block {
+    readers: SmallVec<[NodeId; 2]>,
+    /// How many of them have yet to run.
+    pending: usize,
+    /// Whether the last of them frees it.
+    is_temporary: bool,
 }
 
 struct Scheduler<'g> {
     graph: &'g Graph,
     views: Views,
     stage: Stage,
-    ids: Vec<NodeId>,
     order: Vec<NodeId>,
     done: Vec<bool>,
-    /// The nodes that have yet to read each block of memory that can be freed.
-    readers: ValueMap<Pending>,
+    blocks: ValueMap<Block>,
+    /// For each node, how many of the blocks that it reads are not yet written.
+    unwritten: Vec<usize>,
     /// Nodes that write an input in place. Run early, they would overwrite what others have yet to read.
     updaters: FxHashSet<NodeId>,
-    candidates: Vec<NodeId>,
+    /// Nodes that could run now, each with the bytes that this would gain.
+    gainers: BinaryHeap<(u64, Reverse<NodeId>)>,
 }
 
 impl<'g> Scheduler<'g> {
     fn new(graph: &'g Graph) -> Self {
-        let views = Views::new(graph);
-        let mut readers = ValueMap::<Pending>::new(graph);
+        let (views, mut blocks, mut unwritten) = (Views::new(graph), ValueMap::<Block>::new(graph), Vec::new());
         for (id, node) in graph.nodes() {
-            for root in views.roots_read_by(node) {
-                let producer = graph.producer(root);
-                if producer.family() != Family::Input && producer.stage != Stage::Load {
-                    readers[root].count += 1;
-                    readers[root].positions ^= id.index() as u32;
-                }
+            let is_temporary = node.family() != Family::Input && node.stage != Stage::Load;
+            graph.results(id).for_each(|result| blocks[result].is_temporary = is_temporary);
+            let roots = views.roots_read_by(node);
+            unwritten.push(roots.len());
+            for root in roots {
+                blocks[root].readers.push(id);
+                blocks[root].pending += 1;
             }
+        }
+        for output in graph.outputs() {
+            blocks[views.root(output.value)].is_temporary = false;
         }
         let updates = graph.outputs().iter().filter(|output| output.updates.is_some());
         let updaters = updates.map(|output| views.root(output.value).node()).collect();
-        for output in graph.outputs() {
-            readers[views.root(output.value)] = Pending::default();
-        }
-        let done = vec![false; graph.node_count()];
-        let ids = graph.nodes().map(|(id, _)| id).collect();
-        Self {
-            graph,
-            views,
-            stage: Stage::Load,
-            ids,
-            order: Vec::new(),
-            done,
-            readers,
-            updaters,
-            candidates: Vec::new(),
-        }
+        let (order, done, gainers) = (Vec::new(), vec![false; graph.node_count()], BinaryHeap::new());
+        Self { graph, views, stage: Stage::Load, order, done, blocks, unwritten, updaters, gainers }
     }
 
     /// Runs `id`, after what it needs and before what then pays to run.
     fn demand(&mut self, id: NodeId) {
         self.append_with_operands(id);
-        while let Some(candidate) = self.candidates.pop() {
-            if self.pays_now(candidate) {
-                self.append_with_operands(candidate);
-            }
+        while let Some((_, Reverse(gainer))) = self.gainers.pop() {
+            self.append_with_operands(gainer);
         }
     }
 
@@ -112,7 +107,10 @@ impl<'g> Scheduler<'g> {
         let mut pending: SmallVec<[NodeId; 16]> = smallvec![id];
         while let Some(&next) = pending.last() {
             let count = pending.len();
-            pending.extend(self.graph.node(next).operands().map(Value::node).filter(|node| !self.done[node.index()]));
+            if !self.done[next.index()] {
+                let operands = self.graph.node(next).operands().map(Value::node);
+                pending.extend(operands.filter(|node| !self.done[node.index()]));
+            }
             pending[count..].reverse();
             if pending.len() == count {
                 pending.pop();
@@ -126,28 +124,31 @@ impl<'g> Scheduler<'g> {
             return;
         }
         self.order.push(id);
-        let read = self.views.roots_read_by(self.graph.node(id));
-        for &root in &read {
-            let Pending { count, positions } = &mut self.readers[root];
-            if *count > 0 {
-                (*count, *positions) = (*count - 1, *positions ^ id.index() as u32);
+        let mut affected = SmallVec::<[NodeId; 8]>::new();
+        for root in self.views.roots_read_by(self.graph.node(id)) {
+            let block = &mut self.blocks[root];
+            block.pending -= 1;
+            if block.pending == 1 {
+                affected.extend(block.readers.iter().copied().find(|reader| !self.done[reader.index()]));
             }
         }
-        let pending = read.into_iter().chain(self.graph.results(id)).map(|root| self.readers[root]);
-        self.candidates
-            .extend(pending.filter(|pending| pending.count == 1).map(|last| self.ids[last.positions as usize]));
+        for &reader in self.graph.results(id).flat_map(|result| &self.blocks[result].readers) {
+            self.unwritten[reader.index()] -= 1;
+            affected.push(reader);
+        }
+        for reader in affected {
+            self.gainers.extend(self.gain(reader).map(|gain| (gain, Reverse(reader))));
+        }
     }
 
-    fn pays_now(&self, id: NodeId) -> bool {
+    /// The bytes that a node frees beyond those that it takes, if it can run now and frees that many.
+    fn gain(&self, id: NodeId) -> Option<u64> {
         let node = self.graph.node(id);
-        let roots = self.views.roots_read_by(node);
-        if node.stage != self.stage
-            || self.updaters.contains(&id)
-            || roots.iter().any(|root| !self.done[root.node().index()])
-        {
-            return false;
+        if self.unwritten[id.index()] > 0 || node.stage != self.stage || self.updaters.contains(&id) {
+            return None;
         }
-        let freed = roots.iter().filter(|&&root| self.readers[root].count == 1);
-        freed.map(|&root| self.graph.ty(root).bytes()).sum::<u64>() >= node.types.iter().map(TensorType::bytes).sum()
+        let is_freed = |root: &Value| self.blocks[*root].is_temporary && self.blocks[*root].pending == 1;
+        let freed = self.views.roots_read_by(node).into_iter().filter(is_freed).map(|root| self.graph.ty(root).bytes());
+        freed.sum::<u64>().checked_sub(node.types.iter().map(TensorType::bytes).sum())
     }
 }

@@ -29,12 +29,21 @@ impl Rearrangement {
         self.0.len() <= 1
     }
 
+    /// The rank of [`as_transpose`](Self::as_transpose).
+    pub fn rank(&self) -> usize {
+        self.0.len()
+    }
+
     /// This, then viewing the array in `shape` and permuting it by `order`. `None` if no single transpose does both.
     pub fn then(&self, shape: &[i64], order: &[i64]) -> Option<Self> {
         let (shape, order) = shape::coalesce(shape, order);
-        let mut rest = self.0.clone();
-        let mut axes = vec![Digits::new(); shape.len()];
-        for (digits, mut wanted) in axes.iter_mut().zip(shape).rev() {
+        if order.len() <= 1 {
+            return Some(self.clone());
+        }
+        let mut rest = Digits::from_slice(&self.0);
+        // The loops that make up each axis, innermost first.
+        let mut parts = SmallVec::<[(i64, Digit); 16]>::new();
+        for (axis, mut wanted) in shape.into_iter().enumerate().rev() {
             while wanted > 1 {
                 let inner = rest.pop()?;
                 let size = inner.size.min(wanted);
@@ -44,11 +53,12 @@ impl Rearrangement {
                 if size < inner.size {
                     rest.push(Digit { size: inner.size / size, stride: inner.stride * size });
                 }
-                digits.insert(0, Digit { size, ..inner });
+                parts.push((axis as i64, Digit { size, ..inner }));
                 wanted /= size;
             }
         }
-        Some(Self::merged(order.iter().flat_map(|&axis| axes[axis as usize].iter().copied())))
+        let digits_of = |axis| parts.iter().rev().filter(move |part| part.0 == axis).map(|part| part.1);
+        Some(Self::merged(order.iter().copied().flat_map(digits_of)))
     }
 
     /// This, then converting a tensor from one format to another. Neither may have padding.
@@ -56,8 +66,16 @@ impl Rearrangement {
         if from.is_padded() || to.is_padded() || from.numel() == 0 {
             return None;
         }
-        let ((from_shape, from_order), (to_shape, to_order)) = (blocking(from), blocking(to));
-        self.then(&shape::permuted(&from_shape, &from_order), &shape::inverse(&from_order))?.then(&to_shape, &to_order)
+        let unblock = || {
+            let (shape, order) = blocking(from);
+            self.then(&shape::permuted(&shape, &order), &shape::inverse(&order))
+        };
+        let plain = if from.format == Format::Plain { self.clone() } else { unblock()? };
+        if to.format == Format::Plain {
+            return Some(plain);
+        }
+        let (shape, order) = blocking(to);
+        plain.then(&shape, &order)
     }
 
     /// The shape to view the source in, and the permutation of that shape.
@@ -114,6 +132,10 @@ pub(crate) fn same_bytes(from: &TensorType, to: &TensorType) -> bool {
             shape::coalesce(&shape, &order)
         };
         return from.format == to.format && around_blocks(from) == around_blocks(to) && stored(from) == stored(to);
+    }
+    if from.format.min(to.format) == Format::Plain {
+        let (shape, order) = blocking(if from.format == Format::Plain { to } else { from });
+        return from.numel() == 0 || shape::keeps_element_order(&shape, &order);
     }
     from.numel() == 0 || Rearrangement::identity(from.numel()).then_convert(from, to).is_some_and(|r| r.is_identity())
 }

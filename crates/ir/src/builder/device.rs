@@ -160,7 +160,7 @@ impl Builder {
     }
 
     fn vendor_call(&self, op_type: &str, args: Args, types: &[TensorType]) -> Result<Call> {
-        let mut call = Call::new(Op::find(&format!("ascend.{op_type}"))?, args)?;
+        let mut call = Call::new(Op::find(&["ascend.", op_type].concat())?, args)?;
         let first_tensor =
             call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype)).next();
         ascend::settle_numbers(&mut call, first_tensor.unwrap_or(DType::F32));

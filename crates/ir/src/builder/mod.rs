@@ -11,13 +11,13 @@ use smallvec::SmallVec;
 pub use device::{DEVICE_RANK, Target};
 
 use crate::arg::Args;
-use crate::call::Call;
+use crate::call::{ArgumentPool, Call};
 use crate::error::{Error, Result};
 use crate::graph::{Graph, InputKind, Node, Output, Stage, Value, Values};
 use crate::literal::Literal;
 use crate::op::{Family, Meaning, Op};
 use crate::origin::Origin;
-use crate::types::{DType, Format, TensorType, Types};
+use crate::types::{DType, TensorType, Types, plain};
 use crate::{args, verify};
 
 /// Adds ops to a graph, checking their arguments and inferring their types. It dereferences to the graph so far.
@@ -41,6 +41,7 @@ pub struct Builder {
     input_names: FxHashSet<String>,
     /// Likewise for the outputs.
     output_names: FxHashSet<String>,
+    arguments: ArgumentPool,
     random_streams: i64,
     /// Set while lowering: each primitive is then lowered as it is added.
     target: Option<Target>,
@@ -67,6 +68,7 @@ impl Builder {
             origin: Origin::new("v"),
             input_names: FxHashSet::default(),
             output_names: FxHashSet::default(),
+            arguments: ArgumentPool::default(),
             random_streams: 0,
             target: None,
             unread: SmallVec::new(),
@@ -201,7 +203,7 @@ impl Builder {
         match &def.meaning {
             Meaning::Composite(expand) => expand(self, &call),
             Meaning::Primitive { infer, lower } => {
-                let types: Types = infer(self, &call)?.iter().map(|ty| ty.with_format(Format::Plain)).collect();
+                let types = plain(infer(self, &call)?);
                 types.iter().try_for_each(TensorType::check_limits)?;
                 if self.target.is_some() { self.lower(&call, &types, lower) } else { Ok(self.push(call, types)) }
             }
@@ -231,6 +233,7 @@ impl Builder {
 
     /// Adds a node that is known to be sound.
     fn push(&mut self, call: Call, types: Types) -> Values {
+        let call = call.pooled(&mut self.arguments);
         self.push_node(Node { call, types, stage: self.stage, origin: self.origin.clone() })
     }
 

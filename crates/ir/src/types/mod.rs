@@ -108,6 +108,12 @@ impl Clone for TensorType {
     }
 }
 
+/// What a shape rule gave, without the formats that it may have copied from operands.
+pub(crate) fn plain(mut types: Types) -> Types {
+    types.iter_mut().for_each(|ty| (ty.format, ty.padding) = (Format::Plain, Padding::Zero));
+    types
+}
+
 impl From<TensorType> for Types {
     fn from(ty: TensorType) -> Self {
         smallvec::smallvec![ty]
