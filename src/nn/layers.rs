@@ -156,11 +156,16 @@ impl Tensor<'_> {
     fn weight_and_bias(self, name: &str, shape: &[i64], has_bias: bool) -> (Self, Arg) {
         let (net, fan_in) = (self.network(), shape::numel(&shape[1..]));
         let init = Init::Uniform(if fan_in > 0 { (fan_in as f32).sqrt().recip() } else { 0.0 });
-        let weight = net.parameter(&format!("{name}.weight"), shape, init).cast(self.dtype());
+        let dtype = self.dtype();
+        let _ = net.build(name, |_| {
+            check!(dtype.is_float(), "self", "must hold floats, not {dtype}");
+            self.value_in(net)
+        });
+        let weight = net.parameter(&format!("{name}.weight"), shape, init).cast(dtype);
         if !has_bias {
             return (weight, Arg::None);
         }
-        (weight, net.parameter(&format!("{name}.bias"), [shape[0]], init).cast(self.dtype()).into())
+        (weight, net.parameter(&format!("{name}.bias"), [shape[0]], init).cast(dtype).into())
     }
 
     #[track_caller]

@@ -15,10 +15,11 @@ fn assert_says<T>(result: jumar::Result<T>, expected: &str) {
 #[test]
 fn a_fault_in_a_network_names_the_callers_line() {
     type Build = for<'n> fn(Tensor<'n>) -> Tensor<'n>;
-    let cases: [(u32, Build, &str); 9] = [
+    let cases: [(u32, Build, &str); 10] = [
         (line!(), |x| x + x.transpose(0, 1), "does not broadcast"),
         (line!(), |x| x.conv("conv", Conv::new(4, 3)), "must have 3 to 5 axes"),
         (line!(), |x| x.reshape([1, 6, 1, 1]).conv("conv", Conv::new(4, 1).groups(0)), "must divide 6 channels"),
+        (line!(), |x| x.cast(DType::I32).linear("fc", 2), "must hold floats, not int32"),
         (line!(), |x| x.linear("fc", -2), "negative size"),
         (line!(), |x| x.linear("fc", 4).linear("fc", 4), "is taken by the parameter f32[4,3]"),
         (line!(), |x| x.sum([], false).batch_norm("bn"), "must be in [-1, 0], not 1"),
