@@ -126,5 +126,7 @@ fn trigamma(x: Term<'_>) -> Term<'_> {
     let inverse = (near + STEPS).apply("reciprocal");
     let series = (((inverse.square() / 42 - 1.0 / 30.0) * inverse.square() + 1.0 / 6.0) * inverse + 0.5) * inverse + 1;
     let total = (0..STEPS).fold(series * inverse, |total, step| total + (near + step).square().apply("reciprocal"));
-    is_reflected.select((x * PI).apply("sin").square().apply("reciprocal") * (PI * PI) - total, total)
+    // Taking the whole part away first keeps the digits that matter near a pole.
+    let angle = (x - x.apply("round")) * PI;
+    is_reflected.select(angle.apply("sin").square().apply("reciprocal") * (PI * PI) - total, total)
 }

@@ -184,4 +184,17 @@ FOUNDING = [
     (call("affine_grid_generator", floats(2, 2, 3), [2, 3, 4, 5], False), "BatchMatMul"),
 ]
 
-CASES = ELEMENTWISE + STRUCTURE + LAYERS + [case for case, _ in FOUNDING]
+# Kernels of the emulator that no model, fusion or optimiser in the other tests reaches.
+OWN_KERNELS = {
+    "BNTrainingUpdateV2": call("_native_batch_norm_legit.no_stats", floats(2, 18, 3, 3), None, None, True, 0.1, 1e-5),
+    "BatchMatMulV2": call("baddbmm", floats(5), floats(2, 3, 4), floats(2, 4, 5)),
+    "Digamma": call("digamma", floats(3, 5) * 4),
+    "Lgamma": call("lgamma", floats(3, 5) * 4),
+    "SplitD": call("cat", [floats(3, 2), floats(3, 2)], 1),
+    "SplitVD": call("cat", [floats(3, 2), floats(3, 5)], 1),
+    "StridedSliceGrad": call("slice", floats(2, 7), 1, 1, 7, 2),
+    "UnsortedSegmentMax": call("scatter_reduce.two", floats(4), 0, indices(3, 9), floats(9), "amax"),
+    "UnsortedSegmentMin": call("scatter_reduce.two", floats(4), 0, indices(3, 9), floats(9), "amin"),
+}
+
+CASES = ELEMENTWISE + STRUCTURE + LAYERS + [case for case, _ in FOUNDING] + list(OWN_KERNELS.values())

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-from gradient_cases import CASES, FOUNDING, floats
+from gradient_cases import CASES, FOUNDING, OWN_KERNELS, floats
 from safetensors.torch import load_file, save_file
 from torch.utils._pytree import tree_map_only
 
@@ -38,6 +38,11 @@ def differentiate(folder, inputs, body, outputs):
     return (folder / "both.jir").read_text()
 
 
+def compiled(folder):
+    assert _native.main(["jumar", "opt", str(folder / "both.jir"), "-o", str(folder / "compiled.jir")]) == 0
+    return (folder / "compiled.jir").read_text()
+
+
 def run(folder, tensors):
     save_file({name: tensor.clone() for name, tensor in tensors.items()}, folder / "in.safetensors")
     files = ["-i", str(folder / "in.safetensors"), "-o", str(folder / "out.safetensors")]
@@ -45,7 +50,7 @@ def run(folder, tensors):
     return load_file(folder / "out.safetensors")
 
 
-def check(folder, inputs, body, reference):
+def check(folder, inputs, body, reference, is_random=False):
     """`body` gives %y0, %y1 and so on, as `reference` does from the inputs."""
     leaves = {name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}
     is_wanted = {name: x.is_floating_point() and not hasattr(x, "is_fixed") for name, x in inputs.items()}
@@ -58,9 +63,14 @@ def check(folder, inputs, body, reference):
 
     differentiate(folder, inputs, body, [f"y{position}" for position in range(len(results))])
     found = run(folder, inputs | {f"grad_y{position}": seed for position, seed in enumerate(seeds)})
-    for name, gradient in zip(wanted, expected, strict=True):
-        scale = max(gradient.abs().max().item(), 1.0)
-        torch.testing.assert_close(found[f"grad_{name}"].double(), gradient, rtol=0, atol=2e-5 * scale)
+    exact = {f"grad_{name}": gradient for name, gradient in zip(wanted, expected, strict=True)}
+    if not is_random:
+        exact |= {f"y{position}": y.detach().double() for position, y in enumerate(results)}
+    for name, tensor in exact.items():
+        scale = max([1.0, *tensor[tensor.isfinite()].abs().tolist()])
+        torch.testing.assert_close(
+            found[name].double(), tensor, rtol=0, atol=2e-5 * scale, msg=lambda fault, name=name: f"{name}: {fault}"
+        )
 
 
 def as_graph(op, args, kwargs):
@@ -89,8 +99,14 @@ def test_rule_matches_autograd(tmp_path, case):
 def test_founding_op_goes_back_through_the_vendors_kernel(tmp_path, case, vendor_op):
     inputs, body, _ = as_graph(*case)
     differentiate(tmp_path, {name: x.half() for name, x in inputs.items()}, body, ["y0"])
-    assert _native.main(["jumar", "opt", str(tmp_path / "both.jir"), "-o", str(tmp_path / "compiled.jir")]) == 0
-    assert f"ascend.{vendor_op}" in (tmp_path / "compiled.jir").read_text().partition("backward:")[2]
+    assert f"ascend.{vendor_op}" in compiled(tmp_path).partition("backward:")[2]
+
+
+@pytest.mark.parametrize("vendor_op", OWN_KERNELS)
+def test_a_checked_case_runs_on_a_kernel_that_torch_npu_never_issues(tmp_path, vendor_op):
+    inputs, body, _ = as_graph(*OWN_KERNELS[vendor_op])
+    differentiate(tmp_path, inputs, body, ["y0"])
+    assert f"ascend.{vendor_op}(" in compiled(tmp_path)
 
 
 @pytest.mark.parametrize("left", [False, True])
@@ -120,7 +136,8 @@ def test_dropout_passes_the_gradient_of_what_it_kept(tmp_path):
 
 
 def test_a_draw_has_no_slope_in_its_chances(tmp_path):
-    check(tmp_path, {"p": floats(9, low=0, high=1)}, "%y0 = aten.bernoulli(%p)", lambda p: [torch.bernoulli(p)])
+    inputs = {"p": floats(9, low=0, high=1)}
+    check(tmp_path, inputs, "%y0 = aten.bernoulli(%p)", lambda p: [torch.bernoulli(p)], is_random=True)
 
 
 # The primitives that tests of their own check above.
