@@ -22,7 +22,8 @@ use crate::{Device, Result, Tensors, host_memory};
 ///
 /// Each command's results on `device` are compared with the emulator's for the same operands. Then a NaN among the
 /// outputs is traced to where it arose. Last, the outputs are compared within `tolerance` with those of the
-/// unoptimised graph. `progress` is told what is being done, how many parts of that are done, and how many there are.
+/// unoptimised graph, allowing for what rounding the inputs does to each. `progress` is told what is being done, how
+/// many parts of that are done, and how many there are.
 ///
 /// Every intermediate value is copied to the host, so this is far slower than a run.
 pub fn check(

@@ -10,6 +10,11 @@ use super::{Fault, Finding};
 use crate::testing::{Difference, Tolerance};
 use crate::{Device, Executable, Report, Result, Saved, Tensors, host_memory};
 
+/// A tolerance is about this many times the rounding error of its dtype.
+const ROUNDINGS_IN_TOLERANCE: f64 = 10.0;
+/// Optimising may move an output this many times as far as rounding the inputs another way does.
+const NOISE_ALLOWED: f64 = 4.0;
+
 /// For each name in the source graph, the results of each command that derives from it.
 type Trace = HashMap<String, Vec<Vec<Literal>>>;
 
@@ -33,14 +38,22 @@ pub(super) fn compare_with_unoptimized(
     progress("comparing with the unoptimised graph", 1, 2);
     let actual = emulate(program.clone(), inputs)?;
     let difference = |outputs: &Tensors, name: &str| Difference::between(&outputs[name], &expected[name]);
-    let Some(output) = graph.outputs().iter().find(|output| !difference(&actual, &output.name).is_within(tolerance))
-    else {
+    if graph.outputs().iter().all(|output| difference(&actual, &output.name).is_within(tolerance)) {
         return Ok(None);
+    }
+
+    // An output that is zero but for rounding, as the gradient of attention's key bias is, has no digits to compare.
+    let jittered = emulate(unoptimized.clone(), &jitter(inputs, tolerance.relative / ROUNDINGS_IN_TOLERANCE)?)?;
+    let is_sound = |outputs: &Tensors, name: &str| {
+        let noise = Some(difference(&jittered, name).absolute()).filter(|noise| noise.is_finite()).unwrap_or(0.0);
+        let absolute = tolerance.absolute + NOISE_ALLOWED * noise;
+        difference(outputs, name).is_within(Tolerance { absolute, ..tolerance })
     };
+    let Some(output) = graph.outputs().iter().find(|output| !is_sound(&actual, &output.name)) else { return Ok(None) };
 
     let is_mended_without = |name: &str| -> Result<bool> {
         let outputs = emulate(pipeline.clone().without(name)?.compile(graph, target)?, inputs)?;
-        Ok(difference(&outputs, &output.name).is_within(tolerance))
+        Ok(is_sound(&outputs, &output.name))
     };
     let names: BTreeSet<_> = pipeline.passes().iter().map(|pass| pass.name()).collect();
     let mut suspects = Vec::new();
@@ -65,6 +78,16 @@ pub(super) fn compare_with_unoptimized(
     };
     let node = graph.node(first);
     Ok(Some(Finding::new(Fault::Optimization, &node.origin, node.op().name().to_owned(), detail)))
+}
+
+/// The same tensors with each float moved up or down by `relative` times itself.
+fn jitter(tensors: &Tensors, relative: f64) -> Result<Tensors> {
+    let (mut random, mut jittered) = (fastrand::Rng::with_seed(0), tensors.clone());
+    for tensor in jittered.values_mut().filter(|tensor| tensor.ty().dtype.is_float()) {
+        let moved = tensor.elements().map(|it| it.as_f64() * (1.0 + if random.bool() { relative } else { -relative }));
+        *tensor = Literal::new(tensor.ty().dtype, &tensor.ty().shape, moved)?;
+    }
+    Ok(jittered)
 }
 
 fn emulate(program: Program, inputs: &Tensors) -> Result<Tensors> {

@@ -93,6 +93,11 @@ impl Difference {
         Ok(Self::between(actual, expected))
     }
 
+    /// The distance.
+    pub fn absolute(&self) -> f64 {
+        self.absolute
+    }
+
     /// The distance as a part of the reference's largest magnitude.
     pub fn relative(&self) -> f64 {
         if self.absolute == 0.0 { 0.0 } else { self.absolute / self.scale }

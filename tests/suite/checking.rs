@@ -3,7 +3,7 @@
 use jumar::emulator::Emulator;
 use jumar::ir::{Values, args};
 use jumar::testing::{self, Tolerance};
-use jumar::{Chip, Device, Fault, Finding, Graph, Pass, Pipeline, Target, Tensors};
+use jumar::{Chip, Device, Executable, Fault, Finding, Graph, Pass, Pipeline, Target, Tensors};
 
 use crate::common::{STEP, assert_mentions, step_inputs, tensors};
 
@@ -44,6 +44,28 @@ fn names_the_node_and_the_pass_of_a_wrong_optimisation() {
     let finding = check(text, &tensors(&[("x", &[2], &[1., -2.])]), &with_wrong_pass(), None).unwrap();
     assert_eq!(finding.fault, Fault::Optimization);
     assert_mentions(finding, &["%b = aten.relu at m.py:2", "output `c`", "without the pass wrong"]);
+}
+
+#[test]
+fn an_output_that_is_zero_but_for_rounding_is_no_finding() {
+    let by_exponentials = Pass::new("sinh-by-exponentials", |graph, _| {
+        graph.rewrite(|b, _, call| {
+            if call.op().name() != "aten.sinh" {
+                return Ok(None);
+            }
+            let (up, even) = (b.op("aten.exp", args![call.operand()])?, b.op("aten.cosh", args![call.operand()])?);
+            Ok(Some(Values::from(b.op("aten.sub", args![up, even])?)))
+        })
+    });
+    let pipeline = Pipeline::default().with_pass_after("infer-shapes", by_exponentials).unwrap();
+    let text = "jir 1\n%x = input : f32[99]\n%s = aten.sinh(%x)\n%a = aten.asinh(%s)\n%y = aten.sub(%a, %x)\noutput %y";
+    let inputs = testing::Samples::new(0).inputs(&text.parse().unwrap()).unwrap();
+    let run = |pipeline: &Pipeline| {
+        let program = pipeline.compile(&text.parse().unwrap(), &Target::default()).unwrap();
+        Executable::load(program, &Device::emulator(Chip::default()).unwrap()).unwrap().run(&inputs).unwrap()
+    };
+    assert!(Tolerance::of_dtypes([]).require(&run(&pipeline), &run(&Pipeline::unoptimized())).is_err());
+    assert!(check(text, &inputs, &pipeline, None).is_none());
 }
 
 #[test]
