@@ -63,7 +63,13 @@ fn run() -> Result<(), Box<dyn Error>> {
     println!("Training on {} digits, on {device}.", training.len());
 
     let recipe = Recipe::new(Optimizer::adamw(0.01), LEARNING_RATE).clip_norm(5.0).mixed_precision(DType::F16);
-    let mut trainer = Trainer::new(&device, &model(Network::for_training(0), BATCH)?, &recipe)?;
+    let kernels = ProgressBar::no_length().with_style(ProgressStyle::with_template("{bar:40} kernel {pos}/{len}")?);
+    let compiled = |done, total| {
+        kernels.set_length(total as u64);
+        kernels.set_position(done as u64);
+    };
+    let mut trainer = Trainer::new_with_progress(&device, &model(Network::for_training(0), BATCH)?, &recipe, compiled)?;
+    kernels.finish_and_clear();
     let (batches, mut random) = (training.len() / BATCH, fastrand::Rng::with_seed(0));
     let style = ProgressStyle::with_template("{bar:40} step {pos}/{len}, {msg}, {eta} left")?;
     let progress = ProgressBar::new((EPOCHS * batches) as u64).with_style(style);

@@ -36,7 +36,7 @@ pub fn progress() -> impl FnMut(&str, usize, usize) {
     }
 }
 
-/// The [`progress`] of [`Executable::load_with_progress`](crate::Executable::load_with_progress).
+/// A callback for [`Executable::load_with_progress`](crate::Executable::load_with_progress) that draws on a terminal.
 pub fn kernel_progress() -> impl FnMut(usize, usize) {
     let mut progress = progress();
     move |done, total| progress("compiling kernels", done, total)
