@@ -98,6 +98,7 @@ impl Call {
     }
 
     /// The arguments that are no tensors of the graph, each with its parameter.
+    #[doc(hidden)]
     pub fn known_args(&self) -> impl Iterator<Item = (&'static Param, &Arg)> {
         self.op.params().iter().zip(self.slots.iter()).filter_map(|(param, slot)| Some((param, slot.known()?)))
     }

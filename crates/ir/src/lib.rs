@@ -3,6 +3,8 @@
 //! A [`Graph`] holds two dialects. `aten.*` ops, with a few `prim.*` ones, have PyTorch's semantics on logical shapes.
 //! `ascend.*` ops are the vendor's op types for one [`Chip`]. Graphs are made by a [`Builder`], which checks every
 //! argument and infers every type as it goes, and they never change: a pass [rewrites](Graph::rewrite) one into the next.
+//!
+//! Items that are hidden from this documentation serve Jumar's other crates, and may change in any release.
 
 mod arg;
 mod ascend;
@@ -23,6 +25,7 @@ mod types;
 mod verify;
 
 pub use arg::{Arg, Args, Scalar};
+#[doc(hidden)]
 pub use ascend::{Engine, FormatRule, Kernel, PaddingRule};
 pub use builder::{Builder, DEVICE_RANK, Target};
 pub use call::Call;

@@ -217,6 +217,7 @@ impl Op {
     }
 
     /// The rule that its definition gave. Those of the built-in ops are a table in `jumar-passes`.
+    #[doc(hidden)]
     pub fn gradient_rule(self) -> Option<&'static GradientRule> {
         self.def().gradient.as_deref()
     }

@@ -63,12 +63,14 @@ pub fn inverse(order: &[i64]) -> Shape {
 }
 
 /// Whether permuting `shape` by `order` moves only axes of size 1, and so no element.
+#[doc(hidden)]
 pub fn keeps_element_order(shape: &[i64], order: &[i64]) -> bool {
     order.iter().filter(|&&axis| shape[axis as usize] != 1).is_sorted()
 }
 
 /// The same permutation on the fewest axes: those of size 1 are dropped, and neighbours that stay together are merged.
 /// Returns the new shape and the new order.
+#[doc(hidden)]
 pub fn coalesce(shape: &[i64], order: &[i64]) -> (Shape, Shape) {
     let next_axis = |after: i64| (after + 1..shape.len() as i64).find(|&axis| shape[axis as usize] != 1);
     // Each run is its first axis, its last axis and its size, in the order of the result.

@@ -74,16 +74,19 @@ impl Op {
     }
 
     /// How a vendor op's formats are decided.
+    #[doc(hidden)]
     pub fn format_rule(self) -> FormatRule {
         self.vendor_facts().map_or(FormatRule::Listed, |facts| facts.format_rule)
     }
 
     /// What a vendor op needs and leaves in padding lanes.
+    #[doc(hidden)]
     pub fn padding_rule(self) -> PaddingRule {
         self.vendor_facts().map_or(PaddingRule::Moves, |facts| facts.padding_rule)
     }
 
     /// The kernels of a vendor op on `chip`.
+    #[doc(hidden)]
     pub fn kernels(self, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
         let parsed = |facts: &'static VendorFacts| facts.kernels.get_or_init(|| Kernel::parse_all(facts.kernel_lines));
         let generation = chip.generation;
@@ -92,6 +95,7 @@ impl Op {
 
     /// The parameter whose buffer a vendor op overwrites with its result at `position`. The prototypes say so by
     /// giving the two one name.
+    #[doc(hidden)]
     pub fn overwritten_by(self, position: usize) -> Option<&'static str> {
         let result = self.vendor_facts()?.results.get(position)?.trim_end_matches(['?', '*']);
         self.params().iter().any(|param| param.is_tensor() && param.name == result).then_some(result)
@@ -104,6 +108,7 @@ impl Op {
 
 impl Graph {
     /// The kernels on `chip` that take the dtypes of a vendor op's node, those of the AI Core first.
+    #[doc(hidden)]
     pub fn kernels_for(&self, node: &Node, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
         let inputs = inputs(node).map(|arg| dtype_of(self, &arg));
         let dtypes: SlotDTypes = inputs.chain(node.types.iter().map(|ty| Some(ty.dtype))).collect();

@@ -66,6 +66,7 @@ impl Retyping {
 
 impl Builder {
     /// From here on, lowers each primitive as it is added.
+    #[doc(hidden)]
     pub fn lower_for(&mut self, target: Target) {
         self.target = Some(target);
     }
@@ -116,7 +117,7 @@ impl Builder {
     }
 
     /// Where the chip would run this vendor op in exactly these dtypes, if it can.
-    pub fn engine_for(&self, op_type: &str, args: Args, types: &[TensorType]) -> Option<Engine> {
+    pub(crate) fn engine_for(&self, op_type: &str, args: Args, types: &[TensorType]) -> Option<Engine> {
         let call = self.vendor_call(op_type, args, types).ok()?;
         [Engine::AiCore, Engine::AiCpu]
             .into_iter()

@@ -126,6 +126,7 @@ impl Builder {
 
     /// Makes `stream` the next that [`random_stream`](Self::random_stream) gives, and returns the one that it replaces.
     /// That lets a recomputed random op draw what its forward twin drew.
+    #[doc(hidden)]
     pub fn replace_random_stream(&mut self, stream: i64) -> i64 {
         std::mem::replace(&mut self.random_streams, stream)
     }
@@ -148,6 +149,7 @@ impl Builder {
     }
 
     /// Like [`apply`](Self::apply), with the promise that nothing reads the results at the positions `unread`.
+    #[doc(hidden)]
     pub fn apply_for_readers(&mut self, call: Call, unread: &[usize]) -> Result<Values> {
         let op = call.op();
         let outer_unread = std::mem::replace(&mut self.unread, unread.into());

@@ -53,6 +53,7 @@ impl Format {
     }
 
     /// The vendor's name for the logical axes of a tensor of `rank` in this format: `NCHW`, `NCDHW` or `ND`.
+    #[doc(hidden)]
     pub fn origin_name(self, rank: usize) -> &'static str {
         match (self, rank) {
             (Self::Nc1hwc0 | Self::FractalZ, _) | (Self::Plain, 4) => "NCHW",
@@ -74,11 +75,13 @@ impl Format {
     }
 
     /// The edge of a block along its inner axis, the vendor's C0.
+    #[doc(hidden)]
     pub fn lanes(dtype: DType) -> i64 {
         if dtype == DType::U8 { 32 } else { 16 }
     }
 
     /// The logical axes that are cut into blocks, each with the edge of a block, outer one first.
+    #[doc(hidden)]
     pub fn blocked_axes(self, rank: usize, dtype: DType) -> impl Iterator<Item = (usize, i64)> {
         let (outer, inner) = match self {
             Self::Plain => (None, None),
