@@ -4,6 +4,8 @@
 //! file for `tests/cases/`.
 
 mod generator;
+mod ops;
+mod recipes;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
