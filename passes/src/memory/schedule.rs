@@ -25,6 +25,7 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
         inputs.by_ref().take(due).for_each(|input| scheduler.append(input));
         let waits = waiting_nodes(graph, stage);
         let of_stage = || graph.nodes().filter(|(_, node)| node.stage == stage).map(|(id, _)| id);
+        of_stage().for_each(|id| scheduler.consider(id));
         for id in of_stage().filter(|id| !waits[id.index()]).chain(of_stage()) {
             scheduler.demand(id);
         }
@@ -95,12 +96,12 @@ impl<'g> Scheduler<'g> {
         Self { graph, views, stage: Stage::Load, order, done, blocks, unwritten, updaters, gainers }
     }
 
-    /// Runs `id`, after what it needs and before what then pays to run.
+    /// Runs `id`, after whatever pays to run now and what it needs.
     fn demand(&mut self, id: NodeId) {
-        self.append_with_operands(id);
         while let Some((_, Reverse(gainer))) = self.gainers.pop() {
             self.append_with_operands(gainer);
         }
+        self.append_with_operands(id);
     }
 
     fn append_with_operands(&mut self, id: NodeId) {
@@ -136,9 +137,11 @@ impl<'g> Scheduler<'g> {
             self.unwritten[reader.index()] -= 1;
             affected.push(reader);
         }
-        for reader in affected {
-            self.gainers.extend(self.gain(reader).map(|gain| (gain, Reverse(reader))));
-        }
+        affected.into_iter().for_each(|reader| self.consider(reader));
+    }
+
+    fn consider(&mut self, id: NodeId) {
+        self.gainers.extend(self.gain(id).map(|gain| (gain, Reverse(id))));
     }
 
     /// The bytes that a node frees beyond those that it takes, if it can run now and frees that many.
