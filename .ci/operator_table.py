@@ -1,6 +1,6 @@
 """Checks the compiler's operator table against the vendor's facts, or with --update writes it.
 
-The table holds every op type that the compiler's source names in a string, so using a new one takes only an update.
+The table holds every op type that the source issues, so using a new one takes only an update.
 """
 
 import argparse
@@ -17,7 +17,12 @@ Row = tuple[str, tuple[str, ...], tuple[str, ...]]  # engine, formats, dtypes
 
 ROOT = Path(__file__).resolve().parent.parent
 TABLE = ROOT / "crates/ir/src/ascend/operators.txt"
-SOURCES = ["crates/ir/src/ops", "crates/ir/src/builder", "passes/src", "src"]
+# Definitions keep op types in tables, where any string in CamelCase is one but for an argument of group norm.
+SOURCES = {
+    "crates/ir/src/ops": r'"(?:ascend\.)?(?!HxW)([A-Z]\w*[a-z]\w*)"',
+    "passes/src": r'(?:Op::find\("ascend\.|\.ascend(?:_many)?\(\s*")(\w+)"',
+    "src/executor": r'"(NPU\w+Status)"',
+}
 HEADER = """\
 # The vendor's op types that Jumar issues, from CANN 8.1.RC1. `.ci/operator_table.py --update` writes this file.
 # An entry is a prototype, perhaps the pattern that decides its formats, and its kernels on each generation of chip:
@@ -127,14 +132,25 @@ def entry(op: str, facts: Json) -> str:
     return "\n".join(lines)
 
 
+def issued() -> set[str]:
+    """The op types in the source, apart from its comments and tests."""
+    names: set[str] = set()
+    for folder, pattern in SOURCES.items():
+        for path in (ROOT / folder).rglob("*.rs"):
+            code = re.sub(r"^\s*//.*", "", path.read_text().partition("#[cfg(test)]")[0], flags=re.MULTILINE)
+            names.update(re.findall(pattern, code))
+    return names
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("facts", type=Path, help="the folder of the vendor's facts")
     parser.add_argument("--update", action="store_true")
     args = parser.parse_args()
     facts = {path.name: json.loads(path.read_text()) for path in args.facts.glob("*.json")}
-    source = "".join(path.read_text() for folder in SOURCES for path in (ROOT / folder).rglob("*.rs"))
-    used = sorted(set(re.findall(r'"(?:ascend\.)?([A-Z]\w+)"', source)) & facts["prototypes.json"].keys())
+    used = sorted(issued())
+    if unknown := [op for op in used if op not in facts["prototypes.json"]]:
+        sys.exit(f"The vendor has no prototype for {', '.join(unknown)}.")
     wanted = "\n\n".join([HEADER, *(entry(op, facts) for op in used)]) + "\n"
     if args.update:
         TABLE.write_text(wanted)
