@@ -122,7 +122,7 @@ fn is_relu6(call: &Call) -> bool {
 }
 
 /// Whether a GELU runs on `Gelu` and `GeluGrad`, which compute only the tanh approximation. In 16 bits the exact one
-/// does too, as in the vendor's client: the two differ by under 5e-4, which a chain of 16-bit kernels would not better.
+/// does too, as in the vendor's client: the two differ by under 5e-4, and their slopes by under 1e-3.
 fn is_approximate(call: &Call, ty: &TensorType) -> Result<bool> {
     let name = call.str("approximate");
     check!(name == "none" || name == "tanh", "approximate", "must be \"none\" or \"tanh\", not {name:?}");

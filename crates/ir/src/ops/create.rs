@@ -1,5 +1,6 @@
 //! Ops that make a tensor from numbers alone.
 
+use super::axes::DEVICE_RANK;
 use super::pointwise::{as_tensor, of_kind, result_type};
 use crate::shape::Shape;
 use crate::{Builder, Call, DType, Family, Graph, Literal, OpDef, Result, Scalar, TensorType, Value, args, check};
@@ -99,7 +100,7 @@ fn lower_full(b: &mut Builder, value: Scalar, ty: &TensorType) -> Result<Value> 
     if ty.numel() <= FILLED_LITERAL {
         return b.constant(Literal::new(ty.dtype, &ty.shape, (0..ty.numel()).map(|_| value))?);
     }
-    let flat = if ty.rank() > super::axes::DEVICE_RANK { ty.with_shape([ty.numel()]) } else { ty.clone() };
+    let flat = if ty.rank() > DEVICE_RANK { ty.with_shape([ty.numel()]) } else { ty.clone() };
     let filled = b.ascend("Fill", args![&flat.shape, value], &flat)?;
     b.reshape(filled, &ty.shape)
 }

@@ -106,14 +106,9 @@ impl Selection {
         let ordered = shape::permuted(&whole, &order);
         let (before, after) = (&ordered[..axis], &ordered[axis + given.len()..]);
 
-        let mut positions = wrapped(b, given[0].1, whole[given[0].0])?;
-        for &(axis, index) in &given[1..] {
-            shape::broadcast("indices", &b.shape(positions), &b.shape(index))?;
-            let (rows, column) = (b.mul(positions, whole[axis])?, wrapped(b, index, whole[axis])?);
-            positions = b.add(rows, column)?;
-        }
-        let table = b.permute(x, &order)?;
         let merged = shape::numel(&ordered[axis..axis + given.len()]);
+        let sized: Vec<_> = given.iter().map(|&(axis, index)| (index, whole[axis])).collect();
+        let (positions, table) = (merged_positions(b, &sized, merged)?, b.permute(x, &order)?);
         Ok(Self {
             table: b.reshape(table, [before, &[merged], after].concat())?,
             shape: [before, &b.shape(positions), after].concat().into(),
@@ -124,12 +119,37 @@ impl Selection {
     }
 }
 
+/// The positions in one axis of size `merged` that stand for some indices, each given with the size of its own axis.
+///
+/// An index that is out of range gives a position that is too, and so never an element of a neighbouring row.
+fn merged_positions(b: &mut Builder, indices: &[(Value, i64)], merged: i64) -> Result<Value> {
+    let mut common = Shape::new();
+    for &(index, _) in indices {
+        if matches!(b.dtype(index), DType::Bool | DType::U8) {
+            refuse!("indexing by a mask gives a shape that depends on the data; use torch.where or masked_fill");
+        }
+        check_integers(b, "indices", index)?;
+        common = shape::broadcast("indices", &common, &b.shape(index))?;
+    }
+    if let [(index, size)] = *indices {
+        return wrapped(b, index, size);
+    }
+    let is_narrow = merged <= i32::MAX.into() && indices.iter().all(|&(index, _)| b.dtype(index) == DType::I32);
+    let dtype = if is_narrow { DType::I32 } else { DType::I64 };
+    let (mut positions, mut is_stray) = (None, None);
+    for &(index, size) in indices {
+        let index = b.cast(index, dtype)?;
+        let column = wrapped(b, index, size)?;
+        let nearest = b.op("aten.clamp", args![column, 0, size - 1])?;
+        let is_outside = b.op("aten.ne", args![column, nearest])?;
+        is_stray = Some(is_stray.map_or(Ok(is_outside), |other| b.op("aten.bitwise_or", args![is_outside, other]))?);
+        positions = Some(positions.map_or(Ok(column), |row| b.op("aten.add", args![column, row, size]))?);
+    }
+    b.op("aten.masked_fill", args![positions, is_stray, merged])
+}
+
 /// `index` with negative positions counted from `size`.
 fn wrapped(b: &mut Builder, index: Value, size: i64) -> Result<Value> {
-    if matches!(b.dtype(index), DType::Bool | DType::U8) {
-        refuse!("indexing by a mask gives a shape that depends on the data; use torch.where or masked_fill");
-    }
-    check_integers(b, "indices", index)?;
     let (is_negative, from_end) = (b.op("aten.lt", args![index, 0])?, b.add(index, size)?);
     b.op("aten.where", args![is_negative, from_end, index])
 }

@@ -5,7 +5,7 @@ use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check};
 
 /// The highest rank that the batched kernels take.
-const DEVICE_RANK: usize = 6;
+const BATCHED_KERNEL_RANK: usize = 6;
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -168,7 +168,7 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let bias =
         bias.map(|bias| b.cast(bias, if ty.dtype == DType::BF16 { DType::F32 } else { ty.dtype })).transpose()?;
     let mut computed = ty.clone();
-    if ty.rank() > DEVICE_RANK {
+    if ty.rank() > BATCHED_KERNEL_RANK {
         let (batch, edges) = ty.shape.split_at(ty.rank() - 2);
         (left, right) = (with_one_batch_axis(b, left, batch)?, with_one_batch_axis(b, right, batch)?);
         computed = ty.with_shape([shape::numel(batch), edges[0], edges[1]]);

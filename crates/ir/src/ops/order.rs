@@ -89,8 +89,11 @@ fn along_axis(
 
 fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
     axes::wrap_dim(b, call)?;
-    let count = if call.has("k") { call.int("k") } else { 1 };
-    axes::without_scalars(b, call, if count == 1 { &[] } else { &[0] })
+    // PyTorch gives a scalar back even for a `k` of 0.
+    if b.rank(call.operand()) == 0 && call.has("k") && call.int("k") == 0 {
+        call.set("k", 1)?;
+    }
+    axes::without_scalars(b, call, &[])
 }
 
 /// The types of some values and of their positions.

@@ -1,5 +1,6 @@
 //! Ops that are a view, a broadcast or nothing at all, since values never change and have no strides.
 
+use super::arrange::same_type;
 use super::axes::{self, DEVICE_RANK};
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, Family, OpDef, Result, TensorType, Value, Values, args, check};
@@ -21,7 +22,7 @@ const RESHAPES: [&str; 3] = [
 pub(super) fn definitions() -> Vec<OpDef> {
     let mut definitions = vec![
         // A node only so that differentiation can stop at it.
-        OpDef::primitive("aten.detach(Tensor self)", super::arrange::same_type, |_, call, _| Ok(call.operand())),
+        OpDef::primitive("aten.detach(Tensor self)", same_type, |_, call, _| Ok(call.operand())),
         OpDef::composite("aten.unsqueeze(Tensor self, int dim)", |b, call| {
             let mut size = b.shape(call.operand());
             size.insert(shape::wrap_axis("dim", call.int("dim"), size.len() + 1)?, 1);
@@ -71,7 +72,13 @@ fn lower_expand(b: &mut Builder, x: Value, ty: &TensorType) -> Result<Value> {
         let runs = axes::runs(&to, |axis| from[axis] == 1);
         (from, to) = (axes::merged(&from, &runs), axes::merged(&to, &runs));
     }
-    let x = b.reshape(x, from)?;
-    let expanded = b.ascend("BroadcastTo", args![x, &to], &ty.with_shape(&to))?;
+    let x = b.reshape(x, &from)?;
+    let expanded = if to.len() > DEVICE_RANK {
+        // The first two runs merge once they are full, which leaves fewer.
+        let partly = b.expand(x, [&to[..2], &from[2..]].concat())?;
+        b.expand(partly, &to)?
+    } else {
+        b.ascend("BroadcastTo", args![x, &to], &ty.with_shape(&to))?
+    };
     b.reshape(expanded, &ty.shape)
 }

@@ -1,21 +1,15 @@
 //! `as_strided` and its inverse. The storage that they address is the operand's elements in row-major order.
 
+use super::axes::DEVICE_RANK;
 use crate::shape::{self, Shape};
-use crate::{Builder, Call, OpDef, Result, Value, Values, args, check};
+use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
         OpDef::primitive(
             "aten.as_strided(Tensor self, int[] size, int[] stride, int? storage_offset)",
             |g, call| Ok(g.ty(call.operand()).with_shape(call.ints("size"))),
-            |b, call, types| {
-                // Axes of size 1 would only count toward the device's limit on rank.
-                let axes = call.ints("size").into_iter().zip(call.ints("stride"));
-                let (size, stride): (Shape, Shape) = axes.filter(|&(size, _)| size != 1).unzip();
-                let args = args![call.operand(), &size, stride, [call.int("storage_offset")]];
-                let window = b.ascend("AsStrided", args, &types[0].with_shape(size))?;
-                b.reshape(window, &types[0].shape)
-            },
+            |b, call, types| lower(b, call, &types[0]),
         )
         .normalized(normalize),
         OpDef::composite(
@@ -87,6 +81,30 @@ fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
     Ok(Some(b.expand(part, &window.size)?.into()))
 }
 
+fn lower(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    // Axes of size 1 would only count toward the device's limit on rank.
+    let axes = call.ints("size").into_iter().zip(call.ints("stride"));
+    let (size, stride): (Shape, Shape) = axes.filter(|&(size, _)| size != 1).unzip();
+    let offset = call.int("storage_offset");
+    let window = if size.len() > DEVICE_RANK {
+        let positions = positions(b, &size, &stride, offset)?;
+        b.op("aten.index_select", args![call.operand(), 0, positions])?
+    } else {
+        b.ascend("AsStrided", args![call.operand(), &size, stride, [offset]], &ty.with_shape(&size))?
+    };
+    b.reshape(window, &ty.shape)
+}
+
+/// Where each element of a window lies in storage, as a vector.
+fn positions(b: &mut Builder, size: &[i64], stride: &[i64], offset: i64) -> Result<Value> {
+    let mut positions = b.full([1], offset, DType::I64)?;
+    for (&size, &stride) in size.iter().zip(stride) {
+        let (starts, steps) = (b.reshape(positions, [-1, 1])?, b.op("aten.arange", args![size])?);
+        positions = b.op("aten.add", args![starts, steps, stride])?;
+    }
+    b.reshape(positions, [-1])
+}
+
 fn scatter(b: &mut Builder, call: &Call) -> Result<Value> {
     let (x, window) = (call.operand(), Window::of(b, call)?);
     let src = b.cast(call.tensor("src"), b.dtype(x))?;
@@ -101,9 +119,7 @@ fn scatter(b: &mut Builder, call: &Call) -> Result<Value> {
         let src = b.reshape(src, [count])?;
         b.op("aten.slice_scatter", args![flat, src, 0, window.offset, window.offset + count])?
     } else {
-        let numbers = b.op("aten.arange", args![stored])?;
-        let positions = b.op("aten.as_strided", args![numbers, &window.size, &window.stride, window.offset])?;
-        let (positions, src) = (b.reshape(positions, [count])?, b.reshape(src, [count])?);
+        let (positions, src) = (positions(b, &window.size, &window.stride, window.offset)?, b.reshape(src, [count])?);
         b.op("aten.index_copy", args![flat, 0, positions, src])?
     };
     b.reshape(updated, b.shape(x))

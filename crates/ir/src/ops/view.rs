@@ -1,5 +1,6 @@
 //! Ops that give a tensor's elements another shape, order or dtype.
 
+use super::axes::DEVICE_RANK;
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, Family, OpDef, Result, TensorType, Value, Values, args, check};
 
@@ -75,6 +76,18 @@ fn lower_permute(b: &mut Builder, x: Value, order: &[i64], ty: &TensorType) -> R
         return b.reinterpret(x, 0, ty.clone());
     }
     let x = b.reshape(x, &merged)?;
-    let moved = b.ascend("Transpose", args![x, &order], &ty.with_shape(shape::permuted(&merged, &order)))?;
+    let moved = if merged.len() > DEVICE_RANK {
+        permute_in_steps(b, x, &order)?
+    } else {
+        b.ascend("Transpose", args![x, &order], &ty.with_shape(shape::permuted(&merged, &order)))?
+    };
     b.reinterpret(moved, 0, ty.clone())
+}
+
+/// Three axes and the gaps around them are within the device's rank. Once in place they merge, which leaves fewer.
+fn permute_in_steps(b: &mut Builder, x: Value, order: &[i64]) -> Result<Value> {
+    let mut first = Shape::from(order);
+    first[3..].sort_unstable();
+    let partly = b.permute(x, &first)?;
+    b.permute(partly, shape::permuted(&shape::inverse(&first), order))
 }

@@ -160,13 +160,8 @@ impl Pool {
                     self.window.covered(axis, place).filter(move |at| (-margin..size + margin).contains(at))
                 };
                 let divisor = match self.divisor {
-                    Some(divisor) => {
-                        if axis == 0 {
-                            divisor
-                        } else {
-                            1
-                        }
-                    }
+                    Some(divisor) if axis == 0 => divisor,
+                    Some(_) => 1,
                     None => within(margin).count() as i64,
                 };
                 within(0).map(|at| (at, 1.0 / divisor as f64)).collect()

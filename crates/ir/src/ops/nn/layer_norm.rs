@@ -30,19 +30,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 typed(g, call, "bias", &norm.parameter)?;
                 Ok(vec![norm.input, norm.statistic.clone(), norm.statistic])
             },
-            |b, call, types| {
-                if types[0].numel() == 0 {
-                    return types
-                        .iter()
-                        .zip([0.0, 0.0, f64::NAN])
-                        .map(|(ty, fill)| b.full(&ty.shape, fill, ty.dtype))
-                        .collect();
-                }
-                let [x, weight, bias] = ["input", "weight", "bias"].map(|name| call.tensor(name));
-                let first = b.rank(x) - b.rank(weight);
-                let args = args![x, weight, bias; begin_norm_axis = first, begin_params_axis = first, epsilon = call.float("eps")];
-                b.ascend_many("LayerNormV3", args, types)
-            },
+            lower_layer,
         ),
         OpDef::primitive(
             "prim.layer_norm_backward(Tensor grad_out, Tensor input, Tensor rstd, Tensor mean, Tensor weight)",
@@ -153,6 +141,16 @@ fn layer_backward(b: &mut Builder, call: &Call) -> Result<Values> {
     let (mean, rstd) = (b.cast(call.tensor("mean"), DType::F32)?, b.cast(call.tensor("rstd"), DType::F32)?);
     let grads = b.call("prim.layer_norm_backward", args![call.operand(), call.tensor("input"), rstd, mean, weight])?;
     narrowed(b, call, &grads)
+}
+
+fn lower_layer(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    if types[0].numel() == 0 {
+        return types.iter().zip([0.0, 0.0, f64::NAN]).map(|(ty, fill)| b.full(&ty.shape, fill, ty.dtype)).collect();
+    }
+    let [x, weight, bias] = ["input", "weight", "bias"].map(|name| call.tensor(name));
+    let (first, eps) = (b.rank(x) - b.rank(weight), call.float("eps"));
+    let args = args![x, weight, bias; begin_norm_axis = first, begin_params_axis = first, epsilon = eps];
+    b.ascend_many("LayerNormV3", args, types)
 }
 
 /// One kernel where the chip has it for these dtypes. Its two halves take half-precision inputs on every chip.

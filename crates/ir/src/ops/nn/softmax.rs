@@ -1,7 +1,8 @@
 //! Softmax and its logarithm.
 
 use super::arguments::{floating, made_by, typed};
-use crate::{Builder, Call, DType, Family, OpDef, Result, Scalar, Value, Values, args, shape};
+use crate::ops::axes;
+use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, Types, Value, Values, args, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -17,13 +18,13 @@ pub(super) fn definitions() -> Vec<OpDef> {
         ),
         OpDef::composite("aten._safe_softmax(Tensor self, int dim, ScalarType? dtype)", |b, call| {
             let x = b.cast(call.operand(), call.optional("dtype", Call::dtype).unwrap_or(b.dtype(call.operand())))?;
-            safe_softmax(b, x, shape::wrap_axis("dim", call.int("dim"), b.rank(x))?)
+            safe_softmax(b, x, axes::dim_of(b, call)?)
         }),
     ]
 }
 
 fn forward(signature: &'static str, op_type: &'static str) -> OpDef {
-    let lower = move |b: &mut Builder, call: &Call, types: &crate::Types| {
+    let lower = move |b: &mut Builder, call: &Call, types: &Types| {
         b.ascend(op_type, args![call.operand(); axes = [call.int("dim")]], &types[0])
     };
     OpDef::primitive(signature, |g, call| Ok(g.ty(floating(g, call, "self")?).clone()), lower)
@@ -37,11 +38,10 @@ fn forward(signature: &'static str, op_type: &'static str) -> OpDef {
         .family(Family::AlongAxis)
 }
 
-fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'static str, crate::Args)) -> OpDef {
-    let infer = |g: &crate::Graph, call: &Call| {
-        Ok(g.ty(typed(g, call, "grad_output", g.ty(floating(g, call, "output")?))?).clone())
-    };
-    let lower = move |b: &mut Builder, call: &Call, types: &crate::Types| {
+fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'static str, Args)) -> OpDef {
+    let infer =
+        |g: &Graph, call: &Call| Ok(g.ty(typed(g, call, "grad_output", g.ty(floating(g, call, "output")?))?).clone());
+    let lower = move |b: &mut Builder, call: &Call, types: &Types| {
         let (op_type, args) = vendor(call.operand(), call.tensor("output"), [call.int("dim")]);
         b.ascend(op_type, args, &types[0])
     };
@@ -56,16 +56,8 @@ fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'st
 
 /// Wraps `dim`, and treats scalars as vectors of one element.
 fn with_an_axis(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
-    let rank = b.rank(call.operand());
-    call.set("dim", shape::wrap_axis("dim", call.int("dim"), rank)?)?;
-    if rank > 0 {
-        return Ok(None);
-    }
-    for operand in call.operands_mut() {
-        *operand = b.reshape(*operand, [1])?;
-    }
-    let y = b.apply(call.clone())?[0];
-    Ok(Some(b.reshape(y, [])?.into()))
+    axes::wrap_dim(b, call)?;
+    if b.rank(call.operand()) > 0 { Ok(None) } else { axes::without_scalars(b, call, &[]) }
 }
 
 /// A softmax that gives zeros, not NaN, for a row that is all -inf.
