@@ -1,10 +1,9 @@
 """What a training script may do around a compiled model. The suites for CPU and for npu tensors both run these."""
 
 import copy
+import ctypes
 import gc
-import mmap
 from functools import partial
-from pathlib import Path
 
 import oracle
 import pytest
@@ -295,9 +294,26 @@ def eager_scales():
     return history
 
 
+class _Heap(ctypes.Structure):
+    """The C library's `struct mallinfo2`."""
+
+    _fields_ = (("before", ctypes.c_size_t * 4), ("mapped", ctypes.c_size_t), ("between", ctypes.c_size_t * 2),
+                ("used", ctypes.c_size_t), ("after", ctypes.c_size_t * 2))  # fmt: skip
+
+
+_mallinfo = ctypes.CDLL(None).mallinfo2
+_mallinfo.restype = _Heap
+
+
+def allocated_bytes():
+    """Unlike the resident size, this does not move with the system's paging."""
+    heap = _mallinfo()
+    return heap.mapped + heap.used
+
+
 class TestMemory:
     def test_a_thousand_steps_leave_it_flat(self, device):
-        """The emulator's memory is the process's, so the resident size covers the device's too."""
+        """The emulator's memory is the process's, so the heap covers the device's too."""
         model = place(nn.Sequential(nn.Linear(32, 64), nn.BatchNorm1d(64), nn.Dropout(), nn.Linear(64, 4)), device)
         forward, x = oracle.compiled(model), torch.randn(64, 32).to(device)
 
@@ -306,19 +322,14 @@ class TestMemory:
                 model.zero_grad()
                 forward(x).sum().backward()
             reserved = torch.npu.synchronize() or torch.npu.memory_reserved() if device == "npu" else 0
-            resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-            return torch.tensor([resident, reserved, len(gc.get_objects())])
-
-        def is_flat_for_a_thousand_steps():
-            early = use_after(100)
-            resident, reserved, objects = use_after(1000) - early
-            assert reserved == 0 and objects < 500
-            return resident < 2_000_000
+            return torch.tensor([allocated_bytes(), len(gc.get_objects()), reserved])
 
         # Without the collector, anything that only it could free would show.
         gc.disable()
         try:
-            # The system may fill a huge page at any moment. A leak shows every time.
-            assert any(is_flat_for_a_thousand_steps() for _ in range(3))
+            early = use_after(100)
+            heap_bytes, objects, reserved = use_after(1000) - early
         finally:
             gc.enable()
+        # The allocator's caches still fill a little. One allocation lost in each step would take at least 32 bytes.
+        assert heap_bytes < 32 * 1000 and objects < 500 and reserved == 0

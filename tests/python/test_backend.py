@@ -66,6 +66,23 @@ class TestGraphsInParts:
         report = oracle.check(lambda x: (x.exp()[x > 0] * 2).sum().sin(), x, strict=False)
         assert report.programs and report.fallbacks
 
+    def test_strided_inputs_that_the_chip_cannot_take(self):
+        x, narrow = torch.randn(3, requires_grad=True), torch.randn(3, 4, dtype=torch.bfloat16).t()
+        report = oracle.check(lambda x, narrow: (x.sin(), narrow.cos()), x, narrow, strict=False, soc="Ascend910A")
+        assert {op.reason for op in report.fallbacks} == {"the Ascend910A has no bfloat16"}
+
+    def test_an_input_past_the_limit_on_rank(self):
+        x = torch.randn([2] + [1] * 16, requires_grad=True)
+        report = oracle.check(lambda x: x.flatten().exp(), x, strict=False)
+        assert "limit of 16" in report.fallbacks[0].reason
+
+    def test_a_float64_constant_that_an_input_meets(self):
+        def function(x):
+            table = torch.arange(3, dtype=torch.float64).cos()
+            return (x * table).float() + x * table.float()
+
+        oracle.check(function, torch.randn(3, requires_grad=True), strict=False)
+
     def test_control_flow(self):
         x = torch.randn(4, requires_grad=True)
         oracle.check(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)) * x, x, strict=False)

@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from one_op import check_one_op
-from oracle import compiled
+from oracle import check, compiled
 from settings import SETTINGS, case, check_in
 
 import jumar
@@ -130,6 +130,14 @@ def test_a_layer_matches_float64(name, setting):
 def test_batch_norm_keeps_its_digits_beside_a_large_mean(setting):
     x = torch.randn(MAP, generator=generator) + 300
     check_in(setting, tracked_batch_norm, [x, (18,), (18,)])
+
+
+@pytest.mark.parametrize(
+    "norm", [torch.nn.GroupNorm(2, 4), torch.nn.LayerNorm(11), torch.nn.InstanceNorm2d(4)], ids=str
+)
+def test_a_float32_norm_takes_float16_under_autocast(norm):
+    model = torch.nn.Sequential(torch.nn.Conv2d(18, 4, 1), norm)
+    check(model, torch.randn(MAP), autocast=torch.float16, soc="Ascend910A")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 
 import jumar
 
+aten = torch.ops.aten
+
 
 def floats(*shape, dtype=torch.float32):
     return torch.randn(shape, dtype=dtype, requires_grad=True)
@@ -28,7 +30,14 @@ def assign(x, index, values):
     return x
 
 
+def rotary_table(x):
+    """It passes through float64 and complex numbers, and depends only on a size."""
+    angles = torch.outer(torch.arange(len(x), dtype=torch.float64), 1e4 ** -torch.tensor([0, 0.5], dtype=torch.float64))
+    return torch.view_as_real(torch.polar(torch.ones_like(angles), angles)).flatten(1).to(x.dtype)
+
+
 RANK_10 = (2, 1, 2, 3, 1, 2, 2, 1, 2, 3)
+SHUFFLED = (9, 4, 7, 0, 2, 8, 5, 1, 6, 3)
 
 # Each case is a function and a maker of its inputs. It runs forward and backward, against eager float64.
 CASES = {
@@ -52,6 +61,18 @@ CASES = {
         lambda x, y: ((x * y).sum((0, 3, 9)), torch.cat([x, x.relu()], 3)[..., 1:], y.expand(RANK_10) + 1),
         lambda: (floats(*RANK_10), floats(2, 1, 1, 3)),
     ),
+    "strides_of_rank_10": (
+        lambda x, y, z: (x.sin(), x.contiguous() + 1, y.contiguous() * 2, z.cos()),
+        lambda: (
+            torch.randn([2] * 10).permute(SHUFFLED).requires_grad_(),
+            torch.randn([2, 1] * 5).expand([2] * 10),
+            torch.randn([3] * 9)[(slice(2),) * 9],
+        ),
+    ),
+    "constants_in_dtypes_that_the_device_lacks": (
+        lambda x: (x * rotary_table(x), x / torch.tensor(3.0, dtype=torch.float64).sqrt(), rotary_table(x)),
+        lambda: (floats(5, 4),),
+    ),
     "free_and_copied_parts": (
         lambda x: [part * 2 for part in (x[1:], x[2], *x.split([1, 3]), *x.split(8, 1), *x.split([3, 13], 1))],
         lambda: (floats(4, 16),),
@@ -71,6 +92,19 @@ CASES = {
     "updates_leave_their_operand": (
         lambda x, i: (x.index_add(0, i, x), x.new_ones(30, 2).index_add(0, i, x), x + 1),
         lambda: (floats(30, 2), ints(30, low=0)),
+    ),
+    "nothing_to_compute": (
+        lambda x, number: (F.interpolate(x, scale_factor=2), torch.cdist(x, x, math.inf), number.topk(0)),
+        lambda: (floats(0, 3, 4, 4), floats().detach()),
+    ),
+    "overloads_that_opinfo_never_calls": (
+        lambda x, i: (
+            *(op.Scalar(i, 5) for op in (aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor, aten.fmod)),
+            aten.div.Scalar_mode(i, 4, rounding_mode="floor"),
+            aten.var.dim(x, [1]),
+            torch.atan2(x.detach(), x.detach() + 1, out=torch.empty_like(x)),
+        ),
+        lambda: (floats(3, 4), ints(9)),
     ),
     "exact_gelu": (lambda x: F.gelu(x - 3), lambda: (floats(99),)),
 }
@@ -111,3 +145,16 @@ def test_draws_are_independent_and_follow_their_distribution(name):
 def test_a_rank_that_cannot_be_merged_is_refused_with_the_limit():
     with pytest.raises(jumar.UnsupportedError, match="the device's limit is 8"):
         oracle.compiled(lambda x: x.flip(1, 3, 5, 7))(torch.ones([2] * 9))
+
+
+@pytest.mark.parametrize("column", [5, -6, -11])
+def test_an_index_out_of_range_never_reaches_a_neighbouring_row(column):
+    for function in (lambda x, i, j: x[i, j], lambda x, i, j: assign(x, (i, j), 1.0)):
+        with pytest.raises(jumar.Error, match="out of range"):
+            oracle.compiled(function)(torch.randn(4, 5), torch.tensor([0, 2]), torch.tensor([1, column]))
+
+
+def test_a_float64_table_follows_changing_sizes():
+    compiled = oracle.compiled(lambda x: x * rotary_table(x))
+    for x in map(torch.randn, [(2, 4), (3, 4), (5, 4)]):
+        torch.testing.assert_close(compiled(x), x * rotary_table(x))

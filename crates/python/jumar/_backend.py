@@ -25,6 +25,7 @@ from jumar._decompositions import decompositions
 from jumar._graph import CompiledGraph
 from jumar._options import Options
 from jumar._specialization import Memo, Specialization
+from jumar._tables import with_tables
 from jumar._trace import Trace, inference_trace, joint_trace
 from jumar._tracing import npu_composites, ops_kept_whole
 
@@ -73,13 +74,13 @@ class _Compilation:
         self._joint: Trace
 
     def inference(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
-        graph = self._compiled(inference_trace(module))
+        graph = self._compiled(inference_trace(with_tables(module)))
         return _boxed(lambda args: graph.forward(args)[1])
 
     def partition(
         self, module: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **_: Any
     ) -> tuple[GraphModule, GraphModule]:
-        trace = self._joint = joint_trace(module, num_fwd_outputs)
+        trace = self._joint = joint_trace(with_tables(module), num_fwd_outputs)
         assert trace.backward is not None
         ticket = torch.SymInt(SymNode(sympy.Integer(0), None, int, 0))
         # AOTAutograd would take a fake tensor for a donated buffer, and forbid `retain_graph`.

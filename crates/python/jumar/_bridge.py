@@ -12,15 +12,13 @@ from torch.fx import GraphModule, Node
 
 from jumar import _native
 from jumar._errors import Unsupported
-from jumar._layout import Layout
+from jumar._layout import DTYPES, PLAIN, Layout
 from jumar._sizes import Sizes, UnknownSizeError
+from jumar._tables import is_table
 from jumar._trace import is_number, source_line, view_root
 from jumar._tracing import op_name
 
 aten = torch.ops.aten
-
-PLAIN = "ND"
-DTYPES = {getattr(torch, name): _native.DType(name) for name in _native.dtypes()}
 
 # Arguments that say where a tensor lives or how it is strided, which a Jumar graph does not record.
 _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking", "implicit"}
@@ -28,7 +26,7 @@ _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking",
 _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
 
 
-class _RefusedError(Exception):
+class _RefusedError(_native.Error):
     """The reason why a node cannot be translated."""
 
 
@@ -40,6 +38,10 @@ def unsupported(node: Node, reason: str) -> Unsupported:
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_neg()
+
+
+def _is_backward(op: OpOverload) -> bool:
+    return "backward" in op.name()
 
 
 class Bridge:
@@ -58,7 +60,7 @@ class Bridge:
     def declare(self, node: Node, name: str, kind: str, storage_format: str) -> None:
         """Declares the memory of an input as it is, and derives the tensor from that."""
         traced = node.meta["val"]
-        if not _is_plain_array(traced) or traced.dtype not in DTYPES:
+        if not _is_plain_array(traced) or traced.dtype not in DTYPES or traced.dim() > _native.MAX_RANK:
             return
         self.builder.set_origin(name, None, False)
         dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
@@ -81,12 +83,25 @@ class Bridge:
         self.builder.random_stream = self._random_streams.setdefault(node, upcoming)
         try:
             self._values[node] = self._translate(node)
-        except (_RefusedError, UnknownSizeError, _native.Error) as fault:
+        except (UnknownSizeError, _native.Error) as fault:
             self.refused[node] = unsupported(node, str(fault))
         if again:
             self.builder.random_stream = upcoming
 
-    def stored(self, node: Node, layout: Layout) -> _native.Value:
+    def output(self, name: str, node: Node, layout: Layout, storage_format: str) -> None:
+        """Declares a node as an output, which it is then blamed for."""
+        self.builder.set_origin(node.name, source_line(node), False)
+        try:
+            self.builder.output(name, self._stored(node, layout), storage_format)
+        except _native.Error as fault:
+            self.refused[node] = unsupported(node, str(fault))
+
+    def update(self, name: str, target: Node, content: Node, layout: Layout) -> None:
+        """Declares the new content of an input."""
+        self.builder.set_origin(content.name, source_line(content), False)
+        self.builder.update(name, self._stored(content, layout), self.inputs[target])
+
+    def _stored(self, node: Node, layout: Layout) -> _native.Value:
         """The array that the memory of a tensor holds, in a dense layout."""
         value = self._exact(node)
         return value if layout.is_contiguous else self._op("aten.permute", value, layout.order)
@@ -96,6 +111,8 @@ class Bridge:
             return self._sizes.number(node.meta["val"])
         if node.op == "get_attr":
             return self._constant(operator.attrgetter(str(node.target))(self._module))
+        if is_table(node):
+            return self._constant(node.target(*self._argument(node.args, self._exact)))  # type: ignore[operator]
         if node.target is operator.getitem:
             results, position = self._values.get(node.all_input_nodes[0]), node.args[1]
             return None if results is None or node.meta.get("val") is None else results[position]
@@ -112,12 +129,16 @@ class Bridge:
         if node.target in (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default):
             return self._address_memory(node)
         results = self.builder.call(op_name(node.target), *self._arguments(node, node.target))
+        first = traced[0] if isinstance(traced, (list, tuple)) else traced
+        if _is_backward(node.target) and isinstance(first, torch.Tensor) and first.is_floating_point():
+            # For mixed dtypes, tracing may promise a wider gradient than PyTorch's own kernel gives.
+            results[0] = self._op("aten._to_copy", results[0], DTYPES[first.dtype])
         self._check(node, results)
         return results if isinstance(traced, (list, tuple)) else results[0]
 
     def _arguments(self, node: Node, op: OpOverload) -> tuple[list[Any], dict[str, Any]]:
         # Statistics that Jumar keeps wider than PyTorch does reach their backward op unrounded.
-        read = self._value if "backward" in op.name() else self._exact
+        read = self._value if _is_backward(op) else self._exact
         names = (parameter.name for parameter in op._schema.arguments)
         positional = [self._argument(arg, read) for arg in node.args if next(names) not in _PLACEMENT]
         given = {name: arg for name, arg in node.kwargs.items() if arg is not None and name not in _PLACEMENT}
@@ -136,6 +157,8 @@ class Bridge:
             traced = node.meta.get("val")
             if not _is_plain_array(traced):
                 raise _RefusedError(f"reads {node.name}, which is no plain array of numbers")
+            if traced.dim() > _native.MAX_RANK:
+                raise _RefusedError(f"reads {node.name}, whose rank is past the limit of {_native.MAX_RANK}")
             dtype, shape = self._dtype(traced.dtype), self._sizes.shape(traced)
             assert self.refused, f"{node.name} is read before it is computed"
             self._values[node] = self.builder.input(f"refused_{node.name}", "transient", dtype, shape, PLAIN)
@@ -177,7 +200,7 @@ class Bridge:
             named["storage_offset"] = self._sizes.layout(operand.meta["val"]).offset
         named["storage_offset"] -= layout.offset
         if layout.is_dense:
-            memory = self.stored(root, layout)
+            memory = self._stored(root, layout)
         elif root in self.inputs and "src" not in named:
             memory = self.inputs[root]
         else:

@@ -12,8 +12,8 @@ import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from jumar import _native
-from jumar._bridge import PLAIN
 from jumar._launch import Device, Launch
+from jumar._layout import PLAIN
 
 _log = logging.getLogger("jumar")
 

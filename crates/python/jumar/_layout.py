@@ -1,4 +1,4 @@
-"""PyTorch's strides, restated as the permutations and broadcasts that Jumar's graphs have."""
+"""How tensors lie in memory: dtypes, and PyTorch's strides restated as permutations and broadcasts."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+
+from jumar import _native
+
+PLAIN = "ND"
+DTYPES = {getattr(torch, name): _native.DType(name) for name in _native.dtypes()}
 
 
 @dataclass(frozen=True)

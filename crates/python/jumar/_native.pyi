@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any, final
 
 __version__: str
+MAX_RANK: int
 
 class Error(RuntimeError): ...
 class LoweringError(Error): ...

@@ -10,9 +10,8 @@ import torch
 import torch_npu
 
 from jumar import _native
-from jumar._bridge import DTYPES, PLAIN
 from jumar._launch import Buffer, Launch
-from jumar._layout import Layout
+from jumar._layout import DTYPES, PLAIN, Layout
 
 _BLOCKED = {name: int(torch_npu.Format[name]) for name in _native.formats() if name != PLAIN}
 _NAMES = {int(torch_npu.Format[name]): PLAIN for name in ("ND", "NCHW", "NHWC", "NCDHW", "NDHWC", "NC", "NCL")} | {

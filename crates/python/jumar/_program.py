@@ -12,11 +12,11 @@ import torch
 from torch.fx import Node
 
 from jumar import _native
-from jumar._bridge import DTYPES, PLAIN, Bridge, unsupported
+from jumar._bridge import Bridge, unsupported
 from jumar._devices import torch_npu_options
 from jumar._errors import PrecisionWarning, Unsupported
 from jumar._launch import Buffer, Device, Launch
-from jumar._layout import Layout
+from jumar._layout import PLAIN, Layout
 from jumar._sizes import Sizes
 from jumar._trace import Stage, Trace, is_tensor, view_root
 
@@ -69,14 +69,17 @@ class Program:
         self._inputs: dict[str, Node] = {}
         self._stages = [trace.forward] if trace.backward is None else [trace.forward, trace.backward]
         self._results = [self._translate(stage, trace) for stage in self._stages]
+        if self._bridge.refused:
+            raise RefusedNodesError(self._bridge.refused)
         try:
             self.native = context.compiler.compile(self._bridge.builder)
         except _native.LoweringError as error:
-            nodes = {node.name: node for stage in self._stages for node in stage.nodes}
-            _, faults = error.args
-            if not all(name in nodes for name, _ in faults):
-                raise _native.Error(error.args[0]) from None
-            raise RefusedNodesError({nodes[name]: unsupported(nodes[name], why) for name, why in faults}) from None
+            message, faults = error.args
+            blamed = self._blamed()
+            if not all(name in blamed for name, _ in faults):
+                raise _native.Error(message) from None
+            refused = {node: unsupported(node, why) for name, why in faults for node in blamed[name]}
+            raise RefusedNodesError(refused) from None
 
     def load(self) -> list[StageCall]:
         """Prepares the program on the device, and returns a callable for each stage."""
@@ -85,6 +88,16 @@ class Program:
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
         stages = enumerate(zip(self._stages, self._results, strict=True))
         return [self._stage_call(executable, bool(index), stage, results) for index, (stage, results) in stages]
+
+    def _blamed(self) -> dict[str, list[Node]]:
+        """The nodes that answer for each name in the graph. An input's strides are the concern of its readers."""
+        nodes = {node: [node] for stage in self._stages for node in stage.nodes}
+        readers = {
+            name: [user for user in node.users if user in nodes] or [node]
+            for own_name, node in self._inputs.items()
+            for name in (own_name, node.name)
+        }
+        return readers | {node.name: blamed for node, blamed in nodes.items()}
 
     def _translate(self, stage: Stage, trace: Trace) -> _Results:
         bridge, context = self._bridge, self._context
@@ -101,9 +114,7 @@ class Program:
                 bridge.declare(node, name, lasting if outlives_reads else "transient", context.formats.get(node, PLAIN))
         for node in stage.nodes:
             bridge.add(node)
-        if stage is not self._stages[-1] or not bridge.refused:
-            return _Results() if bridge.refused else self._deliver(stage)
-        raise RefusedNodesError(bridge.refused)
+        return _Results() if bridge.refused else self._deliver(stage)
 
     def _deliver(self, stage: Stage) -> _Results:
         """Declares the stage's outputs, with the strides and the aliasing that PyTorch traced."""
@@ -112,7 +123,7 @@ class Program:
             layout = sizes.layout(target.meta["val"])
             if target in self._bridge.inputs and layout.is_dense and self._is_on_device(target):
                 name = f"updated_{self._context.names.get(target, target.name)}"
-                self._bridge.builder.update(name, self._bridge.stored(content, layout), self._bridge.inputs[target])
+                self._bridge.update(name, target, content, layout)
             else:
                 results.copied_back.append(target)
 
@@ -163,12 +174,9 @@ class Program:
 
     def _buffer(self, results: _Results, name: str, node: Node, layout: Layout, storage_format: str = PLAIN) -> str:
         if name not in results.buffers:
-            dtype = node.meta["val"].dtype
-            if dtype not in DTYPES:
-                raise RefusedNodesError({node: unsupported(node, f"Jumar has no {dtype}")})
-            results.buffers[name] = Buffer(layout.shape, layout.strides, dtype, storage_format)
+            results.buffers[name] = Buffer(layout.shape, layout.strides, node.meta["val"].dtype, storage_format)
             if not layout.is_empty:
-                self._bridge.builder.output(name, self._bridge.stored(node, layout), storage_format)
+                self._bridge.output(name, node, layout, storage_format)
         return name
 
     def _is_on_device(self, node: Node) -> bool:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Node
 
-from jumar._trace import Trace, ancestors, is_number, is_tensor
+from jumar._trace import Trace, ancestors, extracted, is_number, is_tensor
 
 aten = torch.ops.aten
 
@@ -29,7 +29,7 @@ def hoist_scalars(trace: Trace) -> Callable[..., Sequence[Any]] | None:
         if node.op == "call_function" and known.issuperset(node.all_input_nodes) and not node.is_impure():
             scalars.update([node] if is_number(node) or _is_scalar(node) else [])
     for node in list(filter(_is_double, scalars)):
-        scalars.update(_narrow(node, [user for user in node.users if user not in scalars]))
+        scalars.update(narrow(node, [user for user in node.users if user not in scalars]))
 
     doubles = [node for node in scalars if any(map(_is_double, [node, *node.all_input_nodes]))]
     moved = ancestors(doubles, scalars).difference(primals)
@@ -39,25 +39,20 @@ def hoist_scalars(trace: Trace) -> Callable[..., Sequence[Any]] | None:
         stage.nodes = [node for node in stage.nodes if node not in tensors]
     trace.forward.inputs = [*primals, *results]
 
-    host = Graph()
-    copies = {node: host.placeholder(node.name) for node in primals}
-    for node in filter(moved.__contains__, graph.nodes):
-        copies[node] = host.node_copy(node, copies.__getitem__)
-    host.output([copies[node] for node in results])
-    return GraphModule(torch.nn.Module(), host).forward
+    return extracted(trace.module, primals, moved, results).forward
 
 
-def _narrow(scalar: Node, users: list[Node]) -> list[Node]:
-    """An elementwise op with a narrower result rounds its scalar to float32 anyway."""
+def narrow(scalar: Node, users: list[Node]) -> list[Node]:
+    """Gives a float64 scalar in float32 to the users that round it so anyway, and returns the cast if there is one."""
     users = [user for user in users if torch.Tag.pointwise in getattr(user.target, "tags", ()) and _is_narrow(user)]
     if not users:
         return []
     with scalar.graph.inserting_before(min(users)):
-        narrow = scalar.graph.call_function(aten._to_copy.default, (scalar,), {"dtype": torch.float32})
-    narrow.meta["val"] = scalar.meta["val"].float()
+        cast = scalar.graph.call_function(aten._to_copy.default, (scalar,), {"dtype": torch.float32})
+    cast.meta["val"] = scalar.meta["val"].float()
     for user in users:
-        user.replace_input_with(scalar, narrow)
-    return [narrow]
+        user.replace_input_with(scalar, cast)
+    return [cast]
 
 
 def _is_scalar(node: Node) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch._functorch.partitioners import cleanup_recompute_tags, must_recompute
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.types import py_sym_types
 
 aten = torch.ops.aten
@@ -112,6 +112,16 @@ def ancestors(roots: Iterable[Any], among: Container[Node]) -> set[Node]:
             found.add(node)
             pending += node.all_input_nodes
     return found
+
+
+def extracted(module: GraphModule, inputs: Iterable[Node], nodes: Iterable[Node], outputs: list[Node]) -> GraphModule:
+    """A copy of some of a graph's nodes that PyTorch can run alone."""
+    graph = Graph()
+    copies = {node: graph.placeholder(node.name) for node in inputs}
+    for node in sorted(nodes):
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+    graph.output([copies[node] for node in outputs])
+    return GraphModule(module, graph)
 
 
 def _with_recomputation(backward: list[Node], forward: list[Node]) -> list[Node]:

@@ -50,6 +50,8 @@ def _upsample(op: OpOverload, x: torch.Tensor, output_size: list[int] | None, *r
     """The `vec` overload in terms of the default one, which has a backward op of its own."""
     *align_corners, factors = rest
     size = upsample_compute_output_size(x.size(), output_size, factors)
+    if x.shape[0] == 0:  # The default one cannot be traced for an empty batch.
+        return x.reshape(*x.shape[:2], *size).clone()
     return op(x, size, *align_corners, *(factors or [None] * len(size)))
 
 

@@ -39,6 +39,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("MAX_RANK", jumar::ir::TensorType::MAX_RANK)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -20,7 +20,7 @@ def _pull(grad: Tensor, difference: Tensor, distance: Tensor, p: float) -> Tenso
 
 
 def _norms(difference: Tensor, p: float) -> Tensor:
-    if difference.shape[-1] == 0:
+    if difference.numel() == 0:
         return difference.new_zeros(difference.shape[:-1])
     return aten.linalg_vector_norm(difference, p, [-1])  # type: ignore[no-any-return]
 
