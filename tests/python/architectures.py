@@ -1,4 +1,4 @@
-"""Small configurations of twenty architectures that are unlike the workloads and unlike each other.
+"""Small configurations of architectures that are unlike the workloads and unlike each other.
 
 Each builder gives a model and the keyword or positional inputs of one step. Dropout is off, since no two
 implementations draw the same masks.
@@ -78,6 +78,22 @@ def raft():
     return raft_small(), {"image1": images(128, 1)[0], "image2": images(128, 1)[0], "num_flow_updates": 2}
 
 
+@architecture("torchvision")
+def maxvit():
+    from torchvision.models import MaxVit
+
+    return MaxVit((32, 32), 8, 2, [12, 20], [1, 1], 4, 0.0, num_classes=5), images(32, 4)
+
+
+@architecture("torchvision")
+def mvit():
+    from torchvision.models.video.mvit import MSBlockConfig, MViT
+
+    cube, same, halved = [3, 3, 3], [1, 1, 1], [1, 2, 2]
+    blocks = [MSBlockConfig(1, 8, 16, cube, cube, same, halved), MSBlockConfig(2, 16, 16, cube, cube, halved, same)]
+    return MViT((16, 16), 4, blocks, True, True, True, True, num_classes=5), (torch.randn(2, 3, 4, 16, 16),)
+
+
 @architecture("timm")
 def efficientnet():
     import timm
@@ -118,6 +134,42 @@ def poolformer():
     from timm.models.metaformer import MetaFormer
 
     return MetaFormer(num_classes=5, depths=(1, 2), dims=(12, 20), layer_scale_init_values=0.5), images(36)
+
+
+@architecture("timm")
+def halonet():
+    from timm.layers import BlurPool2d
+    from timm.layers.halo_attn import HaloAttn
+    from timm.layers.lambda_layer import LambdaLayer
+
+    layers = [
+        torch.nn.Conv2d(3, 16, 3, padding=1),
+        HaloAttn(16, 16, num_heads=2, block_size=4, halo_size=1),
+        BlurPool2d(16),
+        LambdaLayer(16, 16, num_heads=2, dim_head=4, r=3),
+    ]
+    return torch.nn.Sequential(*layers), images(8)
+
+
+@architecture("timm")
+def volo():
+    from timm.models.volo import VOLO
+
+    sizes = {
+        "embed_dims": (12, 24),
+        "num_heads": (2, 2),
+        "downsamples": (True, False),
+        "outlook_attention": (True, False),
+    }
+    return VOLO([1, 1], img_size=32, num_classes=5, stem_hidden_dim=8, post_layers=("ca",), **sizes), images(32)
+
+
+@architecture("timm")
+def xcit():
+    from timm.models.xcit import Xcit
+
+    model = Xcit(img_size=32, patch_size=8, num_classes=5, embed_dim=24, depth=1, num_heads=2, cls_attn_layers=1)
+    return model, images(32, 4)
 
 
 @architecture("transformers")
@@ -167,6 +219,47 @@ def mamba():
     return MambaForCausalLM(config), (tokens(6),)
 
 
+@architecture("transformers")
+def deberta():
+    from transformers import DebertaV2Config, DebertaV2Model
+
+    config = DebertaV2Config(
+        vocab_size=50, hidden_size=24, num_hidden_layers=1, num_attention_heads=2, intermediate_size=40,
+        relative_attention=True, pos_att_type=["p2c", "c2p"], position_buckets=6, max_position_embeddings=16,
+        conv_kernel_size=3,
+    )  # fmt: skip
+    return DebertaV2Model(config), (tokens(11), (torch.arange(11) < torch.tensor([[11], [8]])).long())
+
+
+@architecture("transformers")
+def mixtral():
+    from transformers import MixtralConfig, MixtralModel
+
+    config = MixtralConfig(
+        vocab_size=50, hidden_size=16, intermediate_size=24, num_hidden_layers=1, num_attention_heads=4,
+        num_key_value_heads=2, num_local_experts=4, sliding_window=4, experts_implementation="batched_mm",
+        use_cache=False,
+    )  # fmt: skip
+    return MixtralModel(config), (tokens(9),)
+
+
+@architecture("transformers")
+def xlnet():
+    from transformers import XLNetConfig, XLNetModel
+
+    config = XLNetConfig(vocab_size=50, d_model=24, n_layer=1, n_head=2, d_inner=40, use_mems_eval=False)
+    return XLNetModel(config), (tokens(9),)
+
+
+@architecture("transformers")
+def encodec():
+    from transformers import EncodecConfig
+    from transformers.models.encodec.modeling_encodec import EncodecDecoder
+
+    config = EncodecConfig(hidden_size=8, num_filters=4, upsampling_ratios=[3, 2], num_lstm_layers=1)
+    return EncodecDecoder(config), (torch.randn(2, 8, 7),)
+
+
 @architecture("diffusers")
 def conditional_unet():
     from diffusers import UNet2DConditionModel
@@ -190,6 +283,30 @@ def joint_transformer():
     return model, (torch.randn(2, 4, 6, 6), torch.randn(2, 5, 10), torch.randn(2, 6), torch.tensor([3, 40]))
 
 
+@architecture("diffusers")
+def video_autoencoder():
+    from diffusers import AutoencoderKLCogVideoX
+
+    model = AutoencoderKLCogVideoX(
+        down_block_types=("CogVideoXDownBlock3D",) * 2, up_block_types=("CogVideoXUpBlock3D",) * 2,
+        block_out_channels=(8, 12), latent_channels=4, layers_per_block=1, norm_num_groups=2,
+        temporal_compression_ratio=2,
+    )  # fmt: skip
+    return model, (torch.randn(1, 3, 5, 8, 8),)
+
+
+@architecture("diffusers")
+def sana():
+    from diffusers import SanaTransformer2DModel
+
+    model = SanaTransformer2DModel(
+        in_channels=4, out_channels=4, num_attention_heads=2, attention_head_dim=6, num_layers=1,
+        num_cross_attention_heads=2, cross_attention_head_dim=6, cross_attention_dim=12, caption_channels=10,
+        sample_size=6,
+    )  # fmt: skip
+    return model, (torch.randn(2, 4, 6, 6), torch.randn(2, 5, 10), torch.tensor([3, 40]))
+
+
 @architecture("monai")
 def segresnet():
     from monai.networks.nets import SegResNet
@@ -204,3 +321,11 @@ def dynunet():
     strides = [1, 2, (1, 2, 2)]
     model = DynUNet(3, 1, 3, [3, 3, 3], strides, strides[1:], filters=(6, 10, 18), res_block=True)
     return model, (torch.randn(2, 1, 6, 12, 8),)
+
+
+@architecture("monai")
+def voxelmorph():
+    from monai.networks.nets import VoxelMorph, VoxelMorphUNet
+
+    backbone = VoxelMorphUNet(3, 2, 8, channels=(4, 6, 6, 4), final_conv_channels=(4, 4))
+    return VoxelMorph(backbone, integration_steps=2), (torch.randn(1, 1, 8, 8, 8), torch.randn(1, 1, 8, 8, 8))

@@ -53,8 +53,8 @@ def check_autocast(name, dtype, device="cpu", **options):
 
     def shares(draw, actual):
         model, inputs, exact = problem(name, draw)
-        own = _pooled_errors(oracle.step(model, inputs, autocast=dtype), exact)
-        return {kind: error / (2 * own[kind] + 1e-6) for kind, error in _pooled_errors(actual, exact).items()}
+        own = pooled_errors(oracle.step(model, inputs, autocast=dtype), exact)
+        return {kind: error / (2 * own[kind] + 1e-6) for kind, error in pooled_errors(actual, exact).items()}
 
     _check(name, shares, device, dtype, options)
 
@@ -73,7 +73,7 @@ def _check(name, shares, device, autocast, options):
     raise AssertionError(f"the gradients are off in all {DRAWS} draws: {excess}")
 
 
-def _pooled_errors(actual, exact):
+def pooled_errors(actual, exact):
     """The loss is left out: the error of a single number may be near zero by luck."""
     kinds = {"output 0": "output 0", "gradients": "gradient", "buffers": "buffer"}
     pools = {kind: [key for key in exact if key.startswith(prefix)] for kind, prefix in kinds.items()}
