@@ -11,7 +11,7 @@ from jumar._decompositions import decompositions
 
 SLICES = {
     Settings(torch.float32, "Ascend910B2", samples=3, dynamo=True): 40,
-    Settings(torch.float16, "Ascend910B2", samples=3, dynamo=True): 20,
+    Settings(torch.float16, "Ascend910A", samples=3, dynamo=True): 20,
 }
 # Core ops that need complex numbers, or whose results' shapes or uses depend on data.
 OUT_OF_SCOPE = {"_fft_c2r.default", "_fft_r2c.default", "_local_scalar_dense.default", "nonzero.default"}

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import torch
 
-from .entries import FAULT, PASSED, Settings, check, entries
+from .entries import DEFAULT_SOC, FAULT, PASSED, Settings, check, entries
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m opinfo", description=__doc__)
     parser.add_argument("names", nargs="*", default=["*"], help="entries to run, such as 'nn.functional.*'")
     parser.add_argument("--dtype", default="float32", help="such as float16, int64 or bool")
-    parser.add_argument("--soc", default="Ascend910B2")
-    parser.add_argument("--samples", type=int, default=8, help="the most samples of one entry, taken evenly")
+    parser.add_argument("--soc", default=DEFAULT_SOC)
+    parser.add_argument("--samples", type=int, default=100, help="the most samples of one entry, taken evenly")
     parser.add_argument("--shard", type=int, nargs=2, default=(0, 1), metavar=("INDEX", "COUNT"))
     parser.add_argument("--dynamo", action="store_true", help="go through torch.compile")
     parser.add_argument("--log", type=Path, help="append verdicts here, and skip the entries that it already holds")

@@ -4,6 +4,8 @@ import torch
 
 # A result may differ from PyTorch's by this much of its own size, plus a part of the size of its tensor's elements.
 TOLERANCES = {torch.float32: (1e-4, 1e-5), torch.float16: (4e-3, 2e-3), torch.bfloat16: (3e-2, 1.6e-2)}
+# Results that cancel to almost nothing keep the rounding errors of the samples, whose elements are around 1 or more.
+LEAST_SIZE = 0.1
 
 
 def type_fault(got, want):
@@ -37,5 +39,5 @@ def _close(got, want, dtype):
     relative, absolute = max(TOLERANCES.get(each, (0, 0)) for each in (dtype, got.dtype))
     got, want = got.double(), want.double()
     finite = want[want.isfinite()].abs()
-    size = max(1.0, float(finite.mean())) if finite.numel() else 1.0
+    size = max(LEAST_SIZE, float(finite.mean()) if finite.numel() else 0)
     return torch.isclose(got, want, rtol=relative, atol=absolute * size, equal_nan=True)

@@ -3,7 +3,7 @@
 import re
 import warnings
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -18,14 +18,23 @@ from jumar._backend import backend
 from .compare import type_fault, value_fault
 
 PASSED = "passed"
+NO_COMMANDS = "no-commands"
+"""Passed, but the device had nothing to do for any sample."""
 TYPES_ONLY = "types-only"
 """Passed, but some results are random or uninitialised, so only their dtypes and shapes were compared."""
+APPROXIMATE = "approximate"
+"""The vendor's kernel is an approximation that PyTorch has too, and the results are those of PyTorch's."""
+SATURATED = "saturated"
+"""Passed, but for samples that meet an Inf or a NaN in eager PyTorch, on a chip that saturates instead."""
 REFUSED = "refused"
 """Jumar named, while compiling, the ops that it cannot run."""
 UNTRACEABLE = "untraceable"
 """PyTorch cannot make one graph of it for any backend, or has no answer to compare with."""
 FAULT = "fault"
 """A wrong value, or an error that is no refusal."""
+
+DEFAULT_SOC = "Ascend910B2"
+SAMPLES_IN_A_GRAPH = 10
 
 # The database seeds its random ops inside the call, which no graph can hold.
 database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
@@ -41,6 +50,10 @@ class Settings:
     """Whether to go through `torch.compile`. Calling the backend directly gives the same graphs in half the time."""
 
     @property
+    def saturates(self):
+        return self.dtype == torch.float16 and self.soc == "Ascend910A"
+
+    @property
     def exceptions_file(self):
         """The list of the entries that do not simply pass."""
         return Path(__file__).with_name(f"{self.soc}-{str(self.dtype).removeprefix('torch.')}.tsv")
@@ -53,7 +66,7 @@ class Settings:
 
 def entries(settings):
     """The entries that PyTorch runs in this dtype on the CPU, by name, but for those that already stop at float32."""
-    in_float32 = {} if settings.dtype == torch.float32 else replace(settings, dtype=torch.float32).exceptions()
+    in_float32 = {} if settings.dtype == torch.float32 else Settings(torch.float32, DEFAULT_SOC, 0).exceptions()
     stopped = {name for name, (verdict, _) in in_float32.items() if verdict in (REFUSED, UNTRACEABLE)}
     supported = (entry for entry in database.op_db if settings.dtype in entry.supported_dtypes("cpu"))
     return {entry.full_name: entry for entry in supported if entry.full_name not in stopped}
@@ -65,72 +78,124 @@ def check(entry, settings):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         differentiates = entry.supports_autograd and settings.dtype in entry.supported_backward_dtypes("cpu")
-        samples = list(entry.sample_inputs("cpu", settings.dtype, requires_grad=differentiates))
+        samples = list(enumerate(entry.sample_inputs("cpu", settings.dtype, requires_grad=differentiates)))
         count = min(len(samples), settings.samples)
+        taken = [samples[round(i * (len(samples) - 1) / max(count - 1, 1))] for i in range(count)]
         outcomes = []
-        for position in sorted({round(i * (len(samples) - 1) / max(count - 1, 1)) for i in range(count)}):
-            verdict, reason = _check_sample(entry, samples[position], settings)
-            if verdict == FAULT:
-                return verdict, f"sample {position}: {reason}"
-            outcomes.append((verdict, reason))
-            if reason.endswith("Jumar has no such op") and outcomes.count((verdict, reason)) == len(outcomes) == 2:
+        for outcome in _outcomes(entry, taken, settings):
+            outcomes.append(outcome)
+            lacks_the_op = outcome[1].endswith("Jumar has no such op") and outcomes == [outcome] * 2
+            if outcome[0] == FAULT or lacks_the_op:
                 break
-    worst_first = [REFUSED, UNTRACEABLE, TYPES_ONLY, PASSED]
+    worst_first = [FAULT, REFUSED, UNTRACEABLE, SATURATED, APPROXIMATE, TYPES_ONLY, PASSED, NO_COMMANDS]
     return min(outcomes, key=lambda outcome: worst_first.index(outcome[0]), default=(UNTRACEABLE, "has no samples"))
+
+
+def _outcomes(entry, samples, settings):
+    """Half of PyTorch's time goes on starting a trace, so samples share a graph. Unless all pass, each gets its own."""
+    for start in range(0, len(samples), SAMPLES_IN_A_GRAPH):
+        batch = samples[start : start + SAMPLES_IN_A_GRAPH]
+        if len(batch) > 1:
+            together = _check_samples(entry, [sample for _, sample in batch], settings)
+            if together[0] in (PASSED, NO_COMMANDS):
+                yield together
+                continue
+        for position, sample in batch:
+            verdict, reason = _check_samples(entry, [sample], settings)
+            yield verdict, f"sample {position}: {reason}" if verdict == FAULT else reason
 
 
 class _StableSorts(TorchDispatchMode):
     """An unstable sort may order ties in any way. Jumar's are all stable, so that is the order to compare with."""
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op is torch.ops.aten.sort.default:
-            op, args, kwargs = (
-                torch.ops.aten.sort.stable,
-                args[:1],
-                dict(zip(("dim", "descending"), args[1:], strict=False)),
-            )
-        return op(*args, **(kwargs or {}) | ({"stable": True} if op is torch.ops.aten.sort.stable else {}))
+        if op.overloadpacket is not torch.ops.aten.sort:
+            return op(*args, **(kwargs or {}))
+        named = dict(zip(("dim", "descending"), args[1:], strict=False)) | (kwargs or {})
+        return torch.ops.aten.sort.stable(args[0], **named | {"stable": True})
 
 
-def _check_sample(entry, sample, settings):
-    leaves, structure = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+class _Infinities(TorchDispatchMode):
+    """Notes whether any op reads or gives an Inf or a NaN."""
+
+    seen = False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        results = op(*args, **(kwargs or {}))
+        tensors = [x for x in pytree.tree_leaves((args, results)) if torch.is_tensor(x) and "empty" not in op.name()]
+        self.seen = self.seen or not all(tensor.isfinite().all() for tensor in tensors)
+        return results
+
+
+def _as_function(op, samples):
+    """The tensors of the samples, and a function of them that makes each sample's call."""
+    leaves, structure = pytree.tree_flatten([((sample.input, *sample.args), sample.kwargs) for sample in samples])
     places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
-    tensors = [leaves[place] for place in places]
-    op = entry.op
 
     def function(*inputs):
         filled = list(leaves)
         for place, tensor in zip(places, inputs, strict=True):
             filled[place] = tensor
-        args, kwargs = pytree.tree_unflatten(filled, structure)
-        return tuple(pytree.tree_leaves(op(*args, **kwargs)))
+        calls = pytree.tree_unflatten(filled, structure)
+        results = pytree.tree_leaves([op(*args, **kwargs) for args, kwargs in calls])
+        # PyTorch makes an output that is a view of an input, and its gradient, outside the graph.
+        return tuple(result.clone() if isinstance(result, torch.Tensor) else result for result in results)
+
+    return [leaves[place] for place in places], function
+
+
+def _check_samples(entry, samples, settings):
+    tensors, function = _as_function(entry.op, samples)
+    is_approximate = entry.name == "nn.functional.gelu" and settings.dtype != torch.float32
+    reference = _as_function(_tanh_gelu, samples)[1] if is_approximate else function
+
+    def eager_results(widen=False):
+        with _StableSorts() if "sort" in entry.name else nullcontext():
+            return _results(reference, tensors, settings.dtype, widen)
+
+    @cache
+    def exact_results():
+        try:
+            return eager_results(widen=True)
+        except RuntimeError:
+            return {}
 
     generator_before = torch.get_rng_state()
     try:
-        with _StableSorts() if "sort" in entry.name else nullcontext():
-            wanted = _results(function, tensors, settings.dtype)
+        wanted = eager_results()
     except Exception as error:
         return UNTRACEABLE, f"eager PyTorch fails: {_summary(error)}"
     is_arbitrary = entry.has_nondeterministic_output or not torch.equal(generator_before, torch.get_rng_state())
+    jumar.clear_reports()
     try:
         results = _results(lambda *inputs: _compiled(function, inputs, settings)(*inputs), tensors, settings.dtype)
     except Exception as error:
         return _verdict_on(error, function, tensors)
 
-    @cache
-    def exact_results():
-        try:
-            return _results(function, tensors, settings.dtype, widen=True)
-        except RuntimeError:
-            return {}
-
     for name, want in wanted.items():
-        fault = type_fault(results.get(name), want)
-        if not fault and not is_arbitrary:
-            fault = value_fault(results[name], want, lambda name=name: exact_results().get(name), settings.dtype)
-        if fault:
+        if fault := type_fault(results.get(name), want):
             return FAULT, f"{name}: {fault}"
-    return (TYPES_ONLY, "random or uninitialised") if is_arbitrary else (PASSED, "")
+    if is_arbitrary:
+        return TYPES_ONLY, "random or uninitialised"
+    for name, want in wanted.items():
+        if fault := value_fault(results[name], want, lambda name=name: exact_results().get(name), settings.dtype):
+            if settings.saturates and _meets_infinities(eager_results):
+                return SATURATED, "a sample has an Inf or a NaN, which the chip's float16 lacks"
+            return FAULT, f"{name}: {fault}"
+    if is_approximate:
+        return APPROXIMATE, "in 16 bits it is always the tanh approximation"
+    launches = (program.figures["step"]["launches"] for report in jumar.reports() for program in report.programs)
+    return (PASSED, "") if any(launches) else (NO_COMMANDS, "its results are numbers or empty")
+
+
+def _tanh_gelu(x, **_):
+    return torch.nn.functional.gelu(x, approximate="tanh")
+
+
+def _meets_infinities(run):
+    with _Infinities() as infinities:
+        run()
+    return infinities.seen
 
 
 def _compiled(function, inputs, settings):
