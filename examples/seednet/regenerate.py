@@ -1,6 +1,6 @@
 """Writes this folder's files: seednet's float16 backward graph as PyTorch traces it, its inputs, and its results.
 
-    crates/python/develop python examples/seednet/regenerate.py
+    crates/python/develop .venv/bin/python examples/seednet/regenerate.py
 
 The expected gradients are PyTorch's, in float64, from the same saved tensors.
 """
