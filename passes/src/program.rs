@@ -82,23 +82,44 @@ impl StagePlan {
 }
 
 /// Flat lists of commands for one chip, and a plan of their memory. Every size includes the slack that kernels need.
+///
+/// It cannot be changed, because the executor trusts its offsets.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Program {
-    /// The chip.
-    pub chip: Chip,
-    /// The graph after the last pass. Its inputs and outputs are the program's, in the order of the source graph.
-    pub graph: Graph,
-    /// What to copy to which offsets of [`Region::Constants`] before the load stage runs.
-    pub constants: Vec<(u64, Literal)>,
-    /// The size of [`Region::Constants`].
-    pub constant_bytes: u64,
-    /// The size of [`Region::Saved`].
-    pub saved_bytes: u64,
+    pub(crate) chip: Chip,
+    pub(crate) graph: Graph,
+    pub(crate) constants: Vec<(u64, Literal)>,
+    pub(crate) constant_bytes: u64,
+    pub(crate) saved_bytes: u64,
     pub(crate) stages: [StagePlan; 3],
 }
 
 impl Program {
+    /// The chip.
+    pub fn chip(&self) -> Chip {
+        self.chip
+    }
+
+    /// The graph after the last pass. Its inputs and outputs are the program's, in the order of the source graph.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// What to copy to which offsets of [`Region::Constants`] before the load stage runs.
+    pub fn constants(&self) -> &[(u64, Literal)] {
+        &self.constants
+    }
+
+    /// The size of [`Region::Constants`].
+    pub fn constant_bytes(&self) -> u64 {
+        self.constant_bytes
+    }
+
+    /// The size of [`Region::Saved`].
+    pub fn saved_bytes(&self) -> u64 {
+        self.saved_bytes
+    }
+
     /// The plan of one stage.
     pub fn stage(&self, stage: Stage) -> &StagePlan {
         &self.stages[stage as usize]

@@ -20,7 +20,7 @@ pub(crate) fn compare_with_emulator(
     mut observe: impl FnMut(&Command, &[(usize, Literal)], Option<Finding>) -> bool,
 ) -> Result<()> {
     let on_device = Executable::prepare(program.clone(), device, compiling)?;
-    let on_emulator = Executable::prepare(program.clone(), &Device::emulator(program.chip)?, |_, _| {})?;
+    let on_emulator = Executable::prepare(program.clone(), &Device::emulator(program.chip())?, |_, _| {})?;
     let mut calls = [Saved::new(&on_device)?, Saved::new(&on_emulator)?];
     for &stage in Stage::ALL {
         calls.iter_mut().try_for_each(|call| call.enter(stage, inputs))?;

@@ -41,7 +41,7 @@ pub fn check(
     let progress = RefCell::new(progress);
     let progress = |activity: &str, done, total| progress.borrow_mut()(activity, done, total);
     let total = all_commands(&program).count();
-    let (mut done, mut not_finite) = (0, not_finite::Tracker::new(&program.graph, &inputs));
+    let (mut done, mut not_finite) = (0, not_finite::Tracker::new(program.graph(), &inputs));
     let mut first = None;
     let compiling = |done, total| progress("compiling kernels", done, total);
     compare_with_emulator(&program, device, &inputs, compiling, |command, results, finding| {

@@ -28,7 +28,7 @@ pub(super) fn compare_with_unoptimized(
 ) -> Result<Option<Finding>> {
     let (mut pipeline, mut program) = (pipeline.clone(), pipeline.compile(graph, target)?);
     // In another format the same random bits fall on other elements, which is right but cannot be compared.
-    if program.graph.nodes().any(|(_, node)| node.op().format_rule() == FormatRule::RandomMask) {
+    if program.graph().nodes().any(|(_, node)| node.op().format_rule() == FormatRule::RandomMask) {
         pipeline = pipeline.without("propagate-formats")?;
         program = pipeline.compile(graph, target)?;
     }
@@ -92,12 +92,12 @@ fn jitter(tensors: &Tensors, relative: f64) -> Result<Tensors> {
 
 fn emulate(program: Program, inputs: &Tensors) -> Result<Tensors> {
     host_memory::require_for_run(&program, 1)?;
-    let device = Device::emulator(program.chip)?;
+    let device = Device::emulator(program.chip())?;
     Executable::load(program, &device)?.run(inputs)
 }
 
 fn trace(program: Program, inputs: &Tensors) -> Result<Trace> {
-    let device = Device::emulator(program.chip)?;
+    let device = Device::emulator(program.chip())?;
     let executable = Executable::prepare(program, &device, |_, _| {})?;
     let (program, mut call, mut trace) = (executable.program(), Saved::new(&executable)?, Trace::new());
     for &stage in Stage::ALL {

@@ -29,7 +29,7 @@ impl Written<'_> {
 /// The results that mean the same on every device. A kernel need not write one that nothing reads, and the layout of
 /// a bit mask is between the kernels that write and read it.
 pub(super) fn meaningful_results<'a>(program: &'a Program, command: &'a Command) -> impl Iterator<Item = Written<'a>> {
-    let graph = &program.graph;
+    let graph = program.graph();
     let is_read = move |position: usize| {
         let result = command.node.result(position);
         is_copy(program, command)
@@ -47,5 +47,5 @@ pub(super) fn meaningful_results<'a>(program: &'a Program, command: &'a Command)
 
 /// Whether the memory plan added the command, on behalf of a node that has another op.
 pub(super) fn is_copy(program: &Program, command: &Command) -> bool {
-    program.graph.node(command.node).op() != command.op
+    program.graph().node(command.node).op() != command.op
 }

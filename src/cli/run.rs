@@ -63,7 +63,7 @@ impl Run {
         host_memory::require_for_run(&program, device.is_emulated().into())?;
         let inputs = self.inputs(&graph)?;
         let expected = self.expect.as_deref().map(|path| read_expected(path, &graph)).transpose()?;
-        let mut tolerance = Tolerance::of_graph(&program.graph);
+        let mut tolerance = Tolerance::of_graph(program.graph());
         tolerance.relative = self.tolerance.unwrap_or(tolerance.relative);
         tolerance.absolute = self.absolute_tolerance;
 

@@ -92,9 +92,9 @@ impl Executable {
 
     /// Loads without running the load stage.
     pub(crate) fn prepare(program: Program, device: &Device, mut progress: impl FnMut(usize, usize)) -> Result<Self> {
-        device.require(&program.chip)?;
-        let constants = device.allocate(program.constant_bytes, "the program's constants")?;
-        for (offset, literal) in &program.constants {
+        device.require(&program.chip())?;
+        let constants = device.allocate(program.constant_bytes(), "the program's constants")?;
+        for (offset, literal) in program.constants() {
             constants.write(*offset as usize, literal.bytes())?;
         }
 
@@ -236,7 +236,7 @@ impl Executable {
 
     #[cold]
     fn unbound(&self, stage: Stage, region: Region) -> Error {
-        let graph = &self.program.graph;
+        let graph = self.program.graph();
         let what = match region {
             Region::Input(position) => format!("input `{}`", graph.producer(graph.inputs()[position]).origin.name()),
             Region::Output(position) => format!("output `{}`", graph.outputs()[position].name),

@@ -19,7 +19,7 @@ impl Executable {
     /// Inputs are found by name, and tensors that the graph does not declare are ignored. Host tensors are always
     /// plain, whatever format the graph declares. A seed that is not given is drawn afresh.
     pub fn run(&self, inputs: &Tensors) -> Result<Tensors> {
-        check_inputs(&self.program().graph, inputs, |_| true)?;
+        check_inputs(self.program().graph(), inputs, |_| true)?;
         let (mut outputs, saved) = self.forward(inputs)?;
         outputs.append(&mut saved.backward(inputs)?);
         Ok(outputs)
@@ -55,9 +55,9 @@ impl<'a> Saved<'a> {
         Ok(Self {
             executable,
             stream: device.stream()?,
-            inputs: program.graph.inputs().iter().map(|_| None).collect(),
-            outputs: program.graph.outputs().iter().map(|_| None).collect(),
-            saved: device.allocate(program.saved_bytes, "the values saved for the backward stage")?,
+            inputs: program.graph().inputs().iter().map(|_| None).collect(),
+            outputs: program.graph().outputs().iter().map(|_| None).collect(),
+            saved: device.allocate(program.saved_bytes(), "the values saved for the backward stage")?,
             scratch: None,
         })
     }
@@ -70,7 +70,7 @@ impl<'a> Saved<'a> {
 
     /// Uploads the inputs of `stage`, and allocates what it writes.
     pub(crate) fn enter(&mut self, stage: Stage, tensors: &Tensors) -> Result<()> {
-        let (device, graph) = (self.executable.device(), &self.executable.program().graph);
+        let (device, graph) = (self.executable.device(), self.executable.program().graph());
         let is_due = |input: &Node| input.stage.max(Stage::Forward) == stage;
         check_inputs(graph, tensors, is_due)?;
         for (slot, &input) in self.inputs.iter_mut().zip(graph.inputs()) {
@@ -116,7 +116,7 @@ impl<'a> Saved<'a> {
     /// Downloads the outputs of `stage`.
     pub(crate) fn leave(&mut self, stage: Stage) -> Result<Tensors> {
         self.scratch = None;
-        let graph = &self.executable.program().graph;
+        let graph = self.executable.program().graph();
         let delivered = graph.outputs().iter().zip(&self.outputs).filter(|(output, _)| output.stage == stage);
         delivered
             .map(|(output, own)| {

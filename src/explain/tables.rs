@@ -30,8 +30,8 @@ pub(super) fn conversions(program: &Program, report: &Report) -> String {
             rows.push((bytes, cells));
         };
         if let Some(reason) = program.conversion_reason(command.node).filter(|_| cost.is_conversion) {
-            let node = program.graph.node(command.node);
-            add(&node.types[0], [program.graph.ty(node.operand()).format, node.types[0].format], reason, cost.bytes);
+            let node = program.graph().node(command.node);
+            add(&node.types[0], [program.graph().ty(node.operand()).format, node.types[0].format], reason, cost.bytes);
         }
         for hidden in hidden_conversions(program, command) {
             let blocked = hidden.blocked.format;
@@ -44,7 +44,7 @@ pub(super) fn conversions(program: &Program, report: &Report) -> String {
 }
 
 fn hidden_reason(program: &Program, command: &Command) -> String {
-    let computes_in = program.graph.dtype(program.graph.node(command.node).operand());
+    let computes_in = program.graph().dtype(program.graph().node(command.node).operand());
     let blocks = if computes_in == DType::F32 { "a float32 convolution" } else { "a grouped filter" };
     format!("hidden: CANN converts inside {}, since ACL has no name for the blocks of {blocks}", command.op.op_type())
 }

@@ -19,8 +19,8 @@ pub(super) fn is_layout_only(command: &Command) -> bool {
 
 pub(super) fn is_on_ai_cpu(program: &Program, command: &Command) -> bool {
     // A copy that the memory plan adds has the node of the value that it copies.
-    let node = program.graph.node(command.node);
-    let kernel = (node.op() == command.op).then(|| program.graph.kernels_for(node, &program.chip).next());
+    let node = program.graph().node(command.node);
+    let kernel = (node.op() == command.op).then(|| program.graph().kernels_for(node, &program.chip()).next());
     kernel.flatten().is_some_and(|kernel| kernel.engine == Engine::AiCpu)
 }
 
@@ -51,7 +51,7 @@ pub(crate) fn hidden_conversions(program: &Program, command: &Command) -> Vec<Hi
     if command.op.family() != Family::Convolution {
         return Vec::new();
     }
-    let mut kernels = program.graph.kernels_for(program.graph.node(command.node), &program.chip);
+    let mut kernels = program.graph().kernels_for(program.graph().node(command.node), &program.chip());
     let Some(kernel) = kernels.find(|kernel| !kernel.formats.is_empty()) else { return Vec::new() };
     let hidden = device_operands(command).filter_map(|(position, ty, _)| {
         let is_result = position >= command.inputs.len();

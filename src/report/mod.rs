@@ -119,19 +119,19 @@ impl Report {
         let of_step = || stages.iter().filter(|report| report.stage != Stage::Load.name());
         let distinct: HashSet<_> = all_commands(program).map(Signature::of).collect();
 
-        let graph = &program.graph;
+        let graph = program.graph();
         let outputs = graph.outputs().iter().filter(|output| output.updates.is_none()).map(|output| &output.value);
         let caller_bytes = sum(graph.inputs().iter().chain(outputs).map(|&value| graph.ty(value).bytes()));
         let scratch_bytes = of_step().map(|report| report.scratch_bytes).max().unwrap_or(0);
         Self {
             version: REPORT_VERSION,
-            chip: program.chip.name,
+            chip: program.chip().name,
             step: Totals::of(of_step().flat_map(|report| &report.commands)),
             distinct_commands: distinct.len(),
             caller_bytes,
-            constant_bytes: program.constant_bytes,
-            saved_bytes: program.saved_bytes,
-            peak_bytes: sum([caller_bytes, program.constant_bytes, program.saved_bytes, scratch_bytes]),
+            constant_bytes: program.constant_bytes(),
+            saved_bytes: program.saved_bytes(),
+            peak_bytes: sum([caller_bytes, program.constant_bytes(), program.saved_bytes(), scratch_bytes]),
             stages,
         }
     }
@@ -147,7 +147,7 @@ impl CommandReport {
         let (hidden, flops) = (hidden_conversions(program, command), cost::flops(command));
         let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([cost::bytes(command)]));
         let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
-        let hidden_seconds: f64 = hidden.iter().map(|it| cost::seconds(&program.chip, it.bytes(), 0)).sum();
+        let hidden_seconds: f64 = hidden.iter().map(|it| cost::seconds(&program.chip(), it.bytes(), 0)).sum();
         Self {
             node: command.origin.name().to_owned(),
             source: command.origin.source().map(str::to_owned),
@@ -159,7 +159,7 @@ impl CommandReport {
             bytes: sum([own_bytes, hidden_bytes]),
             layout_bytes: if cost::is_layout_only(command) { own_bytes } else { hidden_bytes },
             flops,
-            modelled_ms: 1e3 * (cost::seconds(&program.chip, own_bytes, flops) + hidden_seconds),
+            modelled_ms: 1e3 * (cost::seconds(&program.chip(), own_bytes, flops) + hidden_seconds),
         }
     }
 }

@@ -121,7 +121,7 @@ impl Case {
         };
 
         let reference = compiled(&unoptimized, graph);
-        let mut tolerance = Tolerance::of_graph(reference.as_ref().map_or(graph, |program| &program.graph));
+        let mut tolerance = Tolerance::of_graph(reference.as_ref().map_or(graph, |program| program.graph()));
         tolerance.relative = self.tolerance.unwrap_or(tolerance.relative);
         let (expected, _) = run("unoptimised", reference)?;
         if let Some((name, _)) = expected.iter().find(|(_, tensor)| tensor.elements().any(|x| x.as_f64().is_nan())) {
@@ -145,13 +145,13 @@ impl Case {
 }
 
 fn emulate(program: Program, inputs: &Tensors) -> Result<(Tensors, Counters)> {
-    let emulator = Emulator::new(program.chip.name).expect("the emulator has every chip");
+    let emulator = Emulator::new(program.chip().name).expect("the emulator has every chip");
     let outputs = Executable::load(program, &Device::on_emulator(&emulator)?)?.run(inputs)?;
     Ok((outputs, emulator.counters()))
 }
 
 fn commands_with_places(program: &Program) -> String {
-    let mut text = format!("constants: {} bytes, saved: {} bytes\n", program.constant_bytes, program.saved_bytes);
+    let mut text = format!("constants: {} bytes, saved: {} bytes\n", program.constant_bytes(), program.saved_bytes());
     for (stage, plan) in Stage::ALL.iter().map(|&stage| (stage.name(), program.stage(stage))) {
         if !plan.commands.is_empty() {
             let _ = writeln!(text, "{stage}, with {} bytes of scratch:", plan.scratch_bytes);

@@ -25,7 +25,7 @@ impl Runner {
     /// Allocates for the outputs, and for every input but the resident ones.
     pub fn new(executable: Arc<Executable>, is_resident: impl Fn(&str) -> bool) -> Result<Self> {
         let (device, program) = (executable.device(), executable.program());
-        let graph = &program.graph;
+        let graph = program.graph();
         let own = |is_own: bool, ty| is_own.then(|| DeviceTensor::new(device, ty)).transpose();
         let batch = graph.inputs().iter().map(|&x| own(!is_resident(graph.producer(x).origin.name()), graph.ty(x)));
         let outputs =
@@ -35,7 +35,7 @@ impl Runner {
         Ok(Self {
             batch: batch.collect::<Result<_>>()?,
             outputs: outputs.collect::<Result<_>>()?,
-            saved: device.allocate(program.saved_bytes, "the values saved for the update")?,
+            saved: device.allocate(program.saved_bytes(), "the values saved for the update")?,
             scratch: device.allocate(scratch_bytes, "a step's intermediate values")?,
             executable,
         })
@@ -44,7 +44,7 @@ impl Runner {
     /// Checks the whole batch, then copies it. Nothing queued may be reading the last one.
     pub fn upload(&self, batch: &Tensors) -> Result<()> {
         let is_due = |input: &Node| self.batch().any(|(name, _)| name == input.origin.name());
-        check_inputs(&self.executable.program().graph, batch, is_due)?;
+        check_inputs(self.executable.program().graph(), batch, is_due)?;
         self.batch().try_for_each(|(name, tensor)| tensor.write(&batch[name]))
     }
 
@@ -72,7 +72,7 @@ impl Runner {
         stream: &Stream,
         elsewhere: impl Fn(&str) -> Option<Address>,
     ) -> Result<()> {
-        let graph = &self.executable.program().graph;
+        let graph = self.executable.program().graph();
         let own = |tensor: &Option<DeviceTensor>| tensor.as_ref().map(DeviceTensor::address);
         let inputs = self.input_names().zip(&self.batch).map(|(name, tensor)| elsewhere(name).or(own(tensor)));
         let outputs =
@@ -86,14 +86,14 @@ impl Runner {
 
     /// Downloads the outputs whose names pass the test.
     pub fn download(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Tensors> {
-        let outputs = self.executable.program().graph.outputs().iter().zip(&self.outputs);
+        let outputs = self.executable.program().graph().outputs().iter().zip(&self.outputs);
         let wanted =
             outputs.filter_map(|(y, tensor)| Some((y.name.clone(), tensor.as_ref().filter(|_| is_wanted(&y.name))?)));
         wanted.map(|(name, tensor)| tensor.download().map(|tensor| (name, tensor))).collect()
     }
 
     fn input_names(&self) -> impl Iterator<Item = &str> {
-        let graph = &self.executable.program().graph;
+        let graph = self.executable.program().graph();
         graph.inputs().iter().map(|&input| graph.producer(input).origin.name())
     }
 

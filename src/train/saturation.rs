@@ -73,7 +73,7 @@ impl Watch {
 /// arithmetic that does not.
 fn scaled_spans(program: &Program) -> Vec<Range<usize>> {
     let mut scaled = HashSet::new();
-    for (id, node) in program.graph.nodes() {
+    for (id, node) in program.graph().nodes() {
         let is_scale = node.input_kind().is_some() && node.origin.name() == LOSS_SCALE;
         if is_scale || node.operands().any(|operand| scaled.contains(&operand.node())) {
             scaled.insert(id);

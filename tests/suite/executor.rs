@@ -49,7 +49,7 @@ fn the_host_and_the_device_agree_on_every_format() {
     for (format, shape) in Format::ALL[1..].iter().zip(shapes) {
         for (input, output) in [(format, &Format::Plain), (&Format::Plain, format)] {
             let executable = load(&format!("jir 1\n%x = input : f16{shape}@{input}\noutput y = %x @{output}"));
-            let inputs = Samples::new(0).inputs(&executable.program().graph).unwrap();
+            let inputs = Samples::new(0).inputs(executable.program().graph()).unwrap();
             assert!(executable.run(&inputs).unwrap()["y"] == inputs["x"], "{input} to {output}");
         }
     }
@@ -59,7 +59,7 @@ fn the_host_and_the_device_agree_on_every_format() {
 fn a_seed_decides_the_draws_and_a_missing_one_is_new_each_time() {
     let executable = load("jir 1\n%y = aten.rand([64], f32)\noutput %y");
     let run = |inputs: &Tensors| executable.run(inputs).unwrap();
-    let seeded = Samples::new(0).inputs(&executable.program().graph).unwrap();
+    let seeded = Samples::new(0).inputs(executable.program().graph()).unwrap();
     assert_eq!(run(&seeded), run(&seeded));
     assert_ne!(run(&Tensors::new()), run(&Tensors::new()));
 }

@@ -32,7 +32,7 @@ fn emulated() -> (Emulator, Device) {
 
 fn varied() -> (Program, Tensors) {
     let program = compile(VARIED, Chip::default());
-    let inputs = Samples::new(0).inputs(&program.graph).unwrap();
+    let inputs = Samples::new(0).inputs(program.graph()).unwrap();
     (program, inputs)
 }
 

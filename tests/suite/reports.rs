@@ -23,7 +23,7 @@ fn the_report_agrees_with_the_emulators_audit() {
         let (emulator, trace) = (Emulator::dry(chip.name).unwrap(), tempfile::NamedTempFile::new().unwrap());
         let executable = Executable::load(compile(graph, chip), &Device::on_emulator(&emulator).unwrap()).unwrap();
         emulator.trace_to(trace.path());
-        executable.run(&Samples::new(0).inputs(&executable.program().graph).unwrap()).unwrap();
+        executable.run(&Samples::new(0).inputs(executable.program().graph()).unwrap()).unwrap();
 
         let audit = &Audit::read(BufReader::new(File::open(&trace).unwrap())).unwrap().sections[0];
         let step = Report::new(executable.program()).step;

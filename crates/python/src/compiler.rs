@@ -62,7 +62,7 @@ pub struct Program {
 impl Program {
     #[getter]
     fn saved_bytes(&self) -> u64 {
-        self.program.saved_bytes
+        self.program.saved_bytes()
     }
 
     fn scratch_bytes(&self, backward: bool) -> u64 {
@@ -99,7 +99,7 @@ impl Program {
     }
 
     fn compiled_text(&self) -> String {
-        self.program.graph.to_string()
+        self.program.graph().to_string()
     }
 }
 

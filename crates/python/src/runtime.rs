@@ -166,7 +166,7 @@ impl Executable {
         saved: Address,
     ) -> jumar::Result<bool> {
         let (device, program) = (self.loaded.device(), self.loaded.program());
-        let (graph, stage, buffers) = (&program.graph, stage(backward), &self.buffers[usize::from(backward)]);
+        let (graph, stage, buffers) = (program.graph(), stage(backward), &self.buffers[usize::from(backward)]);
         let allocate = |value| device.allocate(graph.ty(value).bytes(), format_args!("a {}", graph.ty(value)));
         let held_inputs = buffers.inputs.iter().map(|&position| allocate(graph.inputs()[position]));
         let held_inputs = held_inputs.collect::<jumar::Result<Vec<_>>>()?;
@@ -210,7 +210,7 @@ impl Executable {
         saved: Address,
         scratch: Address,
     ) -> jumar::Result<()> {
-        let (graph, buffers) = (&self.loaded.program().graph, &self.buffers[usize::from(backward)]);
+        let (graph, buffers) = (self.loaded.program().graph(), &self.buffers[usize::from(backward)]);
         let inputs = scattered(inputs, &buffers.inputs, graph.inputs().len());
         let outputs = scattered(outputs, &buffers.outputs, graph.outputs().len());
         // SAFETY: the caller's promise.

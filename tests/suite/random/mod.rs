@@ -72,7 +72,7 @@ impl Trial {
     }
 
     fn agrees(&self, program: Program) -> jumar::Result<()> {
-        let tolerance = Tolerance::of_graph(&self.reference.program().graph).with_terms_of(1.0);
+        let tolerance = Tolerance::of_graph(self.reference.program().graph()).with_terms_of(1.0);
         let executable = Executable::load(program, &self.device)?;
         let mut verdict = tolerance.require(&executable.run(&self.inputs(0)?)?, &self.first_expected);
         for draw in 1..DRAWS {
@@ -94,7 +94,7 @@ impl Trial {
         })?;
         let program = Program::new(lowered, self.target.chip)?;
         let again = Pipeline::default().verifying(false).compile(&self.graph, &self.target)?;
-        assert_eq!(again.graph.to_string(), before, "compiling twice gives two graphs");
+        assert_eq!(again.graph().to_string(), before, "compiling twice gives two graphs");
         assert!(Stage::ALL.iter().all(|&stage| again.stage(stage) == program.stage(stage)), "or two plans");
         assert_eq!(before.parse::<Graph>()?.to_string().lines().count(), before.lines().count());
         self.agrees(program).map(|()| busy)
@@ -133,8 +133,9 @@ fn reduce(case: &str, chip: Chip, mut failure: Failure) -> (String, Failure) {
     for index in (0..lines.len()).rev() {
         let as_input = lines[index].split_once(" = aten.").and_then(|(name, _)| {
             let graph: Graph = format!("{}\noutput probe = {name}", lines[..=index].join("\n")).parse().ok()?;
-            (!name.contains(','))
-                .then(|| format!("{name} = input : {}", graph.ty(graph.outputs().last().unwrap().value)))
+            // A mask stays as it is computed, since any other may hide a whole row from a softmax.
+            let ty = graph.ty(graph.outputs().last()?.value);
+            (!name.contains(',') && ty.dtype.is_float()).then(|| format!("{name} = input : {ty}"))
         });
         for replacement in [String::new()].into_iter().chain(as_input) {
             let kept = std::mem::replace(&mut lines[index], replacement);

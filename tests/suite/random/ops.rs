@@ -13,6 +13,8 @@ impl Generator {
             Self::arithmetic,
             Self::permutation,
             Self::permutation,
+            Self::between_transposes,
+            Self::between_transposes,
             Self::reshape,
             Self::pieces,
             Self::reduction,
@@ -96,6 +98,16 @@ impl Generator {
         let y = self.one(&format!("aten.permute({x}, {order:?})"))?;
         self.record(&y, 1, format!("aten.permute(%dy, {:?})", jumar::ir::shape::inverse(&order)));
         Some(())
+    }
+
+    /// An op between a permutation and its inverse, which invites the passes to run it in the other frame.
+    fn between_transposes(&mut self, x: Tensor) -> Option<()> {
+        let mut order: Vec<_> = (0..x.ty.rank() as i64).collect();
+        self.random.shuffle(&mut order);
+        let turned = self.one(&format!("aten.permute({x}, {order:?})"))?;
+        self.pick(&[Self::activation, Self::arithmetic, Self::pieces, Self::reduction, Self::recipe])(self, turned)?;
+        let result = self.pool.last()?.clone();
+        self.one(&format!("aten.permute({result}, {:?})", jumar::ir::shape::inverse(&order))).map(drop)
     }
 
     fn reshape(&mut self, x: Tensor) -> Option<()> {
