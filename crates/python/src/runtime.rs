@@ -17,7 +17,7 @@ use crate::error;
 
 static HOST_IS_GOING: AtomicBool = AtomicBool::new(false);
 
-/// Says that the host framework is about to finalise ACL. Programs dropped from now on are left to the process's exit.
+/// Says that the host framework is about to finalise ACL. What is dropped from now on is left to the process's exit.
 #[pyfunction]
 pub fn forget_borrowed_devices() {
     HOST_IS_GOING.store(true, Ordering::Relaxed);
@@ -73,6 +73,15 @@ impl Device {
 
     fn __str__(&self) -> String {
         self.0.to_string()
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // The last owner destroys the device's pooled streams, which would call ACL.
+        if HOST_IS_GOING.load(Ordering::Relaxed) {
+            mem::forget(self.0.clone());
+        }
     }
 }
 
