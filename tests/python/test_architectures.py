@@ -11,7 +11,7 @@ import torch
 from architectures import ARCHITECTURES
 from oracle import errors, step
 from settings import case
-from training import pooled_errors
+from training import DRAWS, pooled_errors
 
 import jumar
 
@@ -61,7 +61,13 @@ def test_a_float32_step_matches_float64(name):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_a_float16_step_on_the_910a_has_at_most_twice_pytorchs_error(name):
-    model, inputs, exact = problem(name)
-    ours = pooled_errors(compiled_step(model, inputs, "Ascend910A", torch.float16), exact)
-    eager = pooled_errors(step(model, inputs, autocast=torch.float16), exact)
-    assert all(ours[kind] <= 2 * eager[kind] + 1e-6 for kind in ours), (ours, eager)
+    """One rounding error can flip a ReLU and move all gradients. Another draw escapes that, but not a wrong program."""
+    for _ in range(DRAWS):
+        model, inputs, exact = problem(name)
+        ours = pooled_errors(compiled_step(model, inputs, "Ascend910A", torch.float16), exact)
+        eager = pooled_errors(step(model, inputs, autocast=torch.float16), exact)
+        beyond = {kind: (error, eager[kind]) for kind, error in ours.items() if not error <= 2 * eager[kind] + 1e-6}
+        assert beyond.keys() <= {"gradients"}, beyond
+        if not beyond:
+            break
+    assert not beyond
