@@ -71,7 +71,11 @@ impl Generator {
     pub fn backward_step(&mut self) -> Option<bool> {
         let backward = self.tape.pop()?;
         let gradient = self.tensor_like(&backward.gradient);
-        Some(self.emit(backward.results, &backward.call.replace(GRADIENT, &gradient.to_string())).is_some())
+        let results = self.emit(backward.results, &backward.call.replace(GRADIENT, &gradient.to_string()));
+        if let Some([sum]) = results.as_deref().filter(|_| backward.call.starts_with("aten.sum")) {
+            self.scale_down(sum, gradient.ty.numel() / sum.ty.numel());
+        }
+        Some(results.is_some())
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -165,6 +169,14 @@ impl Generator {
 
     pub fn axis(&mut self, x: &Tensor) -> Option<usize> {
         self.random.choice(0..x.ty.rank())
+    }
+
+    /// Keeps a sum of `terms` near 1.
+    pub fn scale_down(&mut self, sum: &Tensor, terms: i64) {
+        if terms > 4 {
+            self.pool.retain(|tensor| tensor.name != sum.name);
+            self.one(&format!("aten.div({sum}, {terms})"));
+        }
     }
 
     /// Delivers the newest value and some others. Any of them may overwrite an input, or be asked for blocked.

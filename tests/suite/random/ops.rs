@@ -160,14 +160,6 @@ impl Generator {
         Some(())
     }
 
-    /// Keeps a sum of `terms` near 1.
-    fn scale_down(&mut self, sum: &Tensor, terms: i64) {
-        if terms > 4 {
-            self.pool.retain(|tensor| tensor.name != sum.name);
-            self.one(&format!("aten.div({sum}, {terms})"));
-        }
-    }
-
     fn linear(&mut self, x: Tensor) -> Option<()> {
         let (dtype, (&width, batch)) = (x.ty.dtype, x.ty.shape.split_last()?);
         let outputs = self.pick(&WIDTHS);
