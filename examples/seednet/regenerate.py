@@ -19,8 +19,8 @@ from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule, Interpreter, Node
 from workloads import WORKLOADS
 
-from jumar._bridge import PLAIN, Bridge
-from jumar._layout import Layout
+from jumar._bridge import Bridge
+from jumar._layout import PLAIN, Layout
 from jumar._options import Options
 from jumar._sizes import Sizes
 from jumar._tracing import ops_kept_whole
@@ -77,10 +77,10 @@ def to_text(graph: GraphModule, inputs: dict[str, torch.Tensor], names: list[str
             bridge.declare(node, node.name, "input", PLAIN)
         else:
             bridge.add(node)
-    assert not bridge.refused, bridge.refused
     for name, node in zip(names, output.args[0], strict=True):
         if name is not None:
-            bridge.builder.output(name, bridge.stored(node, Layout.contiguous(node.meta["val"].shape)), PLAIN)
+            bridge.output(name, node, Layout.contiguous(node.meta["val"].shape), PLAIN)
+    assert not bridge.refused, bridge.refused
     return Options().compiler(None).compile(bridge.builder).source_text().replace(f"{HERE.parents[1]}/", "")
 
 
