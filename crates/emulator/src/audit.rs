@@ -44,6 +44,9 @@ pub enum AuditError {
 pub struct Audit {
     /// The chip.
     pub soc: &'static str,
+    /// The chip whose rates are used, if those of `soc` are not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priced_as: Option<&'static str>,
     /// The marked sections, or the whole trace if it has none.
     pub sections: Vec<Section>,
 }
@@ -125,7 +128,7 @@ impl Audit {
         if sections.len() > 1 {
             sections.retain(|section| !section.label.is_empty());
         }
-        Ok(Self { soc: chip.name(), sections })
+        Ok(Self { soc: chip.name(), priced_as: chip.priced_as, sections })
     }
 }
 
@@ -167,8 +170,9 @@ impl Tally {
         self.section.peak_bytes = self.section.peak_bytes.max(self.held);
     }
 
-    fn add_kernel(&mut self, op: &str, Work { purpose, bytes, flops }: Work, ai_cpu: bool) {
-        let (section, ms) = (&mut self.section, 1e3 * self.chip.seconds(bytes, flops));
+    fn add_kernel(&mut self, op: &str, work: Work, ai_cpu: bool) {
+        let Work { purpose, bytes, flops, .. } = work;
+        let (section, ms) = (&mut self.section, 1e3 * self.chip.seconds(&work));
         let hidden = matches!(purpose, Purpose::HiddenConversion | Purpose::HiddenCast);
         section.kernels += 1;
         section.hidden_conversions += u64::from(purpose == Purpose::HiddenConversion);
@@ -228,6 +232,9 @@ impl fmt::Display for Audit {
                 writeln!(f, "  and {} cheaper", section.ops.len() - OPS_SHOWN)?;
             }
             writeln!(f)?;
+        }
+        if let Some(member) = self.priced_as {
+            writeln!(f, "The rates of {} are not known, so it is priced at those of {member}.", self.soc)?;
         }
         write!(f, "Times are a roofline model, not measurements.")
     }

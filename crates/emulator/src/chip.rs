@@ -1,18 +1,24 @@
 //! The chips that can be emulated.
 
-use std::ffi::CStr;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString};
+use std::sync::Mutex;
 
 use crate::catalog::Family;
+use crate::runtime::lock;
+use crate::trace::{CubeMode, Work};
 
 /// The name is not that of a chip that can be emulated.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot emulate {0:?}: the chips are {names}", names = CHIPS.map(|chip| chip.name()).join(", "))]
 pub struct UnknownChip(String);
 
-/// One chip. The rates are computed from its published clocks and widths, not measured.
+/// One chip. The rates are computed from the clocks and widths in CANN's `platform_config`, not measured.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Chip {
     pub c_name: &'static CStr,
+    /// The member of its family whose rates it borrows, if its own are not known.
+    pub priced_as: Option<&'static str>,
     pub family: Family,
     pub memory_bytes: usize,
     cube_tflops: f64,
@@ -20,24 +26,56 @@ pub(crate) struct Chip {
 }
 
 const fn chip(c_name: &'static CStr, family: Family, gib: usize, cube_tflops: f64, memory_gb_per_s: f64) -> Chip {
-    Chip { c_name, family, memory_bytes: gib << 30, cube_tflops, memory_gb_per_s }
+    Chip { c_name, priced_as: None, family, memory_bytes: gib << 30, cube_tflops, memory_gb_per_s }
 }
 
-const CHIPS: [Chip; 5] = [
+const CHIPS: [Chip; 17] = [
     chip(c"Ascend910A", Family::Ascend910, 32, 262.1, 1024.0),
+    // Without a digit, this is a chip of the first generation.
+    chip(c"Ascend910B", Family::Ascend910, 32, 221.2, 864.0),
+    chip(c"Ascend910ProA", Family::Ascend910, 32, 288.4, 1126.0),
+    chip(c"Ascend910ProB", Family::Ascend910, 32, 282.6, 1104.0),
+    chip(c"Ascend910PremiumA", Family::Ascend910, 32, 319.8, 1249.0),
     chip(c"Ascend910B1", Family::Ascend910B, 64, 363.7, 1421.0),
     chip(c"Ascend910B2", Family::Ascend910B, 64, 353.9, 1382.0),
+    chip(c"Ascend910B2C", Family::Ascend910B, 64, 353.9, 1382.0),
     chip(c"Ascend910B3", Family::Ascend910B, 64, 294.9, 1152.0),
     chip(c"Ascend910B4", Family::Ascend910B, 32, 245.8, 960.0),
+    chip(c"Ascend910B4-1", Family::Ascend910B, 32, 245.8, 960.0),
+    chip(c"Ascend910_9362", Family::Ascend910B, 32, 245.8, 960.0),
+    chip(c"Ascend910_9372", Family::Ascend910B, 64, 294.9, 1152.0),
+    chip(c"Ascend910_9381", Family::Ascend910B, 64, 353.9, 1382.0),
+    chip(c"Ascend910_9382", Family::Ascend910B, 64, 353.9, 1382.0),
+    chip(c"Ascend910_9391", Family::Ascend910B, 64, 363.7, 1421.0),
+    chip(c"Ascend910_9392", Family::Ascend910B, 64, 363.7, 1421.0),
 ];
+
+/// How the names of a series begin, before a digit, and the member that stands in for those that are not listed.
+const SERIES: [(&str, &str); 2] = [("Ascend910B", "Ascend910B2"), ("Ascend910_93", "Ascend910_9382")];
 
 /// The assumed cost of starting any kernel.
 const LAUNCH_SECONDS: f64 = 2e-6;
 
 impl Chip {
     pub fn named(name: &str) -> Result<Self, UnknownChip> {
-        let found = CHIPS.into_iter().find(|chip| chip.name().eq_ignore_ascii_case(name.trim()));
-        found.ok_or_else(|| UnknownChip(name.to_owned()))
+        Self::listed(name.trim()).or_else(|| Self::unlisted(name.trim())).ok_or_else(|| UnknownChip(name.to_owned()))
+    }
+
+    fn listed(name: &str) -> Option<Self> {
+        CHIPS.into_iter().find(|chip| chip.name().eq_ignore_ascii_case(name))
+    }
+
+    fn unlisted(name: &str) -> Option<Self> {
+        SERIES.into_iter().find_map(|(series, member)| {
+            let (start, suffix) = name.split_at_checked(series.len())?;
+            let is_model = suffix.starts_with(|first: char| first.is_ascii_digit())
+                && suffix.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+            if !(start.eq_ignore_ascii_case(series) && is_model) {
+                return None;
+            }
+            let c_name = intern(CString::new(series.to_owned() + &suffix.to_ascii_uppercase()).ok()?);
+            Some(Self { c_name, priced_as: Some(member), ..Self::listed(member)? })
+        })
     }
 
     pub fn name(&self) -> &'static str {
@@ -45,7 +83,22 @@ impl Chip {
     }
 
     /// The roofline time of one kernel.
-    pub fn seconds(&self, bytes: u64, flops: u64) -> f64 {
-        LAUNCH_SECONDS + f64::max(bytes as f64 / (self.memory_gb_per_s * 1e9), flops as f64 / (self.cube_tflops * 1e12))
+    pub fn seconds(&self, work: &Work) -> f64 {
+        let share_of_peak = match work.cube {
+            CubeMode::Half => 1.0,
+            CubeMode::Hf32 => 0.5,
+            CubeMode::Float32 => 0.25,
+        };
+        let moving = work.bytes as f64 / (self.memory_gb_per_s * 1e9);
+        LAUNCH_SECONDS + moving.max(work.flops as f64 / (share_of_peak * self.cube_tflops * 1e12))
     }
+}
+
+/// A client may keep what `aclrtGetSocName` returns for ever.
+fn intern(name: CString) -> &'static CStr {
+    static NAMES: Mutex<BTreeSet<&CStr>> = Mutex::new(BTreeSet::new());
+    let mut names = lock(&NAMES);
+    let interned = names.get(name.as_c_str()).copied().unwrap_or_else(|| Box::leak(name.into_boxed_c_str()));
+    names.insert(interned);
+    interned
 }

@@ -44,7 +44,9 @@ pub struct Counters {
 }
 
 impl Emulator {
-    /// A chip such as `Ascend910A` or `Ascend910B2`, in any letter case.
+    /// A chip such as `Ascend910A`, `Ascend910B2` or `Ascend910_9382`, in any letter case.
+    ///
+    /// An unknown model of the last two's series keeps its name, and has their memory and rates.
     pub fn new(soc: &str) -> Result<Self, UnknownChip> {
         Self::with_mode(soc, false)
     }
@@ -72,7 +74,7 @@ impl Emulator {
 
     /// Writes what follows to a trace file, for [`Audit`](crate::Audit). The file is replaced at the first record.
     pub fn trace_to(&self, path: impl Into<PathBuf>) {
-        self.0.state().trace = Some(Writer::new(path.into(), self.0.chip.name()));
+        self.0.state().trace = Some(Writer::new(path.into(), &self.0.chip));
     }
 
     /// Ends a section of the trace and, unless `label` is empty, starts the next.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::chip::Chip;
 use crate::fault::{Result, fault};
 
 pub(crate) const VERSION: u32 = 1;
@@ -14,6 +15,9 @@ pub(crate) const VERSION: u32 = 1;
 pub(crate) struct Header {
     pub jumar_trace: u32,
     pub soc: String,
+    /// For whoever reads the file: the chip whose rates stand in for those of `soc`.
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub priced_as: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +47,24 @@ pub(crate) struct Work {
     pub bytes: u64,
     /// On the cube.
     pub flops: u64,
+    #[serde(default, skip_serializing_if = "CubeMode::is_half")]
+    pub cube: CubeMode,
+}
+
+/// What the cube multiplies, which sets its rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CubeMode {
+    #[default]
+    Half,
+    Hf32,
+    Float32,
+}
+
+impl CubeMode {
+    fn is_half(&self) -> bool {
+        *self == Self::Half
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,12 +78,17 @@ pub(crate) enum Purpose {
 }
 
 impl Work {
+    /// A kernel that leaves the cube idle.
+    pub fn moving(purpose: Purpose, bytes: u64) -> Self {
+        Self { purpose, bytes, flops: 0, cube: CubeMode::Half }
+    }
+
     pub fn copy(bytes: u64) -> Self {
-        Self { purpose: Purpose::Layout, bytes: bytes.saturating_mul(2), flops: 0 }
+        Self::moving(Purpose::Layout, bytes.saturating_mul(2))
     }
 
     pub fn fill(bytes: u64) -> Self {
-        Self { purpose: Purpose::Compute, bytes, flops: 0 }
+        Self::moving(Purpose::Compute, bytes)
     }
 }
 
@@ -75,8 +102,9 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub fn new(path: PathBuf, soc: &str) -> Self {
-        Self { path, header: Header { jumar_trace: VERSION, soc: soc.to_owned() }, file: None }
+    pub fn new(path: PathBuf, chip: &Chip) -> Self {
+        let (soc, priced_as) = (chip.name().to_owned(), chip.priced_as.map(str::to_owned));
+        Self { path, header: Header { jumar_trace: VERSION, soc, priced_as }, file: None }
     }
 
     pub fn write(&mut self, record: &Record) -> Result {

@@ -1,6 +1,10 @@
 """The drop-in library's environment variables, and its errors as a user of torch_npu sees them."""
 
 import json
+import os
+import subprocess
+import sys
+import textwrap
 
 
 def test_a_dry_run_traces_more_than_the_host_could_hold(in_new_process, tmp_path):
@@ -22,3 +26,14 @@ def test_an_unknown_chip_is_named(in_new_process):
     failure = in_new_process("torch.ones(1).npu()", check=False, JUMAR_EMULATOR_SOC="Ascend9000")
     assert failure.returncode != 0
     assert 'JUMAR_EMULATOR_SOC: cannot emulate "Ascend9000"' in failure.stderr
+
+
+def test_torch_npu_starts_as_an_a3_with_its_default_settings():
+    script = """
+        import torch, torch_npu
+        assert torch.npu.get_device_name() == "Ascend910_9382"
+        x = torch.arange(6.0).view(2, 3).bfloat16()
+        assert torch.equal((x.npu() @ x.npu().t()).cpu(), x @ x.t())
+    """
+    environment = os.environ | {"JUMAR_EMULATOR_SOC": "Ascend910_9382", "JUMAR_EMULATOR_TRACE": ""}
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], env=environment, check=True)

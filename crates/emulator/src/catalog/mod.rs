@@ -12,9 +12,9 @@ use crate::tensor::DType;
 /// Chips that share their kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
-    /// The 910A.
+    /// The first generation, of which the 910A is one.
     Ascend910,
-    /// The 910B1 to 910B4.
+    /// The 910B1 to 910B4, and the A3.
     Ascend910B,
 }
 

@@ -3,7 +3,7 @@
 use super::{Plan, Port, Role};
 use crate::catalog::{Family, Layout};
 use crate::tensor::DType;
-use crate::trace::{Purpose, Work};
+use crate::trace::{CubeMode, Purpose, Work};
 
 /// Op types that only rearrange or copy.
 const MOVERS: [&str; 5] = ["Transpose", "AsStrided", "ViewCopy", "Reshape", "TensorMove"];
@@ -13,26 +13,25 @@ const SELECTORS: [&str; 4] = ["Slice", "StridedSlice", "AsStrided", "GatherV2"];
 const FILLERS: [&str; 2] = ["OnesLike", "ZerosLike"];
 
 pub(super) fn work(plan: &Plan) -> Vec<Work> {
-    let moving = |purpose, bytes| Work { purpose, bytes, flops: 0 };
     if let (Role::Conversion, [source, target]) = (plan.role, &plan.ports[..]) {
         let mut steps: Vec<_> = conversions(source, target.operand.layout()).collect();
         if steps.is_empty() {
             steps.push(2 * source.stored_bytes() as u64);
         }
-        return steps.into_iter().map(|bytes| moving(Purpose::Layout, bytes)).collect();
+        return steps.into_iter().map(|bytes| Work::moving(Purpose::Layout, bytes)).collect();
     }
     let mut work = Vec::new();
     for port in plan.ports.iter().filter(|port| port.on_device()) {
         let again = is_reblocked(plan, port).then(|| 2 * port.stored_bytes() as u64);
         let converted = conversions(port, port.kernel_layout).chain(again);
-        work.extend(converted.map(|bytes| moving(Purpose::HiddenConversion, bytes)));
+        work.extend(converted.map(|bytes| Work::moving(Purpose::HiddenConversion, bytes)));
         if port.kernel_dtype != port.operand.dtype {
             let both = (port.kernel_dtype.size() + port.operand.dtype.size()) as u64;
-            work.push(moving(Purpose::HiddenCast, elements(port, port.kernel_layout) * both));
+            work.push(Work::moving(Purpose::HiddenCast, elements(port, port.kernel_layout) * both));
         }
     }
     let purpose = if MOVERS.contains(&plan.op.name) { Purpose::Layout } else { Purpose::Compute };
-    work.push(Work { purpose, bytes: traffic(plan), flops: flops(plan).unwrap_or(0) });
+    work.push(Work { purpose, bytes: traffic(plan), flops: flops(plan).unwrap_or(0), cube: cube_mode(plan) });
     work
 }
 
@@ -78,7 +77,25 @@ fn flops(plan: &Plan) -> Option<u64> {
             (port(data)?, port(filter)?.operand.shape.get(first_summed..)?.iter().product())
         }
         Role::MatMul => (port(None)?, *plan.ports[0].operand.shape.get(plan.summed_axis(&plan.ports[0]))?),
+        Role::Attention => {
+            let sequence_axis = plan.command.text("input_layout")?.find('S')?;
+            // The gradient computes the scores again, and then four more products.
+            let products = if plan.op.name.ends_with("Grad") { 5 } else { 2 };
+            (port(Some(0))?, port(Some(1))?.operand.shape.get(sequence_axis)?.saturating_mul(products))
+        }
         _ => return None,
     };
     Some((2 * results.operand.len() as u64).saturating_mul(terms as u64))
+}
+
+/// The first generation's cube has no float32, and so no rate for it.
+fn cube_mode(plan: &Plan) -> CubeMode {
+    let multiplies = plan.role.is_cube() || plan.role == Role::Attention;
+    let mut factors = plan.inputs().filter(|port| port.kernel_dtype.is_float()).take(2);
+    let wide = multiplies && plan.family == Family::Ascend910B && factors.any(|it| it.kernel_dtype == DType::Float32);
+    match (wide, plan.hf32) {
+        (false, _) => CubeMode::Half,
+        (true, true) => CubeMode::Hf32,
+        (true, false) => CubeMode::Float32,
+    }
 }

@@ -14,6 +14,8 @@ pub(crate) enum Role {
         filter: Option<usize>,
     },
     MatMul,
+    /// Fused attention, or its gradient.
+    Attention,
     Elementwise,
     Reduction,
     /// Joins or cuts tensors along an axis.
@@ -36,6 +38,7 @@ impl Role {
         match name {
             "Identity" | "TransData" => Self::Conversion,
             "MatMul" | "MatMulV2" | "BatchMatMul" | "BatchMatMulV2" => Self::MatMul,
+            "FlashAttentionScore" | "FlashAttentionScoreGrad" => Self::Attention,
             "ConcatD" | "SplitD" | "SplitVD" | "Slice" => Self::Cut,
             _ if name.starts_with("Reduce") => Self::Reduction,
             _ if kernel.lanes == Lanes::Wise => Self::Elementwise,

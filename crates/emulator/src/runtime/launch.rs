@@ -51,7 +51,7 @@ impl State {
             ai_cpu: plan.on_ai_cpu,
             kernels: plan.work.clone(),
         })?;
-        Ok(plan.work.iter().map(|work| self.chip.seconds(work.bytes, work.flops)).sum())
+        Ok(plan.work.iter().map(|work| self.chip.seconds(work)).sum())
     }
 
     pub(super) fn compute(&mut self, plan: &Plan, addresses: &[usize]) -> Result {

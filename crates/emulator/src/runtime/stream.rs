@@ -190,7 +190,7 @@ impl State {
                 Work::fill(count as u64)
             }
         };
-        Ok(self.chip.seconds(work.bytes, 0))
+        Ok(self.chip.seconds(&work))
     }
 
     fn execute(&mut self, task: &Task) -> Result {

@@ -2,7 +2,7 @@
 
 use half::f16;
 use jumar_acl::{AttrValue, DataType, Device, Error, Format, Memory, Op, Operand, Status, Stream, TensorSpec};
-use jumar_emulator::Emulator;
+use jumar_emulator::{Audit, Emulator};
 
 pub struct Bench {
     pub emulator: Emulator,
@@ -91,6 +91,10 @@ impl Bench {
     }
 
     pub fn issue(&self, op_type: &str, inputs: &[Input], output: &Array, attrs: Attrs) -> Result<(), Error> {
+        self.issue_all(op_type, inputs, &[output], attrs)
+    }
+
+    pub fn issue_all(&self, op_type: &str, inputs: &[Input], outputs: &[&Array], attrs: Attrs) -> Result<(), Error> {
         let constant = |input: &Input| match input {
             Input::On(_) => Default::default(),
             Input::Ints(ints) => ([ints.len() as i64], ints.iter().flat_map(|int| int.to_le_bytes()).collect()),
@@ -100,13 +104,14 @@ impl Bench {
             Input::On(array) => array.operand(),
             Input::Ints(_) => Operand::Constant { spec: TensorSpec::plain(DataType::INT64, Format::ND, shape), data },
         });
-        let mut op = Op::new(&self.device, op_type, &operands.collect::<Vec<_>>(), &[output.operand()], attrs)?;
+        let results: Vec<_> = outputs.iter().map(|output| output.operand()).collect();
+        let mut op = Op::new(&self.device, op_type, &operands.collect::<Vec<_>>(), &results, attrs)?;
         for (index, input) in inputs.iter().enumerate() {
             if let Input::On(array) = input {
                 op.set_input(index, array.memory.address())?;
             }
         }
-        op.set_output(0, output.memory.address())?;
+        outputs.iter().enumerate().try_for_each(|(index, output)| op.set_output(index, output.memory.address()))?;
         // SAFETY: the emulator reports misused device memory as an error.
         unsafe { op.launch(&self.stream.bind()?) }
     }
@@ -116,6 +121,14 @@ impl Bench {
         self.stream.synchronize()?;
         Ok(output.values())
     }
+}
+
+/// The audit of what `issue` does on a dry chip.
+pub fn audit(soc: &str, issue: impl FnOnce(&Bench)) -> Audit {
+    let (bench, trace) = (Bench::on(Emulator::dry(soc).unwrap()), tempfile::NamedTempFile::new().unwrap());
+    bench.emulator.trace_to(trace.path());
+    issue(&bench);
+    Audit::read(&std::fs::read(trace.path()).unwrap()[..]).unwrap()
 }
 
 #[track_caller]

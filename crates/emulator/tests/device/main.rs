@@ -2,6 +2,7 @@
 
 mod audit;
 mod bench;
+mod chips;
 mod commands;
 mod foreign;
 mod hooks;

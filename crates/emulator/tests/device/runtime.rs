@@ -4,7 +4,7 @@ use std::{ptr, thread};
 
 use jumar_acl::sys::{aclrtMemMallocPolicy, aclrtMemcpyKind};
 use jumar_acl::{CompileOption, Memory, Op, Status, Stream};
-use jumar_emulator::{Emulator, drop_in};
+use jumar_emulator::drop_in;
 
 use crate::bench::Input::On;
 use crate::bench::{Bench, assert_refused};
@@ -138,9 +138,4 @@ fn a_stream_that_waits_for_an_event_runs_the_other_only_that_far() {
     };
     assert_eq!(statuses, [Status::SUCCESS; 7]);
     assert!(x.values() == [0.0] && y.values()[0].is_nan());
-}
-
-#[test]
-fn an_unknown_chip_is_refused_with_the_known_ones() {
-    assert!(Emulator::new("Ascend910B").unwrap_err().to_string().contains("Ascend910A, Ascend910B1"));
 }
