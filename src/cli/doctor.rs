@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use jumar_acl::Acl;
+use jumar_ir::Generation;
 
 use super::{Outcome, console};
 use crate::testing::{Samples, Tolerance};
@@ -36,8 +37,11 @@ pub fn execute() -> Outcome {
 
 impl Examination {
     fn examine(&mut self) -> Outcome {
-        let chips: Vec<_> = Chip::ALL.iter().map(|chip| chip.name).collect();
-        note("Jumar", format_args!("{}, for {}", env!("CARGO_PKG_VERSION"), chips.join(", ")))?;
+        note("Jumar", env!("CARGO_PKG_VERSION"))?;
+        for (subject, generation) in [("chips", Generation::Ascend910), ("", Generation::Ascend910B)] {
+            let chips = Chip::ALL.iter().filter(|chip| chip.generation == generation);
+            note(subject, chips.map(|chip| chip.name).collect::<Vec<_>>().join(", "))?;
+        }
         // Opened before anything else loads ACL, which would make Jumar take the compile options for another client's.
         let first = Device::find(0);
         let acl = match Acl::find() {
@@ -68,7 +72,7 @@ impl Examination {
         };
         let memory = device.context().memory_info().map(|(free, total)| {
             let [free, total] = [free, total].map(|bytes| report::readable_bytes(bytes as u64));
-            format!("{}, with {free} of {total} free", device.chip())
+            format!("{:#}, with {free} of {total} free", device.chip())
         });
         self.row("device 0", memory)?;
         self.row("trial", try_out(&device))

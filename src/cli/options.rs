@@ -11,7 +11,8 @@ use crate::{Chip, Device, Error, Graph, Pipeline, Result, Target, files};
 pub struct Source {
     /// The graph, a .jir file
     pub graph: PathBuf,
-    /// The chip: Ascend910A, or Ascend910B1 to Ascend910B4 [default: Ascend910B2; when running, the installed one]
+    /// The chip, such as Ascend910A, Ascend910B3 or Ascend910_9382; a bare Ascend910B is of the first generation
+    /// [default: Ascend910B2; when running, the installed one]
     #[arg(long, visible_alias = "chip", value_name = "CHIP")]
     pub soc: Option<Chip>,
     /// Let a float32 op that the chip has only in float16 run in that

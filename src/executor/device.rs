@@ -152,9 +152,11 @@ impl Device {
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.context.acl().directory() {
-            None => write!(f, "the built-in emulator of an {}", self.chip),
-            Some(folder) if self.is_emulated() => write!(f, "the emulator of an {} in {}", self.chip, folder.display()),
-            Some(folder) => write!(f, "an {} through the ACL in {}", self.chip, folder.display()),
+            None => write!(f, "the built-in emulator of an {:#}", self.chip),
+            Some(folder) if self.is_emulated() => {
+                write!(f, "the emulator of an {:#} in {}", self.chip, folder.display())
+            }
+            Some(folder) => write!(f, "an {:#} through the ACL in {}", self.chip, folder.display()),
         }
     }
 }

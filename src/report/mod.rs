@@ -26,6 +26,9 @@ pub struct Report {
     pub version: u32,
     /// The chip.
     pub chip: &'static str,
+    /// The chip whose rates the times are modelled at, if those of `chip` are not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priced_as: Option<&'static str>,
     /// The stages that have commands.
     pub stages: Vec<StageReport>,
     /// One step: the forward and backward stages together.
@@ -126,6 +129,7 @@ impl Report {
         Self {
             version: REPORT_VERSION,
             chip: program.chip().name,
+            priced_as: program.chip().priced_as(),
             step: Totals::of(of_step().flat_map(|report| &report.commands)),
             distinct_commands: distinct.len(),
             caller_bytes,
@@ -194,11 +198,12 @@ impl fmt::Display for Report {
                 writeln!(f)?;
             }
         }
+        let width = self.chip.len().max(12);
         let mut row = |name: &str, cells: [String; 7]| {
             let [launches, conversions, hidden, ai_cpu, traffic, layout, time] = cells;
             writeln!(
                 f,
-                "{name:<12}{launches:>9}{conversions:>13}{hidden:>8}{ai_cpu:>8}{traffic:>12}{layout:>13}{time:>13}"
+                "{name:<width$}{launches:>9}{conversions:>13}{hidden:>8}{ai_cpu:>8}{traffic:>12}{layout:>13}{time:>13}"
             )
         };
         let heads = ["launches", "conversions", "hidden", "AI CPU", "traffic", "layout only", "modelled ms"];
@@ -213,6 +218,9 @@ impl fmt::Display for Report {
         let [peak, caller, constants, saved] =
             [self.peak_bytes, self.caller_bytes, self.constant_bytes, self.saved_bytes].map(readable_bytes);
         writeln!(f, "peak memory {peak}, of which inputs and outputs {caller}, constants {constants}, saved {saved}")?;
+        if let Some(relative) = self.priced_as {
+            writeln!(f, "the {} is priced at the rates of the {relative}", self.chip)?;
+        }
         write!(f, "distinct commands to compile: {}", self.distinct_commands)
     }
 }

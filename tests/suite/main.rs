@@ -4,6 +4,7 @@ mod allocation;
 mod borrowing;
 mod cases;
 mod checking;
+mod chips;
 #[cfg(feature = "cli")]
 mod cli;
 mod common;

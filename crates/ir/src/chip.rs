@@ -1,18 +1,22 @@
 //! The chips that Jumar compiles for.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
 
 use crate::error::Error;
 use crate::types::DType;
+
+const BRAND: &str = "Ascend";
 
 /// Chips of one generation share their kernels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Generation {
-    /// The 910A: a float16 cube unit that needs blocked formats, and arithmetic that saturates.
+    /// The 910A and its variants: a float16 cube unit that needs blocked formats, and arithmetic that saturates.
     Ascend910,
-    /// The 910B series: float32 and bfloat16 on the cube unit too, plain matrices, and Inf and NaN.
+    /// The 910B series and the A3: float32 and bfloat16 on the cube unit too, plain matrices, and Inf and NaN.
     Ascend910B,
 }
 
@@ -28,22 +32,46 @@ pub struct Chip {
     pub cube_flops: f64,
     /// The bandwidth of its memory, in bytes a second.
     pub memory_bandwidth: f64,
+    priced_as: Option<&'static str>,
 }
 
 impl Chip {
-    /// Every supported chip.
+    /// Every chip whose rates are known. Core counts and clocks are those of CANN's `platform_config`.
     pub const ALL: &[Self] = &[
         Self::new("Ascend910A", Generation::Ascend910, 32, 1000),
         Self::new("Ascend910B1", Generation::Ascend910B, 24, 1850),
         Self::new("Ascend910B2", Generation::Ascend910B, 24, 1800),
         Self::new("Ascend910B3", Generation::Ascend910B, 20, 1800),
         Self::new("Ascend910B4", Generation::Ascend910B, 20, 1500),
+        Self::new("Ascend910B2C", Generation::Ascend910B, 24, 1800),
+        Self::new("Ascend910B4-1", Generation::Ascend910B, 20, 1500),
+        Self::new("Ascend910_9362", Generation::Ascend910B, 20, 1500),
+        Self::new("Ascend910_9372", Generation::Ascend910B, 20, 1800),
+        Self::new("Ascend910_9381", Generation::Ascend910B, 24, 1800),
+        Self::new("Ascend910_9382", Generation::Ascend910B, 24, 1800),
+        Self::new("Ascend910_9391", Generation::Ascend910B, 24, 1850),
+        Self::new("Ascend910_9392", Generation::Ascend910B, 24, 1850),
+        Self::new("Ascend910B", Generation::Ascend910, 30, 900),
+        Self::new("Ascend910ProA", Generation::Ascend910, 32, 1100),
+        Self::new("Ascend910ProB", Generation::Ascend910, 30, 1150),
+        Self::new("Ascend910PremiumA", Generation::Ascend910, 32, 1220),
     ];
 
     /// Each cycle a core multiplies two 16×16 matrices and moves 32 bytes.
     const fn new(name: &'static str, generation: Generation, cores: u32, megahertz: u32) -> Self {
         let core_cycles = (cores * megahertz) as f64 * 1e6;
-        Self { name, generation, cube_flops: core_cycles * 8192.0, memory_bandwidth: core_cycles * 32.0 }
+        Self {
+            name,
+            generation,
+            cube_flops: core_cycles * 8192.0,
+            memory_bandwidth: core_cycles * 32.0,
+            priced_as: None,
+        }
+    }
+
+    /// The chip whose rates it is given, if it is not among [`ALL`](Self::ALL).
+    pub fn priced_as(&self) -> Option<&'static str> {
+        self.priced_as
     }
 
     /// Whether it computes in `dtype` at all.
@@ -62,17 +90,49 @@ impl Default for Chip {
 impl FromStr for Chip {
     type Err = Error;
 
-    /// Accepts any letter case, with or without `Ascend`. A bare `Ascend910B` is a first-generation chip, so no prefix matches.
+    /// Accepts any letter case, with or without `Ascend`. A name of the 910B series or the A3 with a suffix that is not
+    /// listed gives a chip of that name, [priced as](Self::priced_as) a listed one.
     fn from_str(name: &str) -> Result<Self, Error> {
-        let is_named = |chip: &&Self| {
-            [chip.name, chip.name.trim_start_matches("Ascend")].iter().any(|own| own.eq_ignore_ascii_case(name.trim()))
+        let capitals = name.trim().to_ascii_uppercase();
+        let model = capitals.strip_prefix("ASCEND").unwrap_or(&capitals);
+        let listed = |model: &str| Self::ALL.iter().find(|chip| chip.name[BRAND.len()..].eq_ignore_ascii_case(model));
+        let unlisted = || {
+            let relative = listed(typical_of_family(model)?)?;
+            Some(Self { name: intern(format!("{BRAND}{model}")), priced_as: Some(relative.name), ..*relative })
         };
-        Self::ALL.iter().find(is_named).copied().ok_or_else(|| Error::UnknownChip(name.to_owned()))
+        listed(model).copied().or_else(unlisted).ok_or_else(|| Error::UnknownChip(name.to_owned()))
     }
 }
 
+/// The listed model whose rates stand for those of the family that `model` belongs to.
+fn typical_of_family(model: &str) -> Option<&'static str> {
+    let is_name = model.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    // A bare 910B is of the first generation, so the series needs a digit.
+    let is_910b = model.strip_prefix("910B").is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_digit()));
+    match model {
+        _ if is_name && is_910b => Some("910B2"),
+        _ if is_name && model.starts_with("910_93") => Some("910_9382"),
+        _ => None,
+    }
+}
+
+/// Keeps each distinct name for the life of the process, since a [`Chip`] is `Copy`.
+fn intern(name: String) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    let kept = names.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
+    names.insert(kept);
+    kept
+}
+
 impl fmt::Display for Chip {
+    /// Its name. The alternate form, `{:#}`, adds what the name hides: borrowed rates, or a first-generation 910B.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
+        f.write_str(self.name)?;
+        match self.priced_as {
+            Some(relative) if f.alternate() => write!(f, " (priced at the rates of the {relative})"),
+            None if f.alternate() && self.name == "Ascend910B" => f.write_str(" (first generation)"),
+            _ => Ok(()),
+        }
     }
 }

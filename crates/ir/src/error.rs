@@ -27,7 +27,10 @@ pub enum Error {
     #[error("unknown op `{0}`")]
     UnknownOp(String),
     /// A name that is no supported chip.
-    #[error("unknown chip `{0}`; the chips are Ascend910A and Ascend910B1 to Ascend910B4")]
+    #[error(
+        "unknown chip `{0}`; Jumar compiles for the first generation (Ascend910A, 910B, 910ProA, 910ProB, 910PremiumA), \
+         the 910B series (such as Ascend910B2) and the A3 (such as Ascend910_9382)"
+    )]
     UnknownChip(String),
     /// Any other fault, with the node that has it.
     #[error("%{name} = {op}{}: {cause}", location.as_ref().map(|at| format!(" at {at}")).unwrap_or_default())]

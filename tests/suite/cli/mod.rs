@@ -46,7 +46,7 @@ fn bad_usage_is_2_and_bad_input_is_1() {
     let desk = Desk::new();
     desk.expect("--help", 0, &["selftest"]);
     desk.expect("", 2, &["Usage"]);
-    desk.expect("compile g.jir --soc Ascend910B", 2, &["unknown chip"]);
+    desk.expect("compile g.jir --soc Ascend950", 2, &["unknown chip"]);
     desk.expect("opt g.jir --passes nonesuch", 2, &["unknown pass `nonesuch`", "lower"]);
     desk.expect("compile g.jir --without lower", 2, &["cannot be switched off"]);
     desk.expect("run g.jir --tolerance nan", 2, &["0 or more"]);
