@@ -2,6 +2,7 @@
 
 mod autodiff;
 mod common_subexpressions;
+mod cost;
 mod cut_stages;
 mod dead_code;
 mod error;
@@ -29,6 +30,8 @@ mod sink_reshapes;
 mod value_map;
 
 pub use autodiff::differentiate;
+#[doc(hidden)]
+pub use cost::{Cost, HiddenConversion};
 pub use error::{Error, Result};
 pub use pipeline::{Pass, Pipeline};
 pub use program::{Command, Operand, Place, Program, Region, StagePlan};

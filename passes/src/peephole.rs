@@ -4,9 +4,10 @@
 
 use std::ops::Deref;
 
-use jumar_ir::{Args, Builder, Call, DType, Dialect, Family, Graph, Node, Op, Result, Rewriter, Value, args};
+use jumar_ir::{Args, Builder, Call, DType, Dialect, Family, Graph, Node, Op, Result, Rewriter, Target, Value, args};
 use rustc_hash::FxHashSet;
 
+use crate::cost::Prices;
 use crate::readers::Readers;
 
 /// Gives the value that replaces a call, or nothing.
@@ -21,13 +22,15 @@ pub(crate) struct Peephole<'g> {
     rules_for: fn(Family) -> &'static [Rule],
     /// Values that more than one node may come to read.
     shared: FxHashSet<Value>,
+    prices: Prices,
     depth: usize,
 }
 
 /// Offers each ATen node with one result to the rules for its family, and drops the nodes that were dead already.
-pub(crate) fn sweep(graph: &Graph, rules_for: fn(Family) -> &'static [Rule]) -> Result<Graph> {
+pub(crate) fn sweep(graph: &Graph, target: &Target, rules_for: fn(Family) -> &'static [Rule]) -> Result<Graph> {
     let readers = Readers::of(graph);
-    let mut p = Peephole { rewriter: Rewriter::new(graph), rules_for, shared: FxHashSet::default(), depth: 0 };
+    let (rewriter, prices) = (Rewriter::new(graph), Prices::new(target));
+    let mut p = Peephole { rewriter, rules_for, shared: FxHashSet::default(), prices, depth: 0 };
     for (id, node) in graph.nodes().filter(|(id, _)| readers.is_live(*id)) {
         let mut replacement = None;
         if node.op().dialect() == Dialect::Aten && node.types.len() == 1 && !rules_for(node.family()).is_empty() {
@@ -60,6 +63,11 @@ impl Peephole<'_> {
     /// Whether only the call at hand needs `value`, so that computing something else in its place repeats no work.
     pub(crate) fn is_private(&self, value: Value) -> bool {
         !self.shared.contains(&value) && self.producer(value).stage == self.stage()
+    }
+
+    /// Whether lowering makes `new` no dearer than the calls `old` together.
+    pub(crate) fn is_no_dearer(&mut self, new: &Call, old: &[&Call]) -> bool {
+        self.prices.is_no_dearer(&self.rewriter, new, old)
     }
 
     /// Adds a call, or what the rules make of it.

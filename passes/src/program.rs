@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use jumar_ir::{Arg, Chip, Engine, Graph, Literal, NodeId, Op, Origin, Stage, TensorType};
+use jumar_ir::{Arg, Chip, Graph, Literal, NodeId, Op, Origin, Stage, TensorType};
 
 /// A block of device memory that commands address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -130,7 +130,6 @@ impl Program {
     pub fn is_on_ai_cpu(&self, command: &Command) -> bool {
         // A copy that the memory plan adds has the node of the value that it copies.
         let node = self.graph.node(command.node);
-        let kernel = (node.op() == command.op).then(|| self.graph.kernels_for(node, &self.chip).next());
-        kernel.flatten().is_some_and(|kernel| kernel.engine == Engine::AiCpu)
+        node.op() == command.op && crate::cost::is_on_ai_cpu(&self.graph, node, &self.chip)
     }
 }

@@ -8,7 +8,7 @@ use jumar_passes::{Command, Program};
 
 use super::html::{Text, badge, link, table};
 use crate::executor::all_commands;
-use crate::report::{hidden_conversions, readable_bytes};
+use crate::report::readable_bytes;
 use crate::{CommandReport, Report};
 
 const COSTLIEST_SHOWN: usize = 15;
@@ -33,7 +33,7 @@ pub(super) fn conversions(program: &Program, report: &Report) -> String {
             let node = program.graph().node(command.node);
             add(&node.types[0], [program.graph().ty(node.operand()).format, node.types[0].format], reason, cost.bytes);
         }
-        for hidden in hidden_conversions(program, command) {
+        for hidden in program.cost(command).hidden_conversions {
             let blocked = hidden.blocked.format;
             let change = if hidden.is_result { [blocked, Format::Plain] } else { [Format::Plain, blocked] };
             add(&hidden.blocked, change, hidden_reason(program, command), hidden.bytes());

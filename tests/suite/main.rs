@@ -8,6 +8,7 @@ mod chips;
 #[cfg(feature = "cli")]
 mod cli;
 mod common;
+mod costs;
 mod executor;
 mod faults;
 mod idle_step;

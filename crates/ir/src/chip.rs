@@ -106,14 +106,15 @@ impl FromStr for Chip {
 
 /// The listed model whose rates stand for those of the family that `model` belongs to.
 fn typical_of_family(model: &str) -> Option<&'static str> {
-    let is_name = model.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    // A bare 910B is of the first generation, so the series needs a digit.
-    let is_910b = model.strip_prefix("910B").is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_digit()));
-    match model {
-        _ if is_name && is_910b => Some("910B2"),
-        _ if is_name && model.starts_with("910_93") => Some("910_9382"),
-        _ => None,
-    }
+    let is_suffix = |suffix: &str| {
+        suffix.starts_with(|c: char| c.is_ascii_digit())
+            && suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    let families = [("910B", "910B2"), ("910_93", "910_9382")];
+    families
+        .into_iter()
+        .find(|(family, _)| model.strip_prefix(family).is_some_and(is_suffix))
+        .map(|(_, typical)| typical)
 }
 
 /// Keeps each distinct name for the life of the process, since a [`Chip`] is `Copy`.

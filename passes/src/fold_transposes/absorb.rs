@@ -1,14 +1,14 @@
 //! The rules that are always a gain.
 
-use jumar_ir::{Call, Family, Graph, Result, Shape, Value, shape};
+use jumar_ir::{Call, Family, Graph, Result, Shape, Target, Value, shape};
 
 use crate::peephole::{self, Peephole, Rule, need};
 use crate::simplify::{merge_views, merge_views_across_cast};
 
 const OPERANDS: [(&str, &str); 2] = [("left", "transpose_left"), ("right", "transpose_right")];
 
-pub(super) fn run(graph: &Graph) -> Result<Graph> {
-    peephole::sweep(graph, |family| -> &'static [Rule] {
+pub(super) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    peephole::sweep(graph, target, |family| -> &'static [Rule] {
         match family {
             Family::Permute => &[compose, as_reshape, below_batch_view, into_product],
             Family::Reshape => &[merge_views, merge_views_across_cast],

@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 use crate::Result;
 use crate::readers::Readers;
 
-pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
-    let absorbed = absorb::run(graph)?;
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    let absorbed = absorb::run(graph, target)?;
     match sink(&absorbed)? {
-        Some(sunk) => Ok(absorb::run(&sunk)?),
+        Some(sunk) => Ok(absorb::run(&sunk, target)?),
         None => Ok(absorbed),
     }
 }

@@ -30,10 +30,13 @@ fn on_narrow_operands(p: &mut Peephole, call: &Call, dtype: DType) -> Result<Opt
     p.apply(call).map(Some)
 }
 
-/// `cast(widen(x)) = cast(x)`
+/// `cast(widen(x)) = cast(x)`, unless only the AI CPU has that cast.
 pub(super) fn merge_casts(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     let (source, shape) = (need!(before_widening(p, call.operand())), p.shape(call.operand()));
     let source = p.reshape(source, &shape)?;
+    let mut direct = call.clone();
+    direct.set("self", source)?;
+    need!(if p.is_no_dearer(&direct, &[call]));
     p.cast(source, call.dtype("dtype")).map(Some)
 }
 

@@ -12,8 +12,8 @@ use crate::peephole::{self, Rule};
 pub(crate) use casts::before_widening;
 pub(crate) use movement::{merge_views, merge_views_across_cast};
 
-pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
-    Ok(peephole::sweep(graph, rules_for)?)
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    Ok(peephole::sweep(graph, target, rules_for)?)
 }
 
 fn rules_for(family: Family) -> &'static [Rule] {

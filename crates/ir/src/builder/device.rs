@@ -142,7 +142,7 @@ impl Builder {
         let chip = self.target().chip;
         let mut dtypes = call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype));
         if let Some(dtype) = dtypes.find(|&dtype| !chip.has_dtype(dtype)) {
-            refuse!("the {chip} has no {dtype}");
+            refuse!("the {chip:#} has no {dtype}");
         }
         if types.iter().all(|ty| ty.numel() == 0) {
             return types.iter().map(|ty| self.constant(Literal::from_bytes(ty.dtype, &ty.shape, [])?)).collect();

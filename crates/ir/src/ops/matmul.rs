@@ -71,7 +71,9 @@ fn product_plus(b: &mut Builder, call: &Call, names: [&str; 2], rank: usize) -> 
         let bias = b.reshape(addend, [columns])?;
         return b.op("prim.matmul", args![left, right, bias]);
     }
-    let wide = if dtype.is_float() { DType::F32 } else { dtype };
+    // A float16 product may overflow where the result does not. Bfloat16 has float32's range, and to write float32 the
+    // cube unit would have to multiply in it.
+    let wide = if dtype == DType::F16 { DType::F32 } else { dtype };
     let y = b.op("prim.matmul", args![left, right; dtype = wide])?;
     let mut y = b.mul(y, call.scalar("alpha"))?;
     // With a beta of zero not even a NaN in `self` may show.

@@ -1,7 +1,5 @@
 //! What a program issues, and what that is modelled to cost.
 
-mod cost;
-
 use std::collections::HashSet;
 use std::fmt;
 
@@ -10,7 +8,6 @@ use jumar_passes::{Command, Program};
 use serde::Serialize;
 
 use crate::executor::{Signature, all_commands, listing};
-pub(crate) use cost::{HiddenConversion, hidden_conversions};
 
 /// The version of the serialised form.
 const REPORT_VERSION: u32 = 1;
@@ -18,7 +15,8 @@ const REPORT_VERSION: u32 = 1;
 /// A program's commands and costs. `Display` gives a table, and the alternate form, `{:#}`, lists the commands first.
 ///
 /// Times are a model and not a measurement: 2 µs a command, plus its bytes over the chip's bandwidth or its operations
-/// over the cube's peak, whichever is more. A hidden conversion is charged as a command of its own.
+/// over the cube's peak, whichever is more. In float32 that peak is a quarter. A hidden conversion is charged as a
+/// command of its own.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -148,22 +146,19 @@ fn sum(bytes: impl IntoIterator<Item = u64>) -> u64 {
 
 impl CommandReport {
     fn new(program: &Program, command: &Command) -> Self {
-        let (hidden, flops) = (hidden_conversions(program, command), cost::flops(command));
-        let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([cost::bytes(command)]));
-        let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
-        let hidden_seconds: f64 = hidden.iter().map(|it| cost::seconds(&program.chip(), it.bytes(), 0)).sum();
+        let cost = program.cost(command);
         Self {
             node: command.origin.name().to_owned(),
             source: command.origin.source().map(str::to_owned),
             op: command.op.op_type(),
             listing: listing(command),
             is_conversion: command.op.family() == Family::Conversion,
-            hidden_conversions: hidden.len(),
-            is_on_ai_cpu: cost::is_on_ai_cpu(program, command),
-            bytes: sum([own_bytes, hidden_bytes]),
-            layout_bytes: if cost::is_layout_only(command) { own_bytes } else { hidden_bytes },
-            flops,
-            modelled_ms: 1e3 * (cost::seconds(&program.chip(), own_bytes, flops) + hidden_seconds),
+            hidden_conversions: cost.hidden_conversions.len(),
+            is_on_ai_cpu: program.is_on_ai_cpu(command),
+            bytes: cost.bytes,
+            layout_bytes: cost.layout_bytes,
+            flops: cost.flops,
+            modelled_ms: 1e3 * cost.seconds,
         }
     }
 }

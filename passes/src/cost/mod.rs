@@ -1,0 +1,174 @@
+//! The compiler's one cost model: a roofline for each command. Reports print it, and passes decide by it.
+
+mod prices;
+
+use jumar_ir::{Arg, Chip, DType, Engine, Family, Format, Generation, Graph, Node, TensorType};
+
+pub(crate) use prices::Prices;
+
+use crate::program::{Command, Operand, Program};
+
+/// The assumed fixed cost of a kernel.
+const LAUNCH_SECONDS: f64 = 2e-6;
+/// How many times longer the cube unit takes in float32 than in 16 bits.
+const FLOAT32_SLOWDOWN: f64 = 4.0;
+
+/// What one command moves and computes, and how long that is modelled to take.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Cost {
+    /// The bytes that it reads and writes.
+    pub bytes: u64,
+    /// The part of them that only converts, transposes or copies data.
+    pub layout_bytes: u64,
+    /// The operations that it asks of the cube unit.
+    pub flops: u64,
+    /// The conversions that CANN runs inside it. The bytes and the time include theirs.
+    pub hidden_conversions: Vec<HiddenConversion>,
+    /// The modelled time.
+    pub seconds: f64,
+}
+
+/// A plain operand that CANN converts inside a command, because the kernel has only a blocked format for it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct HiddenConversion {
+    /// The operand as the kernel has it.
+    pub blocked: TensorType,
+    /// Whether the kernel writes it.
+    pub is_result: bool,
+}
+
+impl HiddenConversion {
+    /// The bytes that the conversion reads and writes.
+    pub fn bytes(&self) -> u64 {
+        self.blocked.bytes() + self.plain_bytes()
+    }
+
+    /// What the kernel moves beyond the plain operand.
+    fn padding_bytes(&self) -> u64 {
+        self.blocked.bytes() - self.plain_bytes()
+    }
+
+    fn plain_bytes(&self) -> u64 {
+        self.blocked.with_format(Format::Plain).bytes()
+    }
+}
+
+impl Program {
+    /// The cost of one of its commands.
+    #[doc(hidden)]
+    pub fn cost(&self, command: &Command) -> Cost {
+        // A copy that the memory plan adds has the node of the value that it copies.
+        let node = self.graph.node(command.node);
+        match &command.outputs[..] {
+            [Operand::Device(copy, _)] if node.op() != command.op => Cost::of_copy(copy, &self.chip),
+            _ => Cost::of(&self.graph, node, &self.chip),
+        }
+    }
+}
+
+impl Cost {
+    /// The cost of a vendor op's node.
+    fn of(graph: &Graph, node: &Node, chip: &Chip) -> Self {
+        let (hidden, flops) = (hidden_conversions(graph, node, chip), flops(graph, node));
+        let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([traffic(graph, node)]));
+        let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
+        let cube_seconds = flops as f64 / cube_rate(graph, node, chip);
+        let hidden_seconds: f64 = hidden.iter().map(|conversion| roofline(chip, conversion.bytes(), 0.0)).sum();
+        let only_moves =
+            matches!(node.family(), Family::Conversion | Family::Permute) || node.op().op_type() == "TensorMove";
+        Self {
+            bytes: sum([own_bytes, hidden_bytes]),
+            layout_bytes: if only_moves { own_bytes } else { hidden_bytes },
+            flops,
+            hidden_conversions: hidden,
+            seconds: roofline(chip, own_bytes, cube_seconds) + hidden_seconds,
+        }
+    }
+
+    fn of_copy(ty: &TensorType, chip: &Chip) -> Self {
+        let bytes = 2 * ty.bytes();
+        let seconds = roofline(chip, bytes, 0.0);
+        Self { bytes, layout_bytes: bytes, flops: 0, hidden_conversions: Vec::new(), seconds }
+    }
+}
+
+/// Whether the AI CPU runs a vendor op's node.
+pub(crate) fn is_on_ai_cpu(graph: &Graph, node: &Node, chip: &Chip) -> bool {
+    graph.kernels_for(node, chip).next().is_some_and(|kernel| kernel.engine == Engine::AiCpu)
+}
+
+fn roofline(chip: &Chip, bytes: u64, cube_seconds: f64) -> f64 {
+    LAUNCH_SECONDS + cube_seconds.max(bytes as f64 / chip.memory_bandwidth)
+}
+
+/// The first generation's cube unit has no float32, and so no rate for it.
+fn cube_rate(graph: &Graph, node: &Node, chip: &Chip) -> f64 {
+    let is_float32 = node.operands().next().is_some_and(|factor| graph.dtype(factor) == DType::F32);
+    if is_float32 && chip.generation != Generation::Ascend910 {
+        chip.cube_flops / FLOAT32_SLOWDOWN
+    } else {
+        chip.cube_flops
+    }
+}
+
+/// A graph may state sizes that no memory holds, and still has a cost.
+fn sum(bytes: impl IntoIterator<Item = u64>) -> u64 {
+    bytes.into_iter().fold(0, u64::saturating_add)
+}
+
+/// Only convolutions have any: ACL has no name for the blocks of a grouped filter, or for those of float32.
+fn hidden_conversions(graph: &Graph, node: &Node, chip: &Chip) -> Vec<HiddenConversion> {
+    if node.family() != Family::Convolution {
+        return Vec::new();
+    }
+    let Some(kernel) = graph.kernels_for(node, chip).find(|kernel| !kernel.formats.is_empty()) else {
+        return Vec::new();
+    };
+    let inputs = node.args().zip(&kernel.formats).filter_map(|(arg, to)| Some((graph.ty(arg.as_value()?), to, false)));
+    let results = node.types.iter().zip(kernel.formats.last()).map(|(ty, to)| (ty, to, true));
+    let hidden = inputs.chain(results).filter_map(|(ty, &format, is_result)| {
+        let is_converted = ty.format == Format::Plain && format != Format::Plain && format.takes_rank(ty.rank());
+        is_converted.then(|| HiddenConversion { blocked: ty.with_format(format), is_result })
+    });
+    hidden.collect()
+}
+
+/// The bytes that its kernel reads and writes.
+fn traffic(graph: &Graph, node: &Node) -> u64 {
+    let written = sum(node.types.iter().map(TensorType::bytes));
+    match node.op().op_type() {
+        "Slice" | "StridedSlice" | "GatherV2" => 2 * written,
+        _ => sum(node.operands().map(|operand| graph.ty(operand).bytes()).chain([written])),
+    }
+}
+
+fn flops(graph: &Graph, node: &Node) -> u64 {
+    cube_work(graph, node).map_or(0, |(sums, each)| (sums as u64).saturating_mul(each as u64).saturating_mul(2))
+}
+
+/// How many sums it computes, and the products in each.
+fn cube_work(graph: &Graph, node: &Node) -> Option<(i64, i64)> {
+    let (op_type, result) = (node.op().op_type(), node.types.first()?);
+    let arg = |name: &str| node.has(name).then(|| node.arg(name));
+    let input = |name: &str| Some(graph.ty(arg(name)?.as_value()?));
+    match node.family() {
+        Family::MatMul => {
+            let is_flipped = ["transpose_x1", "adj_x1"].iter().any(|name| node.has(name) && node.flag(name));
+            Some((result.numel(), *input("x1")?.shape.iter().nth_back(usize::from(is_flipped))?))
+        }
+        Family::Convolution => {
+            let filter = input("filter").unwrap_or(result);
+            let own_map = if op_type.ends_with("Transpose") { input("x")? } else { result };
+            let skipped_axes = if op_type.starts_with("Depthwise") { 2 } else { 1 };
+            Some((input("out_backprop").unwrap_or(own_map).numel(), filter.shape.iter().skip(skipped_axes).product()))
+        }
+        _ if op_type.starts_with("FlashAttentionScore") => {
+            let Arg::Str(layout) = arg("input_layout")? else { return None };
+            let products = if op_type.ends_with("Grad") { 5 } else { 2 };
+            Some((input("query")?.numel(), products * input("key")?.shape.get(layout.find('S')?)?))
+        }
+        _ => None,
+    }
+}
