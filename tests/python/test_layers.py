@@ -126,10 +126,30 @@ def test_a_layer_matches_float64(name, setting):
     check_in(setting, *CASES[name][:2])
 
 
-@pytest.mark.parametrize("setting", ["910B-float32", A32])
-def test_batch_norm_keeps_its_digits_beside_a_large_mean(setting):
-    x = torch.randn(MAP, generator=generator) + 300
-    check_in(setting, tracked_batch_norm, [x, (18,), (18,)])
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_norms_keep_their_digits_beside_a_large_mean(setting):
+    def norms(x, weight, bias):
+        layers = tracked_batch_norm(x, weight, bias), tracked_batch_norm(x[:, :, None], weight, bias)
+        return layers, F.instance_norm(x), F.group_norm(x, 3), x.var((0, 2, 3))
+
+    check_in(setting, norms, [torch.randn(MAP, generator=generator) + 1000, (18,), (18,)])
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_norms_of_constant_channels_are_zero(setting):
+    soc, dtype = SETTINGS[setting]
+
+    def norms(x, identity):
+        # A convolution's result is not centred.
+        maps = [x, x.flatten(2), x[:, :, None], *([F.conv2d(x, identity)] if dtype != torch.float32 else [])]
+        variances = [torch.zeros(x.shape[1], dtype=dtype) for _ in maps]
+        tracked = [F.batch_norm(y, var.clone(), var, training=True) for y, var in zip(maps, variances, strict=True)]
+        return [*tracked, *(F.batch_norm(y, None, None, training=True) for y in maps), F.instance_norm(x)], variances
+
+    x = (10.1 * 1.3 ** torch.arange(18)).to(dtype)[:, None, None].repeat(8, 1, 28, 28)
+    normalised, variances = compiled(norms, soc=soc)(x, torch.eye(18, dtype=dtype)[..., None, None])
+    assert all(y.abs().max() < 0.05 for y in normalised)
+    assert all(var.min() >= 0 for var in variances)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,10 @@
 use super::arguments::{
     along_channels, floating, made_by, masked, parameter, parameter_or, ranked, typed, undefined, zeros,
 };
-use crate::{Builder, Call, DType, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape};
+use crate::{
+    Builder, Call, DType, Family, Generation, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args,
+    check, shape,
+};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -174,16 +177,16 @@ fn lower_sums(b: &mut Builder, x: Value) -> Result<Values> {
     b.ascend_many(op_type, args![x], &[vector.clone(), vector])
 }
 
-/// The kernels take the variance as E[x²] − E[x]² in float32. That is finer than a half-precision input, but would lose
-/// the digits of a float32 one whose mean is large beside its spread, so such an input is centred first.
+/// The kernels take the variance as E[x²] − E[x]² in float32, which loses its digits where the mean is large beside the
+/// spread. So the input is centred first, at the cost of three more passes over it. A 16-bit map straight from a
+/// convolution without a bias is spared that: nothing has given it an offset.
 fn lower_training(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     let x = call.operand();
-    if b.dtype(x) != DType::F32 {
+    if b.dtype(x) != DType::F32 && is_unbiased_convolution(b, x) {
         return lower_update(b, call, x, types);
     }
-    let sum = lower_sums(b, x)?[0];
-    let centre = b.div(sum, types[0].numel().checked_div(types[1].numel()).unwrap_or(1))?;
-    let shift = along_channels(b, centre, b.rank(x))?;
+    let shift = centres(b, x)?;
+    let (centre, shift) = (b.cast(shift, DType::F32)?, along_channels(b, shift, b.rank(x))?);
     let centred = b.sub(x, shift)?;
     let mut results = lower_update(b, call, centred, types)?;
     results[1] = b.add(results[1], centre)?;
@@ -193,13 +196,56 @@ fn lower_training(b: &mut Builder, call: &Call, types: &Types) -> Result<Values>
     Ok(results)
 }
 
+/// Looks through the reshapes around a 1-D convolution, which keep the batch and the channels.
+fn is_unbiased_convolution(g: &Graph, x: Value) -> bool {
+    let keeps_channels = |&source: &Value| g.shape(source).starts_with(&g.shape(x)[..2]);
+    let unreshaped = |&y: &Value| {
+        g.producer(y).operands().next().filter(|_| g.producer(y).family() == Family::Reshape).filter(keeps_channels)
+    };
+    let source = g.producer(std::iter::successors(Some(x), unreshaped).last().unwrap_or(x));
+    source.family() == Family::Convolution && !source.has("bias")
+}
+
+/// How many elements each channel has.
+fn population(g: &Graph, x: Value) -> f64 {
+    g.ty(x).numel().checked_div(g.shape(x)[1]).unwrap_or(1) as f64
+}
+
+/// What to take from each channel, in the dtype of `x`. A 16-bit difference is exact only between near numbers, so
+/// there a channel is left alone unless its mean is ten deviations from zero.
+fn centres(b: &mut Builder, x: Value) -> Result<Value> {
+    let sums = lower_sums(b, x)?;
+    let mean = b.div(sums[0], population(b, x))?;
+    if b.dtype(x) == DType::F32 {
+        return Ok(mean);
+    }
+    let (of_mean, nearly_all) = (b.mul(sums[0], mean)?, b.mul(sums[1], 0.99)?);
+    let is_offset = b.op("aten.gt", args![of_mean, nearly_all])?;
+    let centre = b.mul(mean, is_offset)?;
+    b.cast(centre, b.dtype(x))
+}
+
+/// The sums, with that of the squares raised where rounding would make the variance negative.
+fn floored(b: &mut Builder, x: Value, sums: &[Value]) -> Result<Values> {
+    // Covers the ten roundings between here and the kernel's difference.
+    const MARGIN: f64 = 1.0 + 8.0 * f32::EPSILON as f64;
+    let mean = b.mul(sums[0], MARGIN / population(b, x))?;
+    let least = b.mul(sums[0], mean)?;
+    Ok([sums[0], b.op("aten.maximum", args![sums[1], least])?].into())
+}
+
 fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result<Values> {
-    let (sums, eps) = (lower_sums(b, x)?, call.float("eps"));
+    let (mut sums, eps) = (lower_sums(b, x)?, call.float("eps"));
+    // The 3-D kernel has no form without running statistics.
+    let tracks = b.rank(x) != 4 || call.has("running_mean");
+    let kernel_floors = tracks && b.target().chip.generation != Generation::Ascend910;
+    if !kernel_floors {
+        sums = floored(b, x, &sums)?;
+    }
     let mut args = args![x, sums[0], sums[1], call.tensor("weight"), call.tensor("bias"); epsilon = eps];
-    if b.rank(x) == 4 && !call.has("running_mean") {
+    if !tracks {
         return b.ascend_many("BNTrainingUpdateV2", args, types);
     }
-    // The 3-D kernel has no form without running statistics.
     for (name, start) in RUNNING.into_iter().zip([0.0, 1.0]) {
         args.positional.push(parameter_or(b, call, name, &types[1].shape, start)?.into());
     }
