@@ -10,15 +10,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from jumar._trace import Trace, ancestors, extracted, is_number, is_tensor
 
 aten = torch.ops.aten
 
+_COMPARISONS = {aten.eq.Tensor, aten.ne.Tensor, aten.lt.Tensor, aten.le.Tensor, aten.gt.Tensor, aten.ge.Tensor}
+# Elementwise ops that PyTorch does not tag as such.
+_UNTAGGED = {aten.floor_divide.default, aten.masked_fill.Tensor, aten.fill.Tensor}
+
 
 def hoist_scalars(trace: Trace) -> Callable[..., Sequence[Any]] | None:
     """Moves the nodes out of the trace. The result, if there are any, gives the new inputs from the old ones."""
+    _restate_casts(trace.module.graph)
     primals = list(trace.forward.inputs)
     scalars = {node for node in primals if is_number(node) or (_is_scalar(node) and node not in trace.forward.updates)}
     if not any(_is_double(node) and node.users for node in scalars):
@@ -44,7 +49,7 @@ def hoist_scalars(trace: Trace) -> Callable[..., Sequence[Any]] | None:
 
 def narrow(scalar: Node, users: list[Node]) -> list[Node]:
     """Gives a float64 scalar in float32 to the users that round it so anyway, and returns the cast if there is one."""
-    users = [user for user in users if torch.Tag.pointwise in getattr(user.target, "tags", ()) and _is_narrow(user)]
+    users = [user for user in users if _rounds_scalars(user)]
     if not users:
         return []
     with scalar.graph.inserting_before(min(users)):
@@ -53,6 +58,20 @@ def narrow(scalar: Node, users: list[Node]) -> list[Node]:
     for user in users:
         user.replace_input_with(scalar, cast)
     return [cast]
+
+
+def _restate_casts(graph: Graph) -> None:
+    """PyTorch puts casts around an op with a changing float after tracing, so no decomposition has met them."""
+    for cast in graph.find_nodes(op="call_function", target=torch.ops.prims.convert_element_type.default):
+        source, dtype = cast.args
+        cast.target, cast.args, cast.kwargs = aten._to_copy.default, (source,), {"dtype": dtype}
+
+
+def _rounds_scalars(node: Node) -> bool:
+    """Whether the node computes in float32 or less, whatever the dtype of an operand without axes."""
+    if node.target in _COMPARISONS:
+        return any(_is_narrow(operand) and operand.meta["val"].dim() > 0 for operand in node.all_input_nodes)
+    return (node.target in _UNTAGGED or torch.Tag.pointwise in getattr(node.target, "tags", ())) and _is_narrow(node)
 
 
 def _is_scalar(node: Node) -> bool:

@@ -3,6 +3,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use super::pointwise::{Promotion, direct, pointwise};
+use super::precision::{computed_in, fits_attribute, is_exact_in, is_half};
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -34,6 +35,9 @@ fn forwards() -> Vec<OpDef> {
             b.ascend("ClipByValueV2", args![call.operand(), call.arg("min_val"), call.arg("max_val")], ty)
         }),
         pointwise("aten.leaky_relu(Tensor self, float negative_slope=0.01)", Float, |b, call, ty| {
+            if loses_slope(call, ty) {
+                return computed_in(b, call, DType::F32, ty.dtype);
+            }
             b.ascend("LeakyRelu", args![call.operand(); negative_slope = call.arg("negative_slope")], ty)
         }),
         pointwise("aten.elu(Tensor self, float alpha=1, float scale=1, float input_scale=1)", Float, |b, call, ty| {
@@ -69,7 +73,12 @@ fn backwards() -> Vec<OpDef> {
         of_output("aten.tanh_backward(Tensor grad_output, Tensor output)", "TanhGrad"),
         of_input("aten.silu_backward(Tensor grad_output, Tensor self)", "SiluGrad"),
         of_input("aten.mish_backward(Tensor grad_output, Tensor self)", "MishGrad"),
-        of_input("aten.hardswish_backward(Tensor grad_output, Tensor self)", "HardSwishGrad"),
+        backward("aten.hardswish_backward(Tensor grad_output, Tensor self)", |b, _, [dy, x], ty| {
+            // At -3 and 3 the kernel takes the inner slope and PyTorch the outer. One last digit moves just those two
+            // outside, which in 16 bits would be too coarse a step.
+            let x = if ty.dtype == DType::F32 { b.mul(x, 1.0 + f64::from(f32::EPSILON))? } else { x };
+            b.ascend("HardSwishGrad", args![dy, x], ty)
+        }),
         of_input("aten.hardsigmoid_backward(Tensor grad_output, Tensor self)", "HardSigmoidGrad"),
         of_input("prim.log_sigmoid_backward(Tensor grad_output, Tensor self)", "LogSigmoidGrad"),
         OpDef::composite("aten.log_sigmoid_backward(Tensor grad_output, Tensor self, Tensor buffer)", |b, call| {
@@ -80,6 +89,9 @@ fn backwards() -> Vec<OpDef> {
             "aten.threshold_backward(Tensor grad_output, Tensor self, float threshold)",
             |b, call, [dy, x], ty| match call.float("threshold") {
                 0.0 => b.ascend("ReluGrad", args![dy, x], ty),
+                threshold if is_half(ty.dtype) && !is_exact_in(threshold, ty.dtype) => {
+                    computed_in(b, call, DType::F32, ty.dtype)
+                }
                 threshold => b.ascend("ThresholdGradV2D", args![dy, x; threshold = threshold], ty),
             },
         ),
@@ -95,6 +107,9 @@ fn backwards() -> Vec<OpDef> {
         backward(
             "aten.leaky_relu_backward(Tensor grad_output, Tensor self, float negative_slope, bool self_is_result)",
             |b, call, [dy, x], ty| {
+                if loses_slope(call, ty) {
+                    return computed_in(b, call, DType::F32, ty.dtype);
+                }
                 b.ascend("LeakyReluGrad", args![dy, x; negative_slope = call.arg("negative_slope")], ty)
             },
         ),
@@ -115,6 +130,10 @@ fn backwards() -> Vec<OpDef> {
             },
         ),
     ]
+}
+
+fn loses_slope(call: &Call, ty: &TensorType) -> bool {
+    ty.dtype == DType::F16 && !fits_attribute(call.float("negative_slope"), ty.dtype)
 }
 
 fn is_relu6(call: &Call) -> bool {

@@ -3,12 +3,16 @@
 use super::axes::DEVICE_RANK;
 use super::pointwise::{as_tensor, of_kind, result_type};
 use crate::shape::Shape;
-use crate::{Builder, Call, DType, Family, Graph, Literal, OpDef, Result, Scalar, TensorType, Value, args, check};
+use crate::{
+    Builder, Call, DType, Family, Graph, Literal, OpDef, Result, Scalar, TensorType, Value, args, check, refuse,
+};
 
 /// The most elements of a filled tensor that becomes a literal rather than a command.
 const FILLED_LITERAL: i64 = 16;
 /// The same for a sequence, which takes several commands.
 const SEQUENCE_LITERAL: i64 = 1024;
+/// The same for a `linspace` of integers, whose fractional step needs float64.
+const INTEGER_LINSPACE_LITERAL: i64 = 1 << 22;
 
 /// Ops that fill with a fixed number. Memory that PyTorch leaves undefined holds zeros.
 const FILLED: [(&str, i64); 12] = [
@@ -70,11 +74,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive(
             "aten.linspace(float start, float end, int steps, ScalarType? dtype)",
             |g, call| Ok(made_type(g, call).with_shape([call.int("steps")])),
-            |b, call, types| {
-                let whole = |name| of_kind(call.scalar(name), types[0].dtype).as_f64();
-                let step = (whole("end") - whole("start")) / (call.int("steps") - 1).max(1) as f64;
-                lower_sequence(b, whole("start").into(), step.into(), &types[0])
-            },
+            |b, call, types| lower_linspace(b, call, &types[0]),
         ),
     ];
     definitions.extend(
@@ -110,11 +110,37 @@ fn infer_arange(g: &Graph, call: &Call) -> Result<TensorType> {
     let bounds = ["start", "end", "step"].map(|name| call.scalar(name));
     let [start, end, step] = bounds.map(Scalar::as_f64);
     let count = match bounds {
+        [Scalar::Int(start), Scalar::Int(end), Scalar::Int(step)] if step != 0 => {
+            let (span, step) = (i128::from(end) - i128::from(start), i128::from(step));
+            // Any fraction rounds as the true one does, which float64 could lose.
+            (span / step) as f64 + 0.5 * (span % step * step).signum() as f64
+        }
         [Scalar::Int(start), Scalar::Int(end), _] => (i128::from(end) - i128::from(start)) as f64 / step,
         _ => (end - start) / step,
     };
     check!(count.is_finite() && count >= 0.0, "step", "is {step}, which does not lead from {start} to {end}");
     Ok(TensorType::new(dtype, [count.ceil() as i64]))
+}
+
+/// As in PyTorch the second half counts back from `end`, so that both ends are met.
+fn lower_linspace(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    let [start, end] = ["start", "end"].map(|name| of_kind(call.scalar(name), ty.dtype).as_f64());
+    let (count, half) = (ty.numel(), (ty.numel() / 2).max(1));
+    let step = (end - start) / (count - 1).max(1) as f64;
+    if count <= if ty.dtype.is_float() { SEQUENCE_LITERAL } else { INTEGER_LINSPACE_LITERAL } {
+        let element = |at: i64| {
+            let (origin, steps) = if at < half { (start, at) } else { (end, at + 1 - count) };
+            step.mul_add(steps as f64, origin)
+        };
+        return b.constant(Literal::vector(ty.dtype, (0..count).map(element)));
+    }
+    if !ty.dtype.is_float() {
+        refuse!("more than {INTEGER_LINSPACE_LITERAL} evenly spaced integers need float64, which the device lacks");
+    }
+    let rising = lower_sequence(b, start.into(), step.into(), &ty.with_shape([half]))?;
+    let falling = lower_sequence(b, end.into(), (-step).into(), &ty.with_shape([count - half]))?;
+    let rest = b.op("aten.flip", args![falling, [0]])?;
+    b.cat(&[rising, rest], 0)
 }
 
 /// The vector of `start + step * position`.

@@ -1,6 +1,7 @@
 //! Comparisons, logic on bools and bits, and selection.
 
 use super::pointwise::{Promotion, as_tensor, direct, operands, pointwise, result_type};
+use super::precision::{computed_in, lacks_integer_instructions};
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, args};
 
 const COMPARISONS: [(&str, &str); 6] = [
@@ -62,7 +63,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
             b.op("aten.where", args![call.arg("mask"), value, call.operand()])
         }),
     ];
-    definitions.extend(COMPARISONS.map(|(signature, op_type)| direct(signature, Comparison, op_type)));
+    definitions.extend(COMPARISONS.map(|(signature, op_type)| {
+        pointwise(signature, Comparison, move |b, call, ty| lower_comparison(b, call, op_type, ty))
+    }));
     definitions.extend(BITWISE.map(|(signature, on_bools, on_integers)| {
         pointwise(signature, Bits, move |b, call, ty| {
             b.ascend(if ty.dtype == DType::Bool { on_bools } else { on_integers }, operands(call), ty)
@@ -80,12 +83,26 @@ pub(super) fn definitions() -> Vec<OpDef> {
     definitions
 }
 
+fn lower_comparison(b: &mut Builder, call: &Call, op_type: &str, ty: &TensorType) -> Result<Value> {
+    // Without an instruction these round to float32, or take a difference that can overflow.
+    let is_inexact = matches!(op_type, "Less" | "Greater" | "GreaterEqual") && lacks_integer_instructions(b);
+    if is_inexact && b.dtype(call.operand()) == DType::I32 {
+        return computed_in(b, call, DType::I64, ty.dtype);
+    }
+    b.ascend(op_type, operands(call), ty)
+}
+
 fn lower_where(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     // No kernel selects bools.
     let dtype = if ty.dtype == DType::Bool { DType::U8 } else { ty.dtype };
-    let (chosen, other) = (b.cast(call.tensor("self"), dtype)?, b.cast(call.tensor("other"), dtype)?);
-    // Select takes blocked formats, and SelectV2 broadcasts.
-    let op_type = if call.operands().all(|operand| b.shape(operand) == ty.shape) { "Select" } else { "SelectV2" };
-    let selected = b.ascend(op_type, args![call.operand(), chosen, other], &ty.with_dtype(dtype))?;
+    let mut given = [call.operand(), b.cast(call.tensor("self"), dtype)?, b.cast(call.tensor("other"), dtype)?];
+    // Select takes blocked formats. SelectV2 broadcasts, but takes int32 through float32.
+    if dtype == DType::I32 {
+        for operand in &mut given {
+            *operand = b.expand(*operand, &ty.shape)?;
+        }
+    }
+    let op_type = if given.iter().all(|&operand| b.shape(operand) == ty.shape) { "Select" } else { "SelectV2" };
+    let selected = b.ascend(op_type, args![given[0], given[1], given[2]], &ty.with_dtype(dtype))?;
     b.cast(selected, ty.dtype)
 }

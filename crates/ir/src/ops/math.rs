@@ -1,7 +1,7 @@
 //! Elementwise functions of one operand.
 
 use super::pointwise::{Promotion, direct, pointwise};
-use crate::{OpDef, args};
+use crate::{Builder, Call, OpDef, Result, TensorType, Value, args};
 
 /// Functions that turn integers into float32.
 const REAL: [(&str, &str); 23] = [
@@ -47,7 +47,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
     let mut definitions = vec![
         direct("aten.neg(Tensor self)", Promotion::Common, "Neg"),
         direct("aten.abs(Tensor self)", Promotion::Common, "Abs"),
-        direct("aten.sign(Tensor self)", Promotion::Common, "Sign"),
+        pointwise("aten.sign(Tensor self)", Promotion::Common, lower_sign),
         OpDef::composite("aten.sgn(Tensor self)", |b, call| b.op("aten.sign", args![call.operand()])),
         logarithm("aten.log2(Tensor self)", 2.0),
         logarithm("aten.log10(Tensor self)", 10.0),
@@ -58,4 +58,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
             .normalized(|b, call| Ok((!b.dtype(call.operand()).is_float()).then(|| call.operand().into())))
     }));
     definitions
+}
+
+/// The sign of NaN is 0, which not every chip's kernel sees to.
+fn lower_sign(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    let sign = b.ascend("Sign", args![call.operand()], ty)?;
+    if !ty.dtype.is_float() {
+        return Ok(sign);
+    }
+    let is_nan = b.op("aten.isnan", args![call.operand()])?;
+    b.op("aten.masked_fill", args![sign, is_nan, 0])
 }

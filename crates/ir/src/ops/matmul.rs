@@ -166,6 +166,9 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
         let bias = b.cast(bias, ty.dtype)?;
         return b.expand(bias, &ty.shape);
     }
+    if !b.dtype(left).is_float() {
+        return super::integer_matmul::lower(b, call, ty);
+    }
     // The cube unit has no bfloat16 bias.
     let bias =
         bias.map(|bias| b.cast(bias, if ty.dtype == DType::BF16 { DType::F32 } else { ty.dtype })).transpose()?;
@@ -176,15 +179,9 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
         computed = ty.with_shape([shape::numel(batch), edges[0], edges[1]]);
     }
     let (first, second) = (call.flag("transpose_left"), call.flag("transpose_right"));
-    // Only BatchMatMulV2 has int64, on the AI CPU.
-    let (op_type, args) = match (ty.dtype == DType::I64, ty.rank(), bias) {
-        (false, 2, _) => ("MatMulV2", args![left, right, bias; transpose_x1 = first, transpose_x2 = second]),
-        (false, _, None) => ("BatchMatMul", args![left, right; adj_x1 = first, adj_x2 = second]),
-        (true, _, Some(bias)) => {
-            let product = b.op("prim.matmul", args![left, right, None::<Value>, first, second])?;
-            let sum = b.add(product, bias)?;
-            return b.reshape(sum, &ty.shape);
-        }
+    let (op_type, args) = match (ty.rank(), bias) {
+        (2, _) => ("MatMulV2", args![left, right, bias; transpose_x1 = first, transpose_x2 = second]),
+        (_, None) => ("BatchMatMul", args![left, right; adj_x1 = first, adj_x2 = second]),
         _ => ("BatchMatMulV2", args![left, right, bias; adj_x1 = first, adj_x2 = second]),
     };
     let y = b.ascend(op_type, args, &computed)?;

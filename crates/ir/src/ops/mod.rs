@@ -6,8 +6,10 @@ mod arrange;
 mod axes;
 mod core;
 mod create;
+mod division;
 mod fused;
 mod gather;
+mod integer_matmul;
 mod logic;
 mod math;
 mod matmul;
@@ -15,6 +17,7 @@ mod nn;
 mod optimizer;
 mod order;
 mod pointwise;
+mod precision;
 mod random;
 mod reduce;
 mod reshape;
@@ -32,6 +35,7 @@ pub(crate) fn definitions() -> Vec<OpDef> {
         arrange::definitions(),
         core::definitions(),
         create::definitions(),
+        division::definitions(),
         gather::definitions(),
         fused::definitions(),
         logic::definitions(),

@@ -139,9 +139,11 @@ fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static
         if !b.is_read(1) {
             return Ok([b.op(values_only, args![x, axis, true])?; 2].into());
         }
-        let computed = [types[1].with_dtype(DType::I32), types[0].clone()];
+        // No kernel takes bytes, and float16 holds them all.
+        let x = if b.dtype(x) == DType::U8 { b.cast(x, DType::F16)? } else { x };
+        let computed = [types[1].with_dtype(DType::I32), types[0].with_dtype(b.dtype(x))];
         let results = b.ascend_many(op_type, args![x; dimension = axis, keep_dims = true], &computed)?;
-        Ok([results[1], b.cast(results[0], DType::I64)?].into())
+        Ok([b.cast(results[1], types[0].dtype)?, b.cast(results[0], DType::I64)?].into())
     };
     along_axis(signature, infer, lower).normalized(|b, call| {
         if call.flag("keepdim") {

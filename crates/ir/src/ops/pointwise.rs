@@ -1,6 +1,7 @@
 //! What all elementwise ops share: PyTorch's type promotion and broadcasting, and operands fit for the device.
 
 use super::axes::{self, DEVICE_RANK};
+use super::precision::{is_half, rounded};
 use crate::shape::{self, Shape};
 use crate::{Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, TensorType, Value, Values, check};
 
@@ -98,6 +99,44 @@ pub(super) fn promote(b: &mut Builder, call: &mut Call, promotion: Promotion) ->
         call.set(name, operand)?;
     }
     Ok(None)
+}
+
+/// Like [`promote`], for a product or a quotient: a scalar on the right scales 16-bit floats in float32, as in PyTorch.
+pub(super) fn promote_scaling(b: &mut Builder, call: &mut Call, promotion: Promotion) -> Result<Option<Values>> {
+    let dtype = result_type(b, call.args().take(2));
+    let would_round = |&factor: &Value| is_half(dtype) && !dtype.holds(b.dtype(factor));
+    let Some(factor) = call.arg("other").as_value().filter(would_round) else { return promote(b, call, promotion) };
+    if let Some(number) = known_number(b, factor) {
+        call.set("other", number)?;
+    } else if widen_for_scalar(b, call)?.is_some() {
+        let wide = b.apply(call.clone())?[0];
+        return Ok(Some(b.cast(wide, dtype)?.into()));
+    }
+    promote(b, call, promotion)
+}
+
+/// If a call would give 16-bit floats and `other` has one element, makes it a float32 call and returns that 16-bit dtype.
+pub(super) fn widen_for_scalar(b: &mut Builder, call: &mut Call) -> Result<Option<DType>> {
+    let (dtype, factor) = (result_type(b, call.args().take(2)), call.arg("other").as_value());
+    if !is_half(dtype) || factor.is_some_and(|factor| b.ty(factor).numel() != 1) {
+        return Ok(None);
+    }
+    let narrow = as_tensor(b, call.arg("self"), dtype)?;
+    call.set("self", b.cast(narrow, DType::F32)?)?;
+    if let Some(factor) = factor {
+        call.set("other", b.cast(factor, DType::F32)?)?;
+    }
+    Ok(Some(dtype))
+}
+
+/// The number in a tensor without axes, if the graph holds it.
+fn known_number(g: &Graph, x: Value) -> Option<Scalar> {
+    let node = Some(g.producer(x)).filter(|_| g.rank(x) == 0)?;
+    match node.family() {
+        Family::Constant => node.literal("value").elements().next(),
+        Family::Fill if node.has("fill_value") => Some(rounded(node.scalar("fill_value"), g.dtype(x))),
+        _ => None,
+    }
 }
 
 fn promoted_names(call: &Call) -> impl Iterator<Item = &'static str> {

@@ -5,7 +5,7 @@ use super::axes;
 use super::gather::{self, Selection};
 use super::pointwise::as_tensor;
 use crate::shape::{self, Shape};
-use crate::{Arg, Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check, refuse};
+use crate::{Arg, Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, Values, args, check, refuse};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -25,14 +25,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive(
             "aten.index_add(Tensor self, int dim, Tensor index, Tensor source, Scalar alpha=1)",
             same_type,
-            |b, call, types| {
-                let [index, source, alpha] = ["index", "source", "alpha"].map(|name| call.arg(name));
-                b.ascend(
-                    "InplaceIndexAdd",
-                    args![call.operand(), index, source, alpha; axis = call.arg("dim")],
-                    &types[0],
-                )
-            },
+            |b, call, types| lower_index_add(b, call, &types[0]),
         )
         .normalized(normalize_slices),
         OpDef::primitive("aten.index_copy(Tensor self, int dim, Tensor index, Tensor source)", same_type, {
@@ -66,8 +59,8 @@ fn normalize_scatter(b: &mut Builder, call: &mut Call) -> Result<Option<Values>>
 
 fn lower_scatter(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let reduction = match call.optional("reduce", Call::str) {
-        Some("amax") => return lower_extreme(b, call, "UnsortedSegmentMax", ty),
-        Some("amin") => return lower_extreme(b, call, "UnsortedSegmentMin", ty),
+        Some("amax") => return lower_extreme(b, call, "UnsortedSegmentMax", f64::NEG_INFINITY, ty),
+        Some("amin") => return lower_extreme(b, call, "UnsortedSegmentMin", f64::INFINITY, ty),
         Some("add") => "add",
         Some(_) => "mul",
         None => "none",
@@ -77,7 +70,7 @@ fn lower_scatter(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value>
 }
 
 /// ScatterElements cannot keep an extreme, so each element becomes a segment: itself, and whatever is sent to it.
-fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, ty: &TensorType) -> Result<Value> {
+fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, neutral: f64, ty: &TensorType) -> Result<Value> {
     let own = b.op("aten.arange", args![ty.numel()])?;
     let numbered = b.reshape(own, &ty.shape)?;
     let targets = b.op("aten.gather", args![numbered, call.arg("dim"), call.arg("index")])?;
@@ -86,7 +79,16 @@ fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, ty: &TensorType) -
         b.cat(&flat, 0)
     };
     let (values, segments) = (joined([call.operand(), call.tensor("src")])?, joined([own, targets])?);
-    let extremes = b.ascend(op_type, args![values, segments, [ty.numel()]], &ty.with_shape([ty.numel()]))?;
+    let flat = ty.with_shape([ty.numel()]);
+    let mut extremes = b.ascend(op_type, args![values, segments, [ty.numel()]], &flat)?;
+    if ty.dtype.is_float() {
+        // The kernel starts from the last finite number, which a segment of nothing but `neutral` would keep.
+        let counts = b.op("aten.ne", args![values, neutral]).and_then(|counts| b.cast(counts, DType::F32))?;
+        let counted =
+            b.ascend("UnsortedSegmentMax", args![counts, segments, [ty.numel()]], &flat.with_dtype(DType::F32))?;
+        let has_any = b.op("aten.gt", args![counted, 0])?;
+        extremes = b.op("aten.where.Scalar", args![has_any, extremes, neutral])?;
+    }
     b.reshape(extremes, &ty.shape)
 }
 
@@ -128,6 +130,21 @@ fn normalize_slices(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> 
     let expected = gather::selected_type(b, call);
     check!(b.ty(source).with_shape(b.shape(source)) == expected, "source", "must be {expected}, not {}", b.ty(source));
     Ok((expected.numel() == 0).then(|| x.into()))
+}
+
+fn lower_index_add(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    let (mut x, mut source, mut alpha) = (call.operand(), call.tensor("source"), Some(call.scalar("alpha")));
+    // The AI Core takes no `alpha` for integers, and adds bytes in float16.
+    if matches!(ty.dtype, DType::U8 | DType::I32 | DType::I64) {
+        let dtype = ty.dtype.promote(DType::I32);
+        (x, source) = (b.cast(x, dtype)?, b.cast(source, dtype)?);
+        if let Some(factor) = alpha.take().map(Scalar::as_i64).filter(|&factor| factor != 1) {
+            source = b.mul(source, factor)?;
+        }
+    }
+    let args = args![x, call.arg("index"), source, alpha; axis = call.arg("dim")];
+    let sums = b.ascend("InplaceIndexAdd", args, &ty.with_dtype(b.dtype(x)))?;
+    b.cast(sums, ty.dtype)
 }
 
 fn lower_index_copy(b: &mut Builder, call: &Call) -> Result<Value> {

@@ -1,8 +1,9 @@
 //! Ops that give a tensor's elements another shape, order or dtype.
 
 use super::axes::DEVICE_RANK;
+use super::precision::lacks_integer_instructions;
 use crate::shape::{self, Shape};
-use crate::{Builder, Call, Family, OpDef, Result, TensorType, Value, Values, args, check};
+use crate::{Builder, Call, DType, Family, OpDef, Result, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -39,7 +40,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive(
             "aten._to_copy(Tensor self, ScalarType? dtype)",
             |g, call| Ok(g.ty(call.operand()).with_dtype(call.dtype("dtype"))),
-            |b, call, types| b.ascend("Cast", args![call.operand(); dst_type = types[0].dtype.acl_code()], &types[0]),
+            |b, call, types| lower_cast(b, call.operand(), &types[0]),
         )
         .normalized(|b, call| {
             let changes = call.optional("dtype", Call::dtype).is_some_and(|dtype| dtype != b.dtype(call.operand()));
@@ -47,6 +48,19 @@ pub(super) fn definitions() -> Vec<OpDef> {
         })
         .family(Family::Cast),
     ]
+}
+
+fn lower_cast(b: &mut Builder, mut x: Value, ty: &TensorType) -> Result<Value> {
+    // These casts would pass through float16.
+    match (b.dtype(x), ty.dtype) {
+        (DType::I64, DType::Bool) if lacks_integer_instructions(b) => return b.op("aten.ne", args![x, 0]),
+        (DType::I32 | DType::I64, DType::U8) if lacks_integer_instructions(b) => {
+            let narrow = b.cast(x, DType::I32)?;
+            x = b.op("aten.bitwise_and", args![narrow, 255])?;
+        }
+        _ => {}
+    }
+    b.ascend("Cast", args![x; dst_type = ty.dtype.acl_code()], ty)
 }
 
 fn normalize_view(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {

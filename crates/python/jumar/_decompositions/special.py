@@ -51,7 +51,7 @@ def _bessel_i(order: int, is_scaled: bool, x: Tensor) -> Tensor:
     integrand = (-2 * size[..., None] * (angles / 2).sin().square()).exp()
     near = (integrand * angles.sin().square()).mean(-1) * size if order else integrand.mean(-1)
     first, second, third = (-3 / 8, -15 / 128, -105 / 1024) if order else (1 / 8, 9 / 128, 75 / 1024)
-    far = (1 + (first + (second + third / size) / size) / size) * (math.tau * size).rsqrt()
+    far = (1 + (first + (second + third / size) / size) / size) * size.rsqrt() * math.tau**-0.5
     scaled = torch.where(size < _BESSEL_ASYMPTOTIC_FROM, near, far)
     value = scaled if is_scaled else scaled * size.exp()
     return (value * x.sign() if order else value).to(as_float(x).dtype)

@@ -1,6 +1,7 @@
 //! Resampling along one axis by gathering, for the pools and resizes that the chip has no kernel for.
 
 use super::arguments::joined;
+use crate::ops::axes::resized;
 use crate::{Builder, DType, Literal, Result, Shape, Value, args, refuse};
 
 /// The most entries in the table of one axis, which is a constant of the program.
@@ -58,6 +59,12 @@ impl Taps {
         b.reshape(taken, shape)
     }
 
+    fn filled_from_next_input(&self) -> Self {
+        let (mut rows, width) = (self.rows.clone(), self.width());
+        rows.iter_mut().for_each(|row| row.resize(width, (self.inputs, 1.0)));
+        Self { inputs: self.inputs + 1, rows }
+    }
+
     /// Whether each output is a copy of one input.
     fn only_copies(&self) -> bool {
         self.rows.iter().all(|row| matches!(row[..], [(_, 1.0)]))
@@ -65,14 +72,21 @@ impl Taps {
 
     /// Applies the taps along `axis`. The result is float32 if any has a weight other than one.
     pub fn weighted_sum(&self, b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
+        let width = self.width();
+        if self.rows.iter().any(|row| row.len() < width) {
+            // No weight hides an infinity, so short rows are filled with a zero that follows the inputs.
+            let zero = b.full(resized(&b.shape(x), axis, 1), 0, b.dtype(x))?;
+            let padded = b.cat(&[x, zero], axis)?;
+            return self.filled_from_next_input().weighted_sum(b, padded, axis);
+        }
         let mut taken = self.gather(b, x, axis)?;
         if self.table().any(|tap| tap.1 != 1.0) {
             let trailing: Shape = vec![1; b.rank(x) - axis - 1].into();
-            let shape = joined(&[self.rows.len() as i64, self.width() as i64], &trailing);
+            let shape = joined(&[self.rows.len() as i64, width as i64], &trailing);
             let weights = b.constant(Literal::new(DType::F32, shape, self.table().map(|tap| tap.1))?)?;
             taken = b.mul(taken, weights)?;
         }
-        if self.width() > 1 {
+        if width > 1 {
             return b.sum(taken, [axis as i64 + 1], false);
         }
         let mut shape = b.shape(taken);
@@ -111,10 +125,22 @@ pub fn largest(b: &mut Builder, x: Value, axes: &[Taps]) -> Result<(Value, Value
         let candidates = taps.gather(b, values, axis)?;
         let best = b.call("aten.max.dim", args![candidates, along_taps, true])?;
         let origins = taps.gather(b, positions, axis)?;
-        let chosen = b.op("aten.gather", args![origins, along_taps, best[1]])?;
+        let mut chosen = b.op("aten.gather", args![origins, along_taps, best[1]])?;
+        if b.dtype(x).is_float() {
+            chosen = last_nan_or(b, candidates, origins, along_taps, chosen)?;
+        }
         let mut pooled = b.shape(chosen);
         pooled.remove(along_taps);
         (values, positions) = (b.reshape(best[0], &pooled)?, b.reshape(chosen, &pooled)?);
     }
     Ok((values, b.cast(positions, DType::I64)?))
+}
+
+/// Of several NaNs a pool picks the last, where `max` picks the first.
+fn last_nan_or(b: &mut Builder, candidates: Value, origins: Value, axis: usize, otherwise: Value) -> Result<Value> {
+    let is_nan = b.op("aten.isnan", args![candidates])?;
+    let marked = b.mul(origins, is_nan)?;
+    let last = b.op("aten.amax", args![marked, axis, true])?;
+    let has_nan = b.op("aten.any", args![is_nan, axis, true])?;
+    b.op("aten.where", args![has_nan, last, otherwise])
 }
