@@ -1,0 +1,1 @@
+"""Seeded PyTorch programs, held to eager PyTorch: see docs/generated-tests.md."""
