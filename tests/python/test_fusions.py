@@ -83,13 +83,18 @@ def attention_layer(attend):
 def test_attention_is_one_kernel_each_way_on_a_910b(name, dtype):
     ops = check(attention_layer(ATTENTIONS[name]), ATTENTION_INPUTS, dtype, B)
     assert (ops.count("FlashAttentionScore"), ops.count("FlashAttentionScoreGrad")) == (1, 1)
-    assert not {"SoftmaxV2", "Transpose"} & set(ops)
+    assert "SoftmaxV2" not in ops
+    # A mask's factors, one number for each row, are all that may be transposed.
+    transposed = re.findall(r"ascend\.Transpose\(.* : \w+\[([\d,]+)\]", jumar.reports()[-1].programs[0].compiled)
+    assert len(transposed) == ops.count("Transpose")
+    assert all(math.prod(map(int, shape.split(","))) == 2 * 2 * 24 for shape in transposed)
 
 
 @pytest.mark.parametrize("name", ["added mask", "filled mask"])
 def test_attention_masks_scores_in_float16_on_a_910a(name):
     ops = check(attention_layer(ATTENTIONS[name]), ATTENTION_INPUTS, torch.float16, A)
-    assert (ops.count("Minimum"), ops.count("SoftmaxV2"), ops.count("SoftmaxGrad")) == (1, 1, 1)
+    assert (ops.count("SoftmaxV2"), ops.count("SoftmaxGrad")) == (1, 1)
+    assert "f32[2,2,24,24]" not in jumar.reports()[-1].programs[0].compiled
 
 
 @pytest.mark.parametrize("soc", [A, B])

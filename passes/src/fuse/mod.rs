@@ -47,7 +47,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     // Giving up one fusion can bring back a value that another was to remove. Past that, a fusion is still right.
     for _ in 0..2 {
         let planned = plan.len();
-        plan.retain(|_, (_, found)| found.tensor(REMOVED).is_none_or(|removed| !live[removed.node().index()]));
+        plan.retain(|_, (_, found)| found.inner(REMOVED).is_none_or(|(removed, _)| !live[removed.node().index()]));
         if plan.len() == planned {
             break;
         }
@@ -59,9 +59,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
             rewriter.keep(id)?;
             continue;
         };
-        for (_, arg) in &mut found.inputs {
-            *arg = arg.as_value().map_or(arg.clone(), |input| rewriter.mapped(input).into());
-        }
+        found.map_inputs(|input| rewriter.mapped(input));
         rewriter.adopt(id);
         let value = (fusion.build)(&mut rewriter, &found, &node.types[0], target)?;
         let value = rewriter.cast(value, node.types[0].dtype)?;

@@ -5,7 +5,7 @@
 
 use std::ops::{Add, Div, Mul};
 
-use jumar_ir::{Arg, Family, Graph, Scalar, Value};
+use jumar_ir::{Arg, DType, Family, Graph, Scalar, Value};
 
 use crate::peephole::{aten_producer, operand_of};
 
@@ -115,12 +115,30 @@ impl Pattern {
 #[derive(Default, Clone)]
 pub(super) struct Match {
     pub(super) inputs: Vec<(&'static str, Arg)>,
+    /// Values of the graph that was searched, and the names that are left out.
     inner: Vec<(&'static str, Arg)>,
+    inner_dtypes: Vec<(&'static str, DType)>,
 }
 
 impl Match {
     pub(super) fn get(&self, name: &str) -> Option<&Arg> {
         self.binding(name).filter(|arg| **arg != Arg::None)
+    }
+
+    /// A value that the fused op no longer needs, in the graph that was searched, and its dtype.
+    pub(super) fn inner(&self, name: &str) -> Option<(Value, DType)> {
+        Some((self.tensor(name)?, self.inner_dtypes.iter().find(|(own, _)| *own == name)?.1))
+    }
+
+    pub(super) fn inner_dtype(&self, name: &str) -> Option<DType> {
+        self.inner(name).map(|(_, dtype)| dtype)
+    }
+
+    /// Moves the inputs to the graph that is being built.
+    pub(super) fn map_inputs(&mut self, mapped: impl Fn(Value) -> Value) {
+        for (_, arg) in &mut self.inputs {
+            *arg = arg.as_value().map_or(arg.clone(), |input| mapped(input).into());
+        }
     }
 
     /// A tensor whose presence the fusion has checked.
@@ -152,7 +170,11 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     /// Meets every goal, or fails and leaves the goals and the match as they were.
     fn solve(&mut self) -> bool {
-        let Some((pattern, arg)) = self.goals.pop() else { return (self.accepts)(&self.found) };
+        let Some((pattern, arg)) = self.goals.pop() else {
+            let dtype = |(name, arg): &(_, Arg)| Some((*name, self.graph.dtype(arg.as_value()?)));
+            self.found.inner_dtypes = self.found.inner.iter().filter_map(dtype).collect();
+            return (self.accepts)(&self.found);
+        };
         let bound = (self.found.inputs.len(), self.found.inner.len());
         let solved = self.meet(pattern, &arg);
         if !solved {

@@ -48,18 +48,20 @@ pub(super) fn fusions() -> Vec<Fusion> {
 }
 
 fn inverse_root() -> Pattern {
-    let mean = op("aten.mean.dim", [input("x").pow(2.0), input("axes"), is(true)]);
-    op("aten.rsqrt", [mean + input("epsilon")])
+    let mean = op("aten.mean.dim", [input("x").pow(2.0).named("square"), input("axes"), is(true)]);
+    op("aten.rsqrt", [(mean.named("mean") + input("epsilon")).named("variance")]).named("root")
 }
 
-/// Whether the match normalises the last axis of `shape`.
+/// Whether the match normalises the last axis of `shape`, with the range of the kernel's float32. A square in float16
+/// overflows from 256 on, and PyTorch then gives the row zeros.
 fn fits(g: &Graph, found: &Match, shape: &[i64]) -> bool {
     let Some((&width, rows)) = shape.split_last() else { return false };
     have_shape(g, found, &["x", "dy", "rest"], shape)
         && have_shape(g, found, &["weight"], &[width])
         && found.get("axes") == Some(&Arg::from([rows.len() as i64]))
         && found.get("width").is_none_or(|_| found.number("width") == Some(width as f64))
-        && found.number("epsilon").is_some()
+        && found.number("epsilon").is_some_and(|epsilon| epsilon >= 0.0)
+        && ["square", "mean", "variance", "root"].iter().all(|name| found.inner_dtype(name) != Some(DType::F16))
         && !rows.is_empty()
 }
 

@@ -47,28 +47,28 @@ fn fill_as_number(p: &Peephole, call: &mut Call) -> Result<()> {
     Ok(())
 }
 
-/// `x + 0 = x - 0 = x * 1 = x / 1 = x ^ 1 = x`. Only the sign of a zero can differ.
-pub(super) fn drop_neutral(_: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    let neutral = match call.op().name() {
-        "aten.add" | "aten.sub" if call.float("alpha").is_finite() => 0.0,
-        "aten.mul" | "aten.div" | "aten.pow" => 1.0,
-        _ => return Ok(None),
+/// `x - 0 = x * 1 = x / 1 = x ^ 1 = x`, and `x + 0 = x` for integers. In floats that turns -0 into 0, which `1 / x` and
+/// `atan2` can tell apart.
+pub(super) fn drop_neutral(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let number = need!(call.args().nth(1).and_then(|other| other.as_scalar())).as_f64();
+    let adds_nothing = |term: f64| term == 0.0 && (term.is_sign_negative() || !p.dtype(call.operand()).is_float());
+    let is_neutral = match call.op().name() {
+        "aten.add" => adds_nothing(number * call.float("alpha")),
+        "aten.sub" => adds_nothing(-number * call.float("alpha")),
+        "aten.mul" | "aten.div" | "aten.pow" => number == 1.0,
+        _ => false,
     };
-    Ok(call
-        .args()
-        .nth(1)
-        .and_then(|other| other.as_scalar())
-        .filter(|number| number.as_f64() == neutral)
-        .map(|_| call.operand()))
+    Ok(is_neutral.then(|| call.operand()))
 }
 
-/// `(x * a) * b = x * (a * b)` for numbers whose product the dtype can hold.
+/// `(x * a) * b = x * (a * b)` for numbers up to 1 in size, whose product the dtype can hold. With a larger one, either
+/// side could overflow or vanish where the other does not.
 pub(super) fn merge_factors(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     let factor = |call: &Call| call.arg("other").as_scalar().map(|number| number.as_f64());
     need!(if call.op().name() == "aten.mul" && p.dtype(call.operand()).is_float() && p.is_private(call.operand()));
     let inner = need!(p.made_by_op(call.operand(), "aten.mul"));
-    let product = need!(factor(&inner)) * need!(factor(call));
-    let normal = if p.dtype(call.operand()) == DType::F16 { 6.2e-5..6.5e4 } else { 1.2e-38..3.3e38 };
-    need!(if normal.contains(&product.abs()));
-    p.op("aten.mul", args![inner.operand(), product]).map(Some)
+    let (first, second) = (need!(factor(&inner)), need!(factor(call)));
+    let smallest_normal = if p.dtype(call.operand()) == DType::F16 { 6.2e-5 } else { 1.2e-38 };
+    need!(if first.abs() <= 1.0 && second.abs() <= 1.0 && (first * second).abs() >= smallest_normal);
+    p.op("aten.mul", args![inner.operand(), first * second]).map(Some)
 }

@@ -1,11 +1,11 @@
 //! Rules for casts. A narrowing that is widened again stays, since that is how a user quantises.
 
-use jumar_ir::{Call, DType, Family, Graph, Literal, Result, Scalar, Value};
+use jumar_ir::{Call, DType, Family, Graph, Literal, Result, Scalar, Stage, Value};
 
 use crate::peephole::{Peephole, need, operand_of};
 
 /// `number` as a tensor of `dtype` holds it.
-pub(super) fn rounded(number: Scalar, dtype: DType) -> Scalar {
+pub(crate) fn rounded(number: Scalar, dtype: DType) -> Scalar {
     Literal::scalar(dtype, number).elements().next().unwrap_or(number)
 }
 
@@ -71,7 +71,7 @@ pub(super) fn widen_after_moving(p: &mut Peephole, call: &Call) -> Result<Option
 
 /// `narrow(op(widen(x))) = op(x)` for ops whose 16-bit kernels round only once.
 pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    const ROUND_ONCE: [&str; 11] = [
+    const ROUND_ONCE: [&str; 10] = [
         "aten.add",
         "aten.sub",
         "aten.mul",
@@ -82,13 +82,16 @@ pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Val
         "aten.sum.dim_IntList",
         "aten.mean.dim",
         "aten._softmax",
-        "prim.rotary",
     ];
     let (wide, dtype) = (call.operand(), call.dtype("dtype"));
     need!(if ROUND_ONCE.contains(&p.producer(wide).op().name()) && p.is_private(wide));
     let op = p.producer(wide).call.clone();
     // The 16-bit kernel of the exact GELU is an approximation, and a number would be rounded on its way in.
     need!(if !op.has("approximate") || op.str("approximate") == "tanh");
+    // `Axpy` rounds the product before the sum, and can overflow there.
+    need!(if !op.has("alpha") || op.float("alpha").abs() == 1.0);
+    // Subtracting a row's maximum in float16 can set the 910A's overflow flag, which counts in the backward stage.
+    need!(if op.op().name() != "aten._softmax" || dtype != DType::F16 || p.stage() != Stage::Backward);
     need!(if op.args().filter_map(|arg| arg.as_scalar()).all(|n| rounded(n, dtype).as_f64() == n.as_f64()));
     on_narrow_operands(p, &op, dtype)
 }

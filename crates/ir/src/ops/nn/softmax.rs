@@ -93,7 +93,7 @@ fn is_product(b: &Builder, mut x: Value) -> bool {
 
 /// `mask` in float32, built again through up to `depth` of the ops that placed its values. The 910A would turn their
 /// -inf into the lowest finite float16.
-fn in_float32(b: &mut Builder, mask: Value, depth: usize) -> Result<Value> {
+pub(super) fn in_float32(b: &mut Builder, mask: Value, depth: usize) -> Result<Value> {
     let (mut call, family) = (b.producer(mask).call.clone(), b.producer(mask).family());
     let moves = matches!(family, Family::Reshape | Family::Broadcast | Family::Permute | Family::Slice | Family::Fill);
     let selects = matches!(call.op().name(), "aten.where" | "aten.triu" | "aten.tril");
