@@ -1,5 +1,7 @@
 //! Attention as separate steps, with the scores in 16 bits wherever that gives the same weights.
 
+use std::ops::RangeInclusive;
+
 use jumar_ir::{Builder, DType, Generation, Result, Target, Value, args};
 
 use super::mask::{self, Levels};
@@ -7,8 +9,8 @@ use super::{Wanted, either, scale};
 use crate::fuse::pattern::Match;
 
 /// On a chip that saturates, the softmax kernel subtracts a row's maximum in float16, and must not overflow. With a
-/// scale up to this, a float16 product gives scores within ±16376.
-const SMALL_SCALE: f64 = 0.25;
+/// scale in this range, which float16 holds to all its digits, a float16 product gives scores within ±16376.
+const SMALL_SCALES: RangeInclusive<f64> = 6.2e-5..=0.25;
 /// Then adding this puts a score below all others, yet within float16's range of them.
 const HIDING: f64 = -32768.0;
 
@@ -18,7 +20,7 @@ pub(super) fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wan
         found.tensor("bits").map_or(Ok(x), |bits| b.op("prim.apply_dropout", args![x, bits, found.number("p")]))
     };
     let scores = match (target.chip.generation == Generation::Ascend910, Levels::that_only_hide(b, found)) {
-        (true, Some(levels)) if scale <= SMALL_SCALE => hidden_within_range(b, found, scale, levels)?,
+        (true, Some(levels)) if SMALL_SCALES.contains(&scale) => hidden_within_range(b, found, scale, levels)?,
         (true, _) => hidden_in_float32(b, found, scale)?,
         (false, levels) => hidden_as_written(b, found, scale, levels)?,
     };
