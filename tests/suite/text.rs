@@ -11,14 +11,25 @@ fn printed(text: &str) -> String {
     text.parse::<Graph>().unwrap().to_string()
 }
 
+/// The text gives the same graph, node for node, and that graph gives the same text.
+pub fn assert_parses_back(graph: &Graph, after: &str) {
+    let text = graph.to_string();
+    let parsed: Graph = text.parse().unwrap();
+    assert_eq!(parsed.node_count(), graph.node_count(), "after {after}");
+    for ((_, read), (_, written)) in parsed.nodes().zip(graph.nodes()) {
+        let facts = |node: &ir::Node| (node.call.clone(), node.types.clone(), node.stage, node.origin.is_recomputed());
+        assert_eq!(facts(read), facts(written), "after {after}");
+    }
+    assert_eq!((parsed.inputs(), parsed.outputs()), (graph.inputs(), graph.outputs()), "after {after}");
+    assert_eq!(parsed.to_string(), text, "after {after}");
+}
+
 #[test]
 fn a_graph_parses_back_after_every_pass() {
     let graph = files::read_graph(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/seednet/backward.jir")).unwrap();
     for (graph, chip) in [(&graph, Chip::ALL[0]), (&graph, Chip::default()), (&STEP.parse().unwrap(), Chip::default())]
     {
-        let round_trip = |pass: &jumar::Pass, graph: &Graph| {
-            assert_eq!(printed(&graph.to_string()), graph.to_string(), "after {}", pass.name());
-        };
+        let round_trip = |pass: &jumar::Pass, graph: &Graph| assert_parses_back(graph, pass.name());
         Pipeline::default().run(graph, &Target::new(chip), round_trip).unwrap();
     }
 }

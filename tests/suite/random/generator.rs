@@ -75,6 +75,10 @@ impl Generator {
         if let Some([sum]) = results.as_deref().filter(|_| backward.call.starts_with("aten.sum")) {
             self.scale_down(sum, gradient.ty.numel() / sum.ty.numel());
         }
+        // The gradient of a bias or a gain sums terms of either sign, whose rounding grows as the root of their number.
+        for sum in results.iter().flatten().skip(1).filter(|it| it.ty.rank() == 1 && it.ty.numel() > 0) {
+            self.scale_down(sum, (gradient.ty.numel() / sum.ty.numel()).isqrt());
+        }
         Some(results.is_some())
     }
 
