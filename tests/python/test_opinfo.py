@@ -1,10 +1,11 @@
 """A seeded slice of the operator tests, through `torch.compile`. `docs/operator-tests.md` shows how to run all."""
 
 import random
+from unittest import mock
 
 import pytest
 import torch
-from opinfo.entries import FAULT, PASSED, Settings, check, entries
+from opinfo.entries import FAULT, PASSED, REFUSED, Settings, check, entries
 
 from jumar import _native
 from jumar._decompositions import decompositions
@@ -33,6 +34,22 @@ def test_the_list_of_exceptions_names_real_entries_and_no_fault(settings):
     exceptions = settings.exceptions()
     assert exceptions.keys() <= entries(settings).keys()
     assert [name for name, (verdict, _) in exceptions.items() if verdict == FAULT] == []
+
+
+@pytest.mark.parametrize("has_a_refused_sample", [False, True])
+def test_a_fault_that_shows_only_in_a_shared_graph_counts(has_a_refused_sample):
+    settings, seen = Settings(torch.float32, "Ascend910B2", samples=3), []
+
+    def verdict(entry, samples, settings):
+        seen.extend(samples)
+        if has_a_refused_sample and any(sample is seen[0] for sample in samples):
+            return REFUSED, "no such dtype"
+        return (FAULT, "output 1 differs") if len(samples) > 1 else (PASSED, "")
+
+    with mock.patch("opinfo.entries._check_samples", verdict):
+        verdict, reason = check(entries(settings)["add"], settings)
+    assert verdict == FAULT
+    assert reason.endswith("in one graph: output 1 differs")
 
 
 def test_core_aten_is_covered():

@@ -92,17 +92,36 @@ def check(entry, settings):
 
 
 def _outcomes(entry, samples, settings):
-    """Half of PyTorch's time goes on starting a trace, so samples share a graph. Unless all pass, each gets its own."""
+    """Half of PyTorch's time goes on starting a trace, so samples share a graph."""
     for start in range(0, len(samples), SAMPLES_IN_A_GRAPH):
-        batch = samples[start : start + SAMPLES_IN_A_GRAPH]
-        if len(batch) > 1:
-            together = _check_samples(entry, [sample for _, sample in batch], settings)
-            if together[0] in (PASSED, NO_COMMANDS):
-                yield together
-                continue
-        for position, sample in batch:
-            verdict, reason = _check_samples(entry, [sample], settings)
-            yield verdict, f"sample {position}: {reason}" if verdict == FAULT else reason
+        yield from _batch_outcomes(entry, samples[start : start + SAMPLES_IN_A_GRAPH], settings)
+
+
+def _batch_outcomes(entry, batch, settings):
+    """Unless all samples pass together, each gets a graph of its own. What only their shared graph shows counts too."""
+
+    def outcome_of(samples):
+        verdict, reason = _check_samples(entry, [sample for _, sample in samples], settings)
+        positions = ", ".join(str(position) for position, _ in samples)
+        label = f"sample {positions}" if len(samples) == 1 else f"samples {positions} in one graph"
+        return verdict, f"{label}: {reason}" if verdict == FAULT else reason
+
+    together = outcome_of(batch)
+    if len(batch) == 1 or together[0] in (PASSED, NO_COMMANDS):
+        yield together
+        return
+    passing = []
+    for sample in batch:
+        alone = outcome_of([sample])
+        yield alone
+        if alone[0] in (PASSED, NO_COMMANDS):
+            passing.append(sample)
+    if together[0] != FAULT and 1 < len(passing) < len(batch):
+        # A sample that is refused, random or saturated has kept the others from being compared together.
+        together = outcome_of(passing)
+    # Whether PyTorch can trace several samples at once says nothing of the op.
+    if together[0] != UNTRACEABLE:
+        yield together
 
 
 class _StableSorts(TorchDispatchMode):
