@@ -82,12 +82,14 @@ def _error(name, actual, expected, largest):
     assert actual.shape == expected.shape, f"{name} has shape {actual.shape}, not {expected.shape}"
     if not expected.is_floating_point():
         return 0.0 if actual.dtype == expected.dtype and torch.equal(actual, expected) else float("inf")
-    special = ~expected.isfinite()
-    if not torch.allclose(actual.double()[special], expected.double()[special], equal_nan=True):
-        return float("inf")
-    norm = float(_finite(expected).norm())
+    if not expected.sum().isfinite():
+        special = ~expected.isfinite()
+        if not torch.allclose(actual.double()[special], expected.double()[special], equal_nan=True):
+            return float("inf")
+        actual, expected = actual[~special], expected[~special]
+    norm = float(expected.double().norm())
     scale = largest if norm < 1e-9 * largest else norm
-    return float((actual.double() - expected)[~special].norm()) / (scale or 1.0)
+    return float(torch.dist(actual.double(), expected.double())) / (scale or 1.0)
 
 
 def _finite(x):

@@ -3,17 +3,12 @@
 By default two cheap ones run. The others are marked exhaustive, and some need diffusers and monai.
 """
 
-from functools import partial
-from unittest import mock
-
 import pytest
 import torch
 from architectures import ARCHITECTURES
-from oracle import errors, step
+from oracle import errors
 from settings import case
-from training import DRAWS, pooled_errors
-
-import jumar
+from training import FLOAT32_BOUND, Problem
 
 CHEAP = ["timm-poolformer", "torchvision-deeplab"]
 
@@ -27,47 +22,36 @@ class ByKeyword(torch.nn.Module):
         return self.model(**inputs)
 
 
-def problem(name):
-    """The model, its inputs, and the results in float64."""
+def problem_of(name):
     model, inputs = ARCHITECTURES[name]()
     if isinstance(inputs, dict):
         model, inputs = ByKeyword(model), (inputs,)
     for module in model.train().modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
-    # Some models call `float()` on what they compute.
-    with mock.patch.object(torch.Tensor, "float", torch.Tensor.double):
-        return model, inputs, step(model, inputs, dtype=torch.float64)
+    return Problem(model, inputs)
 
 
-def compiled_step(model, inputs, soc, autocast=None):
+def compiled_step(problem, soc, autocast=None):
     """Dynamo may break the graph, as it does around an LSTM, but Jumar must take all that it is given."""
-    wrap = partial(torch.compile, backend="jumar", options={"strict": True, "soc": soc})
-    results = step(model, inputs, wrap=wrap, autocast=autocast)
-    assert jumar.reports()
-    return results
+    return problem.compiled(autocast, fullgraph=False, soc=soc)
 
 
 @pytest.mark.parametrize("name", [case(name, exhaustive=name not in CHEAP) for name in ARCHITECTURES])
 def test_a_float32_step_matches_float64(name):
-    model, inputs, exact = problem(name)
-    ours, eager = errors(compiled_step(model, inputs, "Ascend910B2"), exact), errors(step(model, inputs), exact)
+    problem = problem_of(name)
+    exact, decisions = problem.exact
+    ours = errors(compiled_step(problem, "Ascend910B2")[0], exact)
+    eager = errors(problem.eager(decisions.operands)[0], exact)
     # Before a norm, some gradients and means cancel to almost nothing, and no float32 comes within 1e-3 of them.
-    beyond = {tensor: (error, eager[tensor]) for tensor, error in ours.items() if not error < 1e-3}
+    beyond = {tensor: (error, eager[tensor]) for tensor, error in ours.items() if not error < FLOAT32_BOUND}
     print(f"largest error {max(ours.values()):.1e}; beyond 1e-3, beside eager float32: {beyond}")
     assert all(error < 5 * own for error, own in beyond.values())
 
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_a_float16_step_on_the_910a_has_at_most_twice_pytorchs_error(name):
-    """One rounding error can flip a ReLU and move all gradients. Another draw escapes that, but not a wrong program."""
-    for _ in range(DRAWS):
-        model, inputs, exact = problem(name)
-        ours = pooled_errors(compiled_step(model, inputs, "Ascend910A", torch.float16), exact)
-        eager = pooled_errors(step(model, inputs, autocast=torch.float16), exact)
-        beyond = {kind: (error, eager[kind]) for kind, error in ours.items() if not error <= 2 * eager[kind] + 1e-6}
-        assert beyond.keys() <= {"gradients"}, beyond
-        if not beyond:
-            break
-    assert not beyond
+def test_a_float16_step_on_the_910a_is_as_near_float64_as_pytorchs(name):
+    problem = problem_of(name)
+    misses = problem.misses(*compiled_step(problem, "Ascend910A", torch.float16), torch.float16)
+    assert not misses, misses

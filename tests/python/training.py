@@ -1,18 +1,43 @@
-"""Judges one training step of a small workload, loss included, on either kind of tensor."""
+"""Judges one training step of a model, tensor by tensor, on either kind of device. `docs/testing.md` has the rules."""
 
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from itertools import starmap
+from unittest import mock
 
 import oracle
 import pytest
 import torch
+from decisions import Decisions, tapping
+from rounding import FACTOR, Noise, difference, twins
 from workloads import WORKLOADS, without_dropout
 
-DRAWS = 4
+import jumar
+from jumar._backend import backend
+
+FLOAT32_BOUND = 1e-3
+NEGLIGIBLE = 1e-5
+"""The relative error of what stays in float32 under autocast, and so shows no noise of 16 bits."""
 
 
 def workloads(*every_run):
     """All of them as test parameters, of which only those named are in every run."""
     return [pytest.param(name, marks=() if name in every_run else pytest.mark.exhaustive) for name in WORKLOADS]
+
+
+def check_float32(name, device="cpu", **options):
+    """The output, the loss, every gradient and every buffer of a workload are within 1e-3 of float64."""
+    _check(workload(name), None, device, options)
+
+
+def check_autocast(name, dtype, device="cpu", **options):
+    """The output, the loss, every gradient and every buffer of a workload are each as near float64 as PyTorch's own."""
+    _check(workload(name), dtype, device, options)
+
+
+def _check(problem, autocast, device, options):
+    misses = problem.misses(*problem.compiled(autocast, device, **options), autocast)
+    assert not misses, misses
 
 
 class ScaledLoss(torch.nn.Module):
@@ -24,61 +49,126 @@ class ScaledLoss(torch.nn.Module):
 
     def forward(self, *inputs):
         output = self.model(*inputs)
-        return output.detach(), 256 * self.loss_fn(output)
+        # Autocast's cross entropy is in float32 on the CPU, which gives the yardstick, but in 16 bits on an NPU.
+        wide = output.to(torch.promote_types(output.dtype, torch.float32))
+        return output.detach(), 256 * self.loss_fn(wide)
 
 
-@cache
-def problem(name, draw):
-    """The model, its inputs, and the results in float64."""
+@lru_cache(maxsize=4)
+def workload(name):
     model, inputs, loss_fn = WORKLOADS[name]("small")
-    model = ScaledLoss(without_dropout(model), loss_fn)
-    if draw:
-        generator = torch.Generator().manual_seed(draw)
-        inputs = [torch.randn(x.shape, generator=generator) if x.is_floating_point() else x for x in inputs]
-    return model, inputs, oracle.step(model, inputs, dtype=torch.float64)
+    return Problem(ScaledLoss(without_dropout(model), loss_fn), inputs)
 
 
-def check_float32(name, device="cpu", **options):
-    """The output, the loss, every gradient and every buffer are within 1e-3 of float64."""
+@dataclass(frozen=True)
+class Rounding:
+    """What rounding does to PyTorch's own step in one precision."""
 
-    def shares(draw, actual):
-        _, _, exact = problem(name, draw)
-        return {key: error / 1e-3 for key, error in oracle.errors(actual, exact).items()}
-
-    _check(name, shares, device, None, options)
-
-
-def check_autocast(name, dtype, device="cpu", **options):
-    """The output, the gradients and the buffers, each as one vector, have at most twice PyTorch's own error."""
-
-    def shares(draw, actual):
-        model, inputs, exact = problem(name, draw)
-        own = pooled_errors(oracle.step(model, inputs, autocast=dtype), exact)
-        return {kind: error / (2 * own[kind] + 1e-6) for kind, error in pooled_errors(actual, exact).items()}
-
-    _check(name, shares, device, dtype, options)
+    noise: dict[str, Noise]
+    reach: list[float]
+    """The largest error in the operand of each op that decides."""
 
 
-def _check(name, shares, device, autocast, options):
-    """One rounding error can flip a ReLU and move all gradients. Another draw escapes that, but not a wrong program."""
-    for draw in range(DRAWS):
-        model, inputs, _ = problem(name, draw)
-        actual = oracle.step(model, inputs, wrap=partial(oracle.compiled, **options), autocast=autocast, device=device)
-        allowed = shares(draw, actual)
-        print(f"{name}, draw {draw}: the largest error is {max(allowed.values()):.2f} of what is allowed")
-        excess = {key: round(share, 2) for key, share in allowed.items() if not share <= 1}
-        assert all(key.startswith("gradient") for key in excess), excess
-        if not excess:
-            return
-    raise AssertionError(f"the gradients are off in all {DRAWS} draws: {excess}")
+class Problem:
+    """A model and the inputs of its step. No other inputs are ever tried."""
 
+    def __init__(self, model, inputs):
+        self.model, self.inputs = model, inputs
+        self._roundings = {}
 
-def pooled_errors(actual, exact):
-    """The loss is left out: the error of a single number may be near zero by luck."""
-    kinds = {"output 0": "output 0", "gradients": "gradient", "buffers": "buffer"}
-    pools = {kind: [key for key in exact if key.startswith(prefix)] for kind, prefix in kinds.items()}
+    def eager(self, following=None, **how):
+        """The results of `oracle.step`, and its `Decisions`."""
+        decisions = Decisions(following)
+        return oracle.step(self.model, self.inputs, wrap=decisions.around, **how), decisions
 
-    def pooled(results):
-        return {kind: torch.cat([results[k].double().flatten() for k in keys]) for kind, keys in pools.items() if keys}
+    def compiled(self, autocast=None, device="cpu", fullgraph=True, **options):
+        """The results under the backend, and a function that gives the operands of its decisions.
 
-    return oracle.errors(pooled(actual), pooled(exact))
+        Those come from a second program, so that the one that is judged is the one that a user gets.
+        """
+        compiler = partial(torch.compile, fullgraph=fullgraph, options={"strict": True, **options})
+        step = partial(oracle.step, self.model, self.inputs, autocast=autocast, device=device)
+        results = step(wrap=partial(compiler, backend="jumar"))
+        assert jumar.reports(), "nothing reached the backend"
+
+        def operands():
+            taps = []
+            with torch.no_grad():
+                step(wrap=partial(compiler, backend=tapping(backend, taps)))
+            return taps
+
+        return results, operands
+
+    def misses(self, results, operands, autocast=None):
+        """What is wrong with each result that rounding does not explain. `operands()` shows how the step decided."""
+        if autocast is None:
+            misses = self._float32_misses(results, self.exact[0])
+            may_be_ties = misses and all(name.startswith("gradient") for name in misses)
+            if not may_be_ties:
+                return misses
+        exact, false_ties = self._deciding_like(operands, self._rounding(autocast).reach)
+        if autocast is None:
+            return false_ties | self._float32_misses(results, exact)
+        return false_ties | self._autocast_misses(results, exact, autocast)
+
+    @cached_property
+    def exact(self):
+        """The results in float64, and their `Decisions`."""
+        return self._in_float64(None)
+
+    def _in_float64(self, following):
+        # Some models call `float()` on what they compute.
+        with mock.patch.object(torch.Tensor, "float", torch.Tensor.double):
+            return self.eager(following, dtype=torch.float64)
+
+    def _deciding_like(self, operands, reaches):
+        """The float64 results with the step's decisions, and the ops where one is further off than rounding reaches."""
+        if not reaches:
+            return self.exact[0], {}
+        theirs = operands()
+        assert len(theirs) == len(reaches), "the step has other ReLUs and pools than PyTorch's"
+        exact, decisions = self._in_float64(theirs)
+        count, total = (sum(x.numel() for x in each) for each in (decisions.margins, decisions.operands))
+        print(f"{count} of {total} deciding elements follow the step, not float64")
+        widest = [float(margins.max()) if margins.numel() else 0.0 for margins in decisions.margins]
+        return exact, {
+            f"decision {position}": f"went the other way by {margin:.1e}, where PyTorch errs by at most {reach:.1e}"
+            for position, (margin, reach) in enumerate(zip(widest, reaches, strict=True))
+            if not margin <= FACTOR * reach
+        }
+
+    def _float32_misses(self, results, exact):
+        errors = oracle.errors(results, exact)
+        print(f"the largest error is {max(errors.values()):.1e}")
+        beyond = {name: error for name, error in errors.items() if not error <= FLOAT32_BOUND}
+        return {name: f"is off by {error:.1e}" for name, error in beyond.items()}
+
+    def _autocast_misses(self, results, exact, autocast):
+        noise, errors = self._rounding(autocast).noise, oracle.errors(results, exact)
+        inexact = [name for name, error in errors.items() if not error <= NEGLIGIBLE]
+        misses, largest = {name: "differs" for name in inexact if name not in noise}, 0
+        for name in filter(noise.__contains__, inexact):
+            error = difference(results[name], exact[name])
+            ratio = noise[name].ratio(error)
+            largest = max(largest, ratio)
+            if not noise[name].explains(error):
+                misses[name] = f"is off by {errors[name]:.1e}, {ratio:.1f} times PyTorch's own error"
+        print(f"the largest error of {len(errors)} tensors is {largest:.2f} times PyTorch's own")
+        return misses
+
+    def _rounding(self, autocast):
+        if autocast not in self._roundings:
+            self._roundings[autocast] = self._sample_rounding(autocast)
+        return self._roundings[autocast]
+
+    def _sample_rounding(self, autocast):
+        """Compares PyTorch with itself in a wider dtype, deciding alike."""
+        errors, reaches = [], []
+        # Float32 needs only the reach, and its weights have no other way to round.
+        for twin in starmap(Problem, twins(self.model, self.inputs, autocast)) if autocast else [self]:
+            wide, wide_decisions = twin.eager() if autocast else twin.exact
+            narrow, decisions = twin.eager(wide_decisions.operands, autocast=autocast)
+            errors.append({name: difference(narrow[name], x) for name, x in wide.items() if x.is_floating_point()})
+            operands = zip(decisions.operands, wide_decisions.operands, strict=True)
+            reaches.append([float(difference(*pair).abs().max()) for pair in operands])
+        return Rounding(Noise.of_each(errors) if autocast else {}, [max(each) for each in zip(*reaches, strict=True)])

@@ -2,12 +2,15 @@
 
 import copy
 import os
+import re
 from contextlib import nullcontext
 
 import torch
 import torch_npu
 
-FIRST_GENERATION = os.environ.get("JUMAR_EMULATOR_SOC", "").strip().lower() == "ascend910a"
+_SOC = os.environ.get("JUMAR_EMULATOR_SOC", "").strip()
+# A bare 910B is of the first generation. The second has a digit after the B.
+FIRST_GENERATION = bool(re.fullmatch(r"(ascend)?910(pro|premium)?[ab]", _SOC, re.IGNORECASE))
 
 
 def configure():
@@ -46,7 +49,3 @@ def flat(tensors):
 def relative_error(actual, expected):
     expected = flat([expected])
     return ((flat([actual]) - expected).norm() / expected.norm()).item()
-
-
-def errors(actual, expected):
-    return {name: relative_error(actual[name], expected[name]) for name in expected}

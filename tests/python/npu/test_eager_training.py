@@ -61,19 +61,20 @@ OPTIMISERS = {
 @pytest.mark.parametrize("name", OPTIMISERS)
 def test_optimisers_match_float64_on_weights_in_private_formats(name):
     def updates(model, device, dtype):
-        before = eager.flat(model.parameters())
+        before = [eager.flat([parameter]) for parameter in model.parameters()]
         # On a 910B, torch_npu's foreach ops are aclnn calls, and refuse private formats.
         optimiser = OPTIMISERS[name](model.parameters(), foreach=False)
         for gradients in steps:
             for parameter, gradient in zip(model.parameters(), gradients, strict=True):
                 parameter.grad = gradient.to(device, dtype)
             optimiser.step()
-        return eager.flat(model.parameters()) - before
+        return [eager.flat([parameter]) - old for parameter, old in zip(model.parameters(), before, strict=True)]
 
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 20, 3), torch.nn.BatchNorm2d(20), torch.nn.Linear(7, 5))
     steps = [[torch.randn_like(parameter) for parameter in model.parameters()] for _ in range(3)]
     ours = updates(copy.deepcopy(model).npu(), "npu", torch.float32)
-    assert relative_error(ours, updates(model.double(), "cpu", torch.float64)) < 1e-4
+    for update, exact in zip(ours, updates(model.double(), "cpu", torch.float64), strict=True):
+        assert relative_error(update, exact) < 1e-4
 
 
 def test_a_gradient_scaler_sees_overflow_on_either_chip():

@@ -1,14 +1,18 @@
 """Trains the same models in Rust (fit.rs) and in PyTorch, from the same weights and batches."""
 
+import copy
 import subprocess
 
 import pytest
 import torch
+from rounding import Noise, twins
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
 
 STEPS = 20
+LOSS_SCALE = 256
+AUTOCAST = {"float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
 class Convolutional(nn.Module):
@@ -50,8 +54,13 @@ class Attention(nn.Module):
         return torch.randint(7, (len(labels), 6)) + labels.view(-1, 1)
 
 
-def train(model, batches, recipe):
-    """The recipe of that name in fit.rs, in float64."""
+def train(start, batches, recipe, autocast=None):
+    """The losses, and the change of each weight and statistic, by the recipe of that name in fit.rs.
+
+    Without `autocast` it trains in float64.
+    """
+    dtype = torch.float32 if autocast else torch.float64
+    model = copy.deepcopy(start).to(dtype)
     clips = recipe in ("nesterov", "adamw-clipped", "adamw-float16")
     exempt = {name for name, _ in model.named_parameters() if clips and name.endswith("bias")}
     groups = [
@@ -66,14 +75,29 @@ def train(model, batches, recipe):
     losses = []
     for x, labels in batches:
         optimizer.zero_grad()
-        loss = functional.cross_entropy(model(x.double() if x.is_floating_point() else x), labels)
-        loss.backward()
+        with torch.autocast("cpu", autocast, enabled=autocast is not None):
+            loss = functional.cross_entropy(model(x.to(dtype) if x.is_floating_point() else x), labels)
+        (LOSS_SCALE * loss).backward()
+        torch._foreach_div_([p.grad for p in model.parameters() if p.grad is not None], LOSS_SCALE)
         if clips:
             nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         optimizer.step()
         schedule.step()
         losses.append(loss.item())
-    return losses
+    return losses, updates(start, model.state_dict())
+
+
+def updates(start, weights):
+    return {name: weights[name].double() - old for name, old in start.state_dict().items() if old.is_floating_point()}
+
+
+def noise_of_updates(start, batches, recipe, autocast):
+    """Adam's first step takes each gradient's sign. Where rounding tips one, PyTorch too is off by some percent."""
+    errors = []
+    for twin in twins(start, batches, autocast):
+        (_, exact), (_, rounded) = (train(*twin, recipe, dtype) for dtype in (None, autocast))
+        errors.append({name: rounded[name] - exact[name] for name in exact})
+    return Noise.of_each(errors)
 
 
 @pytest.mark.parametrize("architecture", [Convolutional, Attention])
@@ -100,13 +124,18 @@ def test_twenty_steps_follow_pytorch(fit, tmp_path, architecture, recipe, chip, 
 
     command = [fit, tmp_path, architecture.__name__.lower(), recipe, chip]
     losses = [float(line) for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()]
-    expected = train(model.double(), batches, recipe)
+    expected, exact = train(model, batches, recipe)
     print(f"losses differ by at most {max(abs(a - b) for a, b in zip(losses, expected, strict=True)):.1e}")
     assert losses == pytest.approx(expected, abs=tolerance)
     assert expected[-1] < expected[0]
 
-    trained = architecture().double()
+    trained = architecture()
     trained.load_state_dict(load_file(tmp_path / "end.safetensors"), strict=True)
-    for name, weight in model.state_dict().items():
-        if weight.is_floating_point():
-            assert (trained.state_dict()[name] - weight).norm() <= 10 * tolerance * weight.norm(), name
+    autocast = AUTOCAST.get(recipe.split("-")[-1])
+    noise = autocast and noise_of_updates(model, batches, recipe, autocast)
+    for name, update in updates(model, trained.state_dict()).items():
+        error = update - exact[name]
+        is_exact = error.norm() <= 1e-4 * exact[name].norm()
+        assert is_exact or (autocast and noise[name].explains(error)), (
+            f"{name}: {error.norm() / exact[name].norm():.1e}"
+        )
