@@ -219,9 +219,9 @@ fn centres(b: &mut Builder, x: Value) -> Result<Value> {
     if b.dtype(x) == DType::F32 {
         return Ok(mean);
     }
-    let (of_mean, nearly_all) = (b.mul(sums[0], mean)?, b.mul(sums[1], 0.99)?);
-    let is_offset = b.op("aten.gt", args![of_mean, nearly_all])?;
-    let centre = b.mul(mean, is_offset)?;
+    let of_mean = b.mul(sums[0], mean)?;
+    let excess = b.op("aten.sub", args![of_mean, sums[1], 0.99])?;
+    let centre = b.op("aten.threshold_backward", args![mean, excess, 0])?;
     b.cast(centre, b.dtype(x))
 }
 
@@ -239,7 +239,9 @@ fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result
     // The 3-D kernel has no form without running statistics.
     let tracks = b.rank(x) != 4 || call.has("running_mean");
     let kernel_floors = tracks && b.target().chip.generation != Generation::Ascend910;
-    if !kernel_floors {
+    // In 16 bits centring leaves a mean of at most ten deviations, or zeros.
+    let cannot_cancel = b.dtype(x) != DType::F32 && x != call.operand();
+    if !kernel_floors && !cannot_cancel {
         sums = floored(b, x, &sums)?;
     }
     let mut args = args![x, sums[0], sums[1], call.tensor("weight"), call.tensor("bias"); epsilon = eps];
