@@ -14,6 +14,7 @@ mod fuse_norms;
 mod hoist_constants;
 mod infer_shapes;
 mod lower;
+mod masked_poles;
 mod memory;
 mod merge_moves;
 mod min_cut;

@@ -1,12 +1,14 @@
 //! Replaces each ATen op with the vendor's ops, and lists every one that cannot be replaced.
 
-use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, Values};
+use jumar_ir::{Builder, Call, Dialect, Format, Generation, Graph, InputKind, NodeId, Target, Value, Values};
 
 use crate::formats::convert;
 use crate::value_map::ValueMap;
-use crate::{Error, Result};
+use crate::{Error, Result, masked_poles};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    let saturates = target.chip.generation == Generation::Ascend910;
+    let graph = &if saturates { masked_poles::run(graph, target)? } else { graph.clone() };
     let mut is_read = ValueMap::new(graph);
     let operands = graph.nodes().flat_map(|(_, node)| node.operands());
     operands.chain(graph.outputs().iter().map(|output| output.value)).for_each(|value| is_read[value] = true);

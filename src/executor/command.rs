@@ -54,7 +54,7 @@ pub(crate) fn device_operands(command: &Command) -> impl Iterator<Item = (usize,
 }
 
 /// Describes the command to ACL and compiles its kernel.
-pub(super) fn prepare(device: &Device, command: &Command) -> Result<Op> {
+pub(super) fn prepare(device: &Device, command: &Command, wants_handle: bool) -> Result<Op> {
     let storage_shape = |operand: &Operand| match operand {
         Operand::Device(ty, _) => ty.storage_shape(),
         _ => Shape::new(),
@@ -71,7 +71,8 @@ pub(super) fn prepare(device: &Device, command: &Command) -> Result<Op> {
         .map(|((name, arg), lists)| Ok((*name, acl_attr(command, name, arg, lists)?)))
         .collect::<Result<Vec<_>>>()?;
 
-    Op::new(device.context(), command.op.op_type(), inputs, outputs, &attrs).map_err(|cause| blame([command], cause))
+    let compile = if wants_handle { Op::new } else { Op::without_handle };
+    compile(device.context(), command.op.op_type(), inputs, outputs, &attrs).map_err(|cause| blame([command], cause))
 }
 
 fn acl_operand<'a>(

@@ -2,25 +2,30 @@
 
 use std::ffi::c_void;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jumar_acl::{Acl, CompileOption, Memory, Stream};
 use jumar_emulator::Emulator;
 use jumar_ir::Chip;
 
+use super::jit::Jit;
+use super::turns::Turns;
 use crate::{Error, Result};
 
-/// What Jumar sets where no other client has chosen the options. Shapes are static, so each gets a kernel of its own.
-const OWN_OPTIONS: [(CompileOption, &str); 3] = [
-    (CompileOption::PRECISION_MODE, "must_keep_origin_dtype"),
-    (CompileOption::ALLOW_HF32, "00"),
-    (CompileOption::JIT_COMPILE, "enable"),
-];
+/// What Jumar sets where no other client has chosen the options.
+const OWN_OPTIONS: [(CompileOption, &str); 2] =
+    [(CompileOption::PRECISION_MODE, "must_keep_origin_dtype"), (CompileOption::ALLOW_HF32, "00")];
+
+/// Whether Jumar has chosen the options of this process's CANN.
+static CAME_FIRST: AtomicBool = AtomicBool::new(false);
 
 /// An Ascend device or its emulation. `Display` says which. Clones share it.
 #[derive(Debug, Clone)]
 pub struct Device {
     context: jumar_acl::Device,
     chip: Chip,
+    jit: Jit,
+    turns: Turns,
 }
 
 impl Device {
@@ -42,9 +47,10 @@ impl Device {
         let device = Self::from_acl(jumar_acl::Device::open(&acl, index)?)?;
         // Merely importing `torch_npu` loads ACL. A client that issues commands has set this option.
         if is_new || !device.context.has_compile_option(CompileOption::PRECISION_MODE)? {
-            device.set_own_options()?;
+            CAME_FIRST.store(true, Ordering::Relaxed);
+            return device.with_own_options().map(Some);
         }
-        Ok(Some(device))
+        Ok(Some(if CAME_FIRST.load(Ordering::Relaxed) { device.with_host_jit(true) } else { device }))
     }
 
     /// A new built-in emulator of `chip`, whether or not CANN is installed.
@@ -54,9 +60,7 @@ impl Device {
 
     /// The device of an emulator that the caller keeps, to read its counters or to inject faults.
     pub fn on_emulator(emulator: &Emulator) -> Result<Self> {
-        let device = Self::from_acl(emulator.open()?)?;
-        device.set_own_options()?;
-        Ok(device)
+        Self::from_acl(emulator.open()?)?.with_own_options()
     }
 
     /// The device of a host framework, such as `torch_npu`: the ACL that it has loaded, and the context that it has
@@ -79,7 +83,17 @@ impl Device {
         if !context.has_compile_option(CompileOption::CACHE_MODE)? {
             context.set_compile_option(CompileOption::CACHE_MODE, "enable")?;
         }
-        Ok(Self { chip: context.soc_name()?.parse()?, context })
+        let chip = context.soc_name()?.parse()?;
+        Ok(Self { jit: Jit::Unknown, turns: Turns::of(&context, &chip), chip, context })
+    }
+
+    /// The same device, told whether its host framework has `ACL_OP_JIT_COMPILE` on. ACL does not give that back.
+    ///
+    /// Loading a program then turns the option on while it compiles, and sets it back. The host must compile nothing
+    /// meanwhile. Without this call the option is left alone, and each launch has to look its kernel up.
+    #[must_use]
+    pub fn with_host_jit(&self, is_on: bool) -> Self {
+        Self { jit: if is_on { Jit::On } else { Jit::Off }, ..self.clone() }
     }
 
     /// Its chip.
@@ -133,6 +147,14 @@ impl Device {
         &self.context
     }
 
+    pub(super) fn jit(&self) -> Jit {
+        self.jit
+    }
+
+    pub(crate) fn turns(&self) -> &Turns {
+        &self.turns
+    }
+
     pub(crate) fn require(&self, chip: &Chip) -> Result<()> {
         if self.chip == *chip { Ok(()) } else { Err(Error::WrongChip { wanted: chip.name, found: self.chip.name }) }
     }
@@ -144,8 +166,9 @@ impl Device {
         Err(Error::Misuse("the stream is of another device: take it from the program's `Device` or a clone".into()))
     }
 
-    fn set_own_options(&self) -> Result<()> {
-        Ok(OWN_OPTIONS.iter().try_for_each(|&(option, value)| self.context.set_compile_option(option, value))?)
+    fn with_own_options(self) -> Result<Self> {
+        OWN_OPTIONS.iter().try_for_each(|&(option, value)| self.context.set_compile_option(option, value))?;
+        Ok(Self { jit: Jit::On, ..self })
     }
 }
 

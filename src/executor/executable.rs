@@ -1,73 +1,38 @@
-//! A program on a device, with everything prepared so that a step only launches.
+//! A program on a device.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use jumar_acl::{Address, BoundStream, Memory, Op, Stream};
+use jumar_acl::{Address, Memory, Stream};
 use jumar_ir::Stage;
-use jumar_passes::{Command, Place, Program, Region};
+use jumar_passes::{Command, Program, Region};
 
-use super::Device;
-use super::command::{self, Signature, blame, device_operands};
+use super::command::blame;
+use super::kernels::Kernels;
+use super::overflow::OverflowFlag;
+use super::staging::Staging;
+use super::{Bindings, Device, quiet};
 use crate::{Error, Result};
-
-/// The device memory of one launch. What the stage does not touch may be `Address(0)`; see
-/// [`StagePlan::regions`](jumar_passes::StagePlan::regions).
-#[derive(Debug, Clone, Copy)]
-pub struct Bindings<'a> {
-    inputs: &'a [Address],
-    outputs: &'a [Address],
-    saved: Address,
-    scratch: Address,
-}
-
-impl<'a> Bindings<'a> {
-    /// Inputs and outputs go in the graph's order. An output that updates an input needs no address of its own.
-    /// `saved` has [`Program::saved_bytes`], and `scratch` the stage's `scratch_bytes`.
-    pub fn new(inputs: &'a [Address], outputs: &'a [Address], saved: Address, scratch: Address) -> Self {
-        Self { inputs, outputs, saved, scratch }
-    }
-}
 
 /// A loaded program. Threads may share it, each with a stream and memory of its own.
 pub struct Executable {
     program: Program,
     device: Device,
-    /// One for each distinct command. Launching points it at that command's memory, hence the lock.
-    kernels: Mutex<Vec<Op>>,
-    stages: Vec<PreparedStage>,
+    launching: Mutex<Launching>,
+    /// What each stage touches.
+    regions: Vec<Vec<Region>>,
     constants: Memory,
+    /// Only on a chip that saturates.
+    flag: Option<OverflowFlag>,
+    /// For each stage, the spans of commands that must leave the flag as it is.
+    quiet: [Vec<Range<usize>>; 3],
 }
 
-/// What launching needs of a stage, in flat arrays.
-#[derive(Default)]
-struct PreparedStage {
-    launches: Vec<Launch>,
-    slots: Vec<(Slot, Place)>,
-    regions: Vec<Region>,
-}
-
-struct Launch {
-    kernel: usize,
-    slots: Range<usize>,
-}
-
-#[derive(Clone, Copy)]
-enum Slot {
-    Input(usize),
-    Output(usize),
-}
-
-impl PreparedStage {
-    fn push(&mut self, command: &Command, kernel: usize) {
-        let start = self.slots.len();
-        let slot =
-            |position: usize| position.checked_sub(command.inputs.len()).map_or(Slot::Input(position), Slot::Output);
-        self.slots.extend(device_operands(command).map(|(position, _, place)| (slot(position), place)));
-        self.launches.push(Launch { kernel, slots: start..self.slots.len() });
-    }
+/// What a launch changes.
+struct Launching {
+    kernels: Kernels,
+    staging: Vec<Staging>,
 }
 
 impl Executable {
@@ -79,8 +44,13 @@ impl Executable {
     /// Like [`load`](Self::load), and tells `progress` how many kernels are compiled and how many there are.
     /// On a real device one can take seconds.
     pub fn load_with_progress(program: Program, device: &Device, progress: impl FnMut(usize, usize)) -> Result<Self> {
-        let executable = Self::prepare(program, device, progress)?;
-        let commands = 0..executable.commands(Stage::Load).len();
+        let mut executable = Self::prepare(program, device, progress)?;
+        executable.flag = OverflowFlag::new(device)?;
+        if executable.flag.is_some() {
+            executable.quiet =
+                [vec![executable.all_of(Stage::Load)], Vec::new(), quiet::of_backward(&executable.program)];
+        }
+        let commands = executable.all_of(Stage::Load);
         if !commands.is_empty() {
             let scratch = executable.allocate_scratch(Stage::Load)?;
             let bindings = Bindings::new(&[], &[], Address(0), scratch.address());
@@ -90,37 +60,24 @@ impl Executable {
         Ok(executable)
     }
 
-    /// Loads without running the load stage.
-    pub(crate) fn prepare(program: Program, device: &Device, mut progress: impl FnMut(usize, usize)) -> Result<Self> {
+    /// Loads without running the load stage, and takes no care of the overflow flag.
+    pub(crate) fn prepare(program: Program, device: &Device, progress: impl FnMut(usize, usize)) -> Result<Self> {
         device.require(&program.chip())?;
         let constants = device.allocate(program.constant_bytes(), "the program's constants")?;
         for (offset, literal) in program.constants() {
             constants.write(*offset as usize, literal.bytes())?;
         }
-
-        let (mut distinct, mut positions) = (Vec::new(), HashMap::new());
-        let mut stages = Vec::new();
-        for &stage in Stage::ALL {
-            let plan = program.stage(stage);
-            let mut prepared = PreparedStage { regions: plan.regions().into_iter().collect(), ..Default::default() };
-            for command in &plan.commands {
-                let kernel = positions.entry(Signature::of(command)).or_insert_with(|| {
-                    distinct.push(command);
-                    distinct.len() - 1
-                });
-                prepared.push(command, *kernel);
-            }
-            stages.push(prepared);
-        }
-        drop(positions);
-
-        let mut kernels = Vec::with_capacity(distinct.len());
-        progress(0, distinct.len());
-        for command in &distinct {
-            kernels.push(command::prepare(device, command)?);
-            progress(kernels.len(), distinct.len());
-        }
-        Ok(Self { program, device: device.clone(), kernels: Mutex::new(kernels), stages, constants })
+        let kernels = Kernels::compile(&program, device, progress)?;
+        let staging = Stage::ALL.iter().map(|&stage| Staging::of(&program, stage)).collect();
+        Ok(Self {
+            launching: Mutex::new(Launching { kernels, staging }),
+            regions: Stage::ALL.iter().map(|&stage| program.stage(stage).regions().into_iter().collect()).collect(),
+            program,
+            device: device.clone(),
+            constants,
+            flag: None,
+            quiet: Default::default(),
+        })
     }
 
     /// The program.
@@ -133,43 +90,93 @@ impl Executable {
         &self.device
     }
 
-    /// Queues a stage on `stream` and returns without waiting. It allocates nothing.
+    /// Queues a stage on `stream` and returns without waiting. No byte outside the tensors changes, unless the
+    /// bindings come [with slack](Bindings::with_slack). Without it, the first launch on a stream may allocate.
     ///
     /// # Safety
-    /// Each buffer must hold its tensor in the declared format, and be followed by the slack that `aclrtMalloc` leaves:
-    /// up to a multiple of 32 bytes, and 32 more. The buffers and `self` must live until the stream is synchronized,
-    /// even after an error, and nothing else may use what the stage writes.
+    /// Each buffer must hold its tensor in the declared format. Kernels read up to a multiple of 32 bytes and 32 more,
+    /// which is safe anywhere in memory from `aclrtMalloc`. The buffers and `self` must live until the stream is
+    /// synchronized, even after an error, and nothing else may use what the stage writes.
     pub unsafe fn launch(&self, stage: Stage, stream: &Stream, bindings: &Bindings<'_>) -> Result<()> {
+        let _turn = self.device.turns().take();
         // SAFETY: the caller's promise.
-        unsafe { self.launch_range(stage, 0..self.commands(stage).len(), stream, bindings) }
+        unsafe { self.launch_around(self.quiet_spans(stage), stage, self.all_of(stage), stream, bindings) }
+    }
+
+    /// Like [`launch`](Self::launch), but the whole stage leaves the overflow flag as it finds it.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    #[doc(hidden)]
+    pub unsafe fn launch_quietly(&self, stage: Stage, stream: &Stream, bindings: &Bindings<'_>) -> Result<()> {
+        let _turn = self.device.turns().take();
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_around(&[self.all_of(stage)], stage, self.all_of(stage), stream, bindings) }
     }
 
     /// Waits for `stream`. A kernel's fault surfaces here, and is put down to the commands of `stage`.
     pub fn synchronize(&self, stage: Stage, stream: &Stream) -> Result<()> {
-        stream.synchronize().map_err(|cause| blame(self.commands(stage), cause))
+        self.wait_for(stage, self.all_of(stage), stream)
     }
 
+    /// Runs some commands of a stage.
+    ///
     /// # Safety
     /// As for [`launch`](Self::launch), but nothing need outlive the call.
-    pub(crate) unsafe fn launch_and_wait(
+    #[doc(hidden)]
+    pub unsafe fn launch_and_wait(
         &self,
         stage: Stage,
         range: Range<usize>,
         stream: &Stream,
         bindings: &Bindings<'_>,
     ) -> Result<()> {
+        let _turn = self.device.turns().take();
         // SAFETY: the caller's promise; the wait below happens after a failed launch too.
-        let launched = unsafe { self.launch_range(stage, range.clone(), stream, bindings) };
-        let waited = stream.synchronize().map_err(|cause| blame(&self.commands(stage)[range], cause));
-        launched.and(waited)
+        let launched = unsafe { self.launch_around(self.quiet_spans(stage), stage, range.clone(), stream, bindings) };
+        launched.and(self.wait_for(stage, range, stream))
+    }
+
+    /// Like [`launch_and_wait`](Self::launch_and_wait), and says whether a gradient saturated.
+    ///
+    /// # Safety
+    /// As for [`launch_and_wait`](Self::launch_and_wait).
+    #[doc(hidden)]
+    pub unsafe fn launch_and_watch(
+        &self,
+        stage: Stage,
+        range: Range<usize>,
+        stream: &Stream,
+        bindings: &Bindings<'_>,
+    ) -> Result<bool> {
+        let Some(flag) = &self.flag else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_and_wait(stage, range, stream, bindings) }.map(|()| false);
+        };
+        let _turn = self.device.turns().take();
+        // SAFETY: the caller's promise; the wait below happens after a failed launch too.
+        let launched = unsafe {
+            let launch = |commands| self.launch_range(stage, commands, stream, bindings);
+            flag.watch(stream, range.clone(), self.quiet_spans(stage), launch)
+        };
+        launched.and(self.wait_for(stage, range, stream))?;
+        flag.status_is_set()
     }
 
     pub(crate) fn commands(&self, stage: Stage) -> &[Command] {
         &self.program.stage(stage).commands
     }
 
+    pub(crate) fn all_of(&self, stage: Stage) -> Range<usize> {
+        0..self.commands(stage).len()
+    }
+
     pub(crate) fn constants(&self) -> &Memory {
         &self.constants
+    }
+
+    pub(crate) fn overflow_flag(&self) -> Option<&OverflowFlag> {
+        self.flag.as_ref()
     }
 
     pub(crate) fn allocate_scratch(&self, stage: Stage) -> Result<Memory> {
@@ -177,6 +184,8 @@ impl Executable {
         self.device.allocate(bytes, format_args!("the {} stage's intermediate values", stage.name()))
     }
 
+    /// Queues some commands, with no care for the overflow flag.
+    ///
     /// # Safety
     /// As for [`launch`](Self::launch).
     pub(crate) unsafe fn launch_range(
@@ -187,51 +196,53 @@ impl Executable {
         bindings: &Bindings<'_>,
     ) -> Result<()> {
         self.device.require_own(stream)?;
-        let prepared = &self.stages[stage as usize];
-        if let Some(&region) = prepared.regions.iter().find(|&&region| self.base(region, bindings) == Address(0)) {
+        let given =
+            |region| if region == Region::Constants { self.constants.address() } else { bindings.address(region) };
+        if let Some(&region) = self.regions[stage as usize].iter().find(|&&region| given(region) == Address(0)) {
             return Err(self.unbound(stage, region));
         }
         // A panic under the lock leaves nothing half done: every launch sets all of its addresses.
-        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        let Launching { kernels, staging } = &mut *self.launching.lock().unwrap_or_else(PoisonError::into_inner);
+        let stand_ins = staging[stage as usize].on(&self.device, stream, bindings)?;
+        let base = |region| stand_ins.as_ref().and_then(|it| it.address(region)).unwrap_or_else(|| given(region));
         let stream = stream.bind()?;
-        for index in range {
-            let Launch { kernel, slots } = &prepared.launches[index];
-            // SAFETY: the caller's promise.
-            unsafe { self.issue(&mut kernels[*kernel], &prepared.slots[slots.clone()], &stream, bindings) }
-                .map_err(|cause| blame([&self.commands(stage)[index]], cause))?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            stand_ins.iter().try_for_each(|it| it.fill(&stream, bindings, range.start > 0))?;
+            for index in range {
+                let launched = kernels.launch(stage, index, &stream, base);
+                launched.map_err(|cause| blame([&self.commands(stage)[index]], cause))?;
+            }
+            stand_ins.iter().try_for_each(|it| it.deliver(&stream, bindings))
         }
-        Ok(())
     }
 
     /// # Safety
     /// As for [`launch`](Self::launch).
-    unsafe fn issue(
+    unsafe fn launch_around(
         &self,
-        kernel: &mut Op,
-        slots: &[(Slot, Place)],
-        stream: &BoundStream<'_>,
+        quiet: &[Range<usize>],
+        stage: Stage,
+        range: Range<usize>,
+        stream: &Stream,
         bindings: &Bindings<'_>,
-    ) -> jumar_acl::Result<()> {
-        for &(slot, place) in slots {
-            let address = self.base(place.region, bindings).offset(place.offset as usize);
-            match slot {
-                Slot::Input(index) => kernel.set_input(index, address)?,
-                Slot::Output(index) => kernel.set_output(index, address)?,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, which covers the flag as a part of `self`.
+        unsafe {
+            let launch = |commands| self.launch_range(stage, commands, stream, bindings);
+            match &self.flag {
+                Some(flag) => flag.keep_over(stream, range, quiet, launch),
+                None => launch(range),
             }
         }
-        // SAFETY: the caller vouches for the regions, and the memory plan keeps each operand inside its own.
-        unsafe { kernel.launch(stream) }
     }
 
-    fn base(&self, region: Region, bindings: &Bindings<'_>) -> Address {
-        match region {
-            Region::Input(position) => bindings.inputs.get(position).copied().unwrap_or_default(),
-            Region::Output(position) => bindings.outputs.get(position).copied().unwrap_or_default(),
-            Region::Constants => self.constants.address(),
-            Region::Saved => bindings.saved,
-            Region::Scratch => bindings.scratch,
-            _ => Address(0),
-        }
+    fn quiet_spans(&self, stage: Stage) -> &[Range<usize>] {
+        &self.quiet[stage as usize]
+    }
+
+    fn wait_for(&self, stage: Stage, range: Range<usize>, stream: &Stream) -> Result<()> {
+        stream.synchronize().map_err(|cause| blame(&self.commands(stage)[range], cause))
     }
 
     #[cold]

@@ -64,7 +64,7 @@ impl<'a> Saved<'a> {
 
     fn run(&mut self, stage: Stage, inputs: &Tensors) -> Result<Tensors> {
         self.enter(stage, inputs)?;
-        self.execute(stage, 0..self.executable.commands(stage).len())?;
+        self.execute(stage, self.executable.all_of(stage))?;
         self.leave(stage)
     }
 
@@ -96,7 +96,7 @@ impl<'a> Saved<'a> {
         };
         let (inputs, outputs) = (addresses(&self.inputs), addresses(&self.outputs));
         let scratch = self.scratch.as_ref().map_or(Address(0), Memory::address);
-        let bindings = Bindings::new(&inputs, &outputs, self.saved.address(), scratch);
+        let bindings = Bindings::new(&inputs, &outputs, self.saved.address(), scratch).with_slack();
         // SAFETY: every buffer is an allocation of its own, of the size that the program states.
         unsafe { self.executable.launch_and_wait(stage, commands, &self.stream, &bindings) }
     }

@@ -17,6 +17,7 @@ pub(super) struct Runner {
     batch: Vec<Option<DeviceTensor>>,
     /// For each output, its memory unless it is the gradients or updates an input.
     outputs: Vec<Option<DeviceTensor>>,
+    updated_in_batch: Vec<String>,
     saved: Memory,
     scratch: Memory,
 }
@@ -30,11 +31,13 @@ impl Runner {
         let batch = graph.inputs().iter().map(|&x| own(!is_resident(graph.producer(x).origin.name()), graph.ty(x)));
         let outputs =
             graph.outputs().iter().map(|y| own(y.updates.is_none() && y.name != GRADIENTS, graph.ty(y.value)));
+        let updated = graph.outputs().iter().filter_map(|y| Some(graph.producer(y.updates?).origin.name()));
         let scratch_bytes =
             program.stage(Stage::Forward).scratch_bytes.max(program.stage(Stage::Backward).scratch_bytes);
         Ok(Self {
             batch: batch.collect::<Result<_>>()?,
             outputs: outputs.collect::<Result<_>>()?,
+            updated_in_batch: updated.filter(|name| !is_resident(name)).map(str::to_owned).collect(),
             saved: device.allocate(program.saved_bytes(), "the values saved for the update")?,
             scratch: device.allocate(scratch_bytes, "a step's intermediate values")?,
             executable,
@@ -57,10 +60,6 @@ impl Runner {
         stranger.map_or(Ok(()), |(name, _)| Err(Error::tensor(name, "is no part of the batch")))
     }
 
-    pub fn all_of(&self, stage: Stage) -> Range<usize> {
-        0..self.executable.commands(stage).len()
-    }
-
     /// Queues some commands of a stage. A tensor is where `elsewhere` says, or else in the runner's own memory.
     ///
     /// # Safety
@@ -80,6 +79,9 @@ impl Runner {
         let inputs: Vec<_> = inputs.map(Option::unwrap_or_default).collect();
         let outputs: Vec<_> = outputs.map(Option::unwrap_or_default).collect();
         let bindings = Bindings::new(&inputs, &outputs, self.saved.address(), self.scratch.address());
+        // The trainer's memory has slack after each tensor, but a batch may lie in the caller's.
+        let writes_the_batch = self.updated_in_batch.iter().any(|name| elsewhere(name).is_some());
+        let bindings = if writes_the_batch { bindings } else { bindings.with_slack() };
         // SAFETY: the caller's promise; the runner's own memory has the sizes that the program states.
         unsafe { self.executable.launch_range(stage, commands, stream, &bindings) }
     }

@@ -1,6 +1,7 @@
 //! Running the steps.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use jumar_acl::{Address, Memory, Stream};
@@ -10,7 +11,7 @@ use jumar_passes::Program;
 use super::Recipe;
 use super::layout::Layout;
 use super::runner::Runner;
-use super::saturation::Watch;
+use super::saturation::unscaled_spans;
 use super::state::{self, Directory, State};
 use super::step::{self, GRADIENTS, LOSS, LOSS_SCALE};
 use super::update::LEARNING_RATE;
@@ -55,7 +56,8 @@ pub struct Trainer {
     pub(super) steps: u64,
     pub(super) progress: Progress,
     runner: Runner,
-    watch: Option<Watch>,
+    /// The commands that the overflow flag is not watched over, if it is watched at all.
+    unscaled: Option<Vec<Range<usize>>>,
     stream: Stream,
     learning_rate: f32,
     /// A new rate goes into the next slot, since queued updates may yet read the earlier ones.
@@ -158,11 +160,13 @@ impl Trainer {
         if !Arc::ptr_eq(&self.plan, &evaluator.plan) {
             return Err(Error::Misuse("the evaluator was made by another trainer".into()));
         }
+        let _turn = self.runner.executable.device().turns().take();
         self.synchronize()?;
         let (runner, elsewhere) = (&evaluator.runner, |name: &str| self.state.address(name));
         runner.upload(batch)?;
         // SAFETY: the state has the layout that the evaluator was compiled for, and the wait follows even a failure.
-        let launched = unsafe { runner.launch(Stage::Forward, runner.all_of(Stage::Forward), &self.stream, elsewhere) };
+        let launched =
+            unsafe { runner.launch(Stage::Forward, runner.executable.all_of(Stage::Forward), &self.stream, elsewhere) };
         launched.and(runner.executable.synchronize(Stage::Forward, &self.stream))?;
         runner.download(|_| true)
     }
@@ -173,7 +177,7 @@ impl Trainer {
         rates.write(0, &learning_rate.to_le_bytes())?;
         let state = State::new(&device, &plan.directory, weights)?;
         Ok(Self {
-            watch: Watch::new(&executable, state.address(GRADIENTS).unwrap_or_default())?,
+            unscaled: unscaled_spans(&executable),
             state,
             runner: Runner::new(executable, |name| name == LEARNING_RATE || plan.directory.holds(name))?,
             stream: device.stream()?,
@@ -199,6 +203,8 @@ impl Trainer {
 impl Trainer {
     /// Runs forward and backward on one batch, and returns the loss. Of the weights only the buffers change.
     pub fn compute_gradients(&mut self, batch: &Tensors) -> Result<f32> {
+        let turns = self.runner.executable.device().turns().clone();
+        let _turn = turns.take();
         self.synchronize()?;
         self.runner.upload(batch)?;
         // SAFETY: no address is the caller's.
@@ -207,6 +213,8 @@ impl Trainer {
     }
 
     /// Like [`compute_gradients`](Self::compute_gradients) for a batch that is already on the device. It only queues.
+    ///
+    /// A 910A has one overflow flag, so there the caller must see to it that no other stream works at the same time.
     ///
     /// # Safety
     /// Each address must hold its input as [`Executable::launch`] requires, until the stream has run the work.
@@ -224,8 +232,10 @@ impl Trainer {
         let rate = self.rates.address().offset(self.rate_slot * RATE_STRIDE);
         let elsewhere = |name: &str| if name == LEARNING_RATE { Some(rate) } else { self.state.address(name) };
         // SAFETY: all of the memory is the trainer's, which waits for the stream before it reads, writes or frees any.
-        unsafe { self.runner.launch(Stage::Backward, self.runner.all_of(Stage::Backward), &self.stream, elsewhere) }
-            .inspect_err(|_| self.progress.is_torn.set(true))?;
+        unsafe {
+            self.runner.launch(Stage::Backward, self.runner.executable.all_of(Stage::Backward), &self.stream, elsewhere)
+        }
+        .inspect_err(|_| self.progress.is_torn.set(true))?;
         self.steps += 1;
         Ok(())
     }
@@ -295,16 +305,19 @@ impl Trainer {
     unsafe fn launch_forward(&mut self, batch: &[(&str, Address)]) -> Result<()> {
         self.require_whole()?;
         self.forget_batch();
-        let Self { runner, stream, state, watch, progress, .. } = self;
+        let Self { runner, stream, state, unscaled, progress, .. } = self;
         progress.queued_forward.set(true);
         let given = |name: &str| batch.iter().find(|(own, _)| *own == name).map(|&(_, address)| address);
         let elsewhere = |name: &str| given(name).or(state.address(name));
         // SAFETY: the caller vouches for the batch, and the rest is the trainer's.
         let launch = |commands| unsafe { runner.launch(Stage::Forward, commands, stream, elsewhere) };
-        let commands = runner.all_of(Stage::Forward);
-        match watch {
-            // SAFETY: the trainer waits for the stream before it frees anything.
-            Some(watch) => unsafe { watch.launch(stream, commands.len(), launch) },
+        let commands = runner.executable.all_of(Stage::Forward);
+        match runner.executable.overflow_flag().zip(unscaled.as_ref()) {
+            // SAFETY: there are at least eight gradients, and the trainer waits for the stream before it frees anything.
+            Some((flag, unscaled)) => unsafe {
+                let gradients = state.address(GRADIENTS).unwrap_or_default();
+                flag.watch(stream, commands, unscaled, launch).and_then(|()| flag.mark(stream, gradients))
+            },
             None => launch(commands),
         }?;
         progress.has_gradients.set(true);

@@ -2,10 +2,12 @@
 
 use jumar::acl::CompileOption;
 use jumar::emulator::Emulator;
-use jumar::{Chip, Device, precision_loss};
+use jumar::testing::Samples;
+use jumar::{Chip, Device, Executable, precision_loss};
 
-use crate::common::{STEP, assert_mentions, compile};
+use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs};
 
+const BLOCKED: &str = "jir 1\n%x = input : f16[2,18,3,2]\noutput y = %x @NC1HWC0";
 const OPTIONS: [CompileOption; 3] =
     [CompileOption::PRECISION_MODE, CompileOption::ALLOW_HF32, CompileOption::CACHE_MODE];
 
@@ -20,6 +22,23 @@ fn a_hosts_options_are_left_alone_but_the_kernel_cache_is_on_unless_it_says_othe
     host.set_compile_option(CompileOption::CACHE_MODE, "disable").unwrap();
     Device::from_acl(host.clone()).unwrap();
     assert_eq!(options(), ["force_fp16", "", "disable"]);
+}
+
+#[test]
+fn a_program_runs_whatever_the_hosts_jit_setting_and_leaves_it_as_it_was() {
+    for (setting, is_told) in [("enable", true), ("enable", false), ("disable", true), ("disable", false)] {
+        let emulator = Emulator::new(Chip::default().name).unwrap();
+        let host = emulator.open().unwrap();
+        host.set_compile_option(CompileOption::JIT_COMPILE, setting).unwrap();
+        let device = Device::from_acl(host).unwrap();
+        let device = if is_told { device.with_host_jit(setting == "enable") } else { device };
+        let executable = Executable::load(compile(STEP, device.chip()), &device).unwrap();
+        assert_eq!(executable.run(&step_inputs()).unwrap(), step_outputs());
+        let blocked = Executable::load(compile(BLOCKED, device.chip()), &device).unwrap();
+        let inputs = Samples::new(0).inputs(blocked.program().graph()).unwrap();
+        (0..2).for_each(|_| assert_eq!(blocked.run(&inputs).unwrap()["y"], inputs["x"]));
+        assert_eq!(emulator.compile_option(CompileOption::JIT_COMPILE).as_deref(), Some(setting));
+    }
 }
 
 #[test]

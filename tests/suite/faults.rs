@@ -115,8 +115,8 @@ fn each_call_of_opening_loading_and_running_may_fail() {
     let cannot_fail = ["aclGetCompileoptSize", "aclGetRecentErrMsg", "aclSetTensorDescName"];
     let of_no_device = ["aclInit", "aclrtGetDeviceCount"];
     let in_no_program = ["aclopSetAttrListBool", "aclrtMemcpyAsync", "aclrtGetMemInfo"];
-    let in_the_next_test = ["aclrtSetCurrentContext"];
-    let expected = [&cannot_fail[..], &of_no_device, &in_no_program, &in_the_next_test].concat();
+    let in_the_next_tests = ["aclrtSetCurrentContext", "aclSetTensorOriginShape"];
+    let expected = [&cannot_fail[..], &of_no_device, &in_no_program, &in_the_next_tests].concat();
     assert_eq!(spared, expected.into_iter().collect());
 }
 
@@ -136,6 +136,15 @@ fn each_call_of_a_step_may_fail_whichever_context_is_current() {
         let launch = "%y = Relu(f32[1,2]) -> f32[1,2] at model.py:8: aclopExecWithHandle failed";
         assert_mentions(failures.messages(), &[launch, "commands from %", "aclrtSynchronizeStream failed"]);
     }
+}
+
+#[test]
+fn each_call_of_a_step_without_handles_may_fail() {
+    let (emulator, (program, inputs)) = (Emulator::new(Chip::default().name).unwrap(), varied());
+    let executable = Executable::load(program, &Device::from_acl(emulator.open().unwrap()).unwrap()).unwrap();
+    let failures = Failures::of(&emulator, || executable.run(&inputs));
+    assert_eq!(failures.count("aclopExecWithHandle"), 0);
+    assert_mentions(failures.messages(), &["model.py:3: aclopExecuteV2 failed", "aclSetTensorOriginShape failed"]);
 }
 
 #[test]

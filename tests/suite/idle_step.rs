@@ -42,6 +42,7 @@ impl IdleStep {
         // SAFETY: the table is the emulator's but for two functions that touch nothing, and `owner` is kept.
         let device =
             Device::from_acl(unsafe { acl::Device::borrow_current(&Acl::from_table(table)) }.unwrap()).unwrap();
+        let device = device.with_host_jit(false);
 
         let link = |at: usize| format!("%v{} = aten.{}(%v{at}, %v{})\n", at + 1, ["mul", "maximum"][at % 2], at / 2);
         let text =

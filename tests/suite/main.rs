@@ -12,6 +12,8 @@ mod costs;
 mod executor;
 mod faults;
 mod idle_step;
+mod neighbours;
+mod overflow;
 mod random;
 mod reports;
 mod resnet;

@@ -144,6 +144,12 @@ impl Device {
         Ok(unsafe { (self.table().aclGetCompileoptSize)(option) } > 1)
     }
 
+    /// The same for every owner of its context, and for no other that is alive.
+    #[doc(hidden)]
+    pub fn id(&self) -> usize {
+        self.0.raw.addr()
+    }
+
     pub(crate) fn idle_streams(&self) -> MutexGuard<'_, Vec<aclrtStream>> {
         self.0.idle_streams.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -15,7 +15,7 @@ pub struct Op {
     inputs: Operands,
     outputs: Operands,
     attr: *mut aclopAttr,
-    /// Null only while `new` is at work.
+    /// Null if each launch looks the kernel up.
     handle: *mut aclopHandle,
     device: Device,
 }
@@ -24,8 +24,10 @@ pub struct Op {
 unsafe impl Send for Op {}
 
 impl Op {
-    /// Describes a command and compiles its kernel, which can take seconds on a device. Operands go in the prototype's
-    /// order, and a constant's data must fill its description.
+    /// Like [`without_handle`](Self::without_handle), with a handle that spares each launch the look-up of its kernel.
+    ///
+    /// JIT compilation must be on, and the kernel one of the AI Core. Any other kernel takes its shapes at launch, and
+    /// CANN's handles pack its arguments wrongly.
     pub fn new(
         device: &Device,
         op_type: &str,
@@ -34,7 +36,38 @@ impl Op {
         attrs: &[(&str, AttrValue<'_>)],
     ) -> Result<Self> {
         let _current = device.make_current()?;
-        let mut op = Self {
+        let mut op = Self::compiled(device, op_type, inputs, outputs, attrs)?;
+        let Self { op_type, inputs, outputs, attr, handle, .. } = &mut op;
+        let (name, sources, targets) = (op_type.as_ptr(), inputs.descs.as_ptr(), outputs.descs.as_ptr());
+        // SAFETY: `op` keeps every object alive, and the counts are the arrays' own.
+        unsafe {
+            call!(device.table(), aclopCreateHandle(name, inputs.count, sources, outputs.count, targets, *attr, handle))
+        }?;
+        Ok(op)
+    }
+
+    /// Describes a command and compiles its kernel, which can take seconds on a device. Operands go in the prototype's
+    /// order, and a constant's data must fill its description.
+    pub fn without_handle(
+        device: &Device,
+        op_type: &str,
+        inputs: &[Operand<'_>],
+        outputs: &[Operand<'_>],
+        attrs: &[(&str, AttrValue<'_>)],
+    ) -> Result<Self> {
+        let _current = device.make_current()?;
+        Self::compiled(device, op_type, inputs, outputs, attrs)
+    }
+
+    /// The device's context must be current.
+    fn compiled(
+        device: &Device,
+        op_type: &str,
+        inputs: &[Operand<'_>],
+        outputs: &[Operand<'_>],
+        attrs: &[(&str, AttrValue<'_>)],
+    ) -> Result<Self> {
+        let op = Self {
             op_type: c_string("aclopCompile", op_type)?,
             inputs: Operands::new(device.acl(), inputs)?,
             outputs: Operands::new(device.acl(), outputs)?,
@@ -51,8 +84,7 @@ impl Op {
         Ok(op)
     }
 
-    /// The handle spares each launch the look-up of its kernel.
-    fn compile(&mut self) -> Result<()> {
+    fn compile(&self) -> Result<()> {
         let (table, op, attr) = (self.device.table(), self.op_type.as_ptr(), self.attr);
         let (input_count, inputs) = (self.inputs.count, self.inputs.descs.as_ptr());
         let (output_count, outputs) = (self.outputs.count, self.outputs.descs.as_ptr());
@@ -62,8 +94,7 @@ impl Op {
             call!(
                 table,
                 aclopCompile(op, input_count, inputs, output_count, outputs, attr, engine, origin, ptr::null())
-            )?;
-            call!(table, aclopCreateHandle(op, input_count, inputs, output_count, outputs, attr, &mut self.handle))
+            )
         }
     }
 
@@ -83,11 +114,43 @@ impl Op {
     /// The stream must be of this op's device. Each operand's memory, and `32` bytes past its size rounded up to 32,
     /// must stay allocated until the stream is synchronized.
     pub unsafe fn launch(&self, stream: &BoundStream<'_>) -> Result<()> {
+        if self.handle.is_null() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.look_up_and_launch(stream) };
+        }
         let Self { inputs, outputs, .. } = self;
         let (table, sources, targets) = (self.device.table(), inputs.buffers.as_ptr().cast(), outputs.buffers.as_ptr());
         // SAFETY: `self` keeps every object alive, and the caller the memory.
         unsafe {
             call!(table, aclopExecWithHandle(self.handle, inputs.count, sources, outputs.count, targets, stream.raw()))
+        }
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    unsafe fn look_up_and_launch(&self, stream: &BoundStream<'_>) -> Result<()> {
+        self.outputs.restore_origin_shapes()?;
+        let arrays = |list: &Operands| (list.count, list.descs.as_ptr() as _, list.buffers.as_ptr().cast_mut());
+        let ((input_count, input_descs, inputs), (output_count, output_descs, outputs)) =
+            (arrays(&self.inputs), arrays(&self.outputs));
+        let (table, op, stream) = (self.device.table(), self.op_type.as_ptr(), stream.raw());
+        // SAFETY: `self` keeps every object alive, and the caller the memory. ACL may write to a description, which is
+        // its own object, but not to the arrays.
+        unsafe {
+            call!(
+                table,
+                aclopExecuteV2(
+                    op,
+                    input_count,
+                    input_descs,
+                    inputs,
+                    output_count,
+                    output_descs,
+                    outputs,
+                    self.attr,
+                    stream
+                )
+            )
         }
     }
 }

@@ -63,6 +63,8 @@ pub(crate) struct Operands {
     pub buffers: Vec<*mut aclDataBuffer>,
     pub count: c_int,
     backing: Vec<Backing>,
+    /// The position and origin shape of each operand whose storage has another shape.
+    blocked: Vec<(usize, Vec<i64>)>,
 }
 
 #[derive(Debug)]
@@ -78,7 +80,14 @@ enum Backing {
 impl Operands {
     pub fn new(acl: &Acl, operands: &[Operand<'_>]) -> Result<Self> {
         let count = c_count("aclopCompile", operands)?;
-        let mut list = Self { acl: acl.clone(), descs: Vec::new(), buffers: Vec::new(), count, backing: Vec::new() };
+        let mut list = Self {
+            acl: acl.clone(),
+            descs: Vec::new(),
+            buffers: Vec::new(),
+            count,
+            backing: Vec::new(),
+            blocked: Vec::new(),
+        };
         operands.iter().try_for_each(|operand| list.push(operand))?;
         Ok(list)
     }
@@ -95,6 +104,16 @@ impl Operands {
         Ok(())
     }
 
+    /// Undoes what `aclopExecuteV2` does to the outputs of a kernel that takes its shapes at launch: it overwrites
+    /// their origin shapes with their storage shapes.
+    pub fn restore_origin_shapes(&self) -> Result<()> {
+        self.blocked.iter().try_for_each(|(position, shape)| {
+            let (desc, rank) = (self.descs[*position].cast_mut(), shape.len() as c_int);
+            // SAFETY: the description is alive, and ACL copies the sizes.
+            unsafe { call!(self.acl.table(), aclSetTensorOriginShape(desc, rank, shape.as_ptr())) }
+        })
+    }
+
     fn push(&mut self, operand: &Operand<'_>) -> Result<()> {
         let (spec, mut backing, size) = match *operand {
             Operand::Device { spec, bytes } => (spec, Backing::Device { bytes, address: Address(0) }, 0),
@@ -107,6 +126,9 @@ impl Operands {
             Backing::Host(words) if size > 0 => words.as_mut_ptr().cast(),
             _ => ptr::null_mut(),
         };
+        if spec.storage.is_some() {
+            self.blocked.push((self.backing.len(), spec.origin_shape.to_vec()));
+        }
         self.backing.push(backing);
         let desc = self.push_desc(&spec)?;
         let table = self.acl.table();

@@ -46,6 +46,12 @@ impl Stream {
         &self.device
     }
 
+    /// The same for every owner of the stream, and for no other that is alive.
+    #[doc(hidden)]
+    pub fn id(&self) -> usize {
+        self.raw.addr()
+    }
+
     /// Prepares this thread to issue work. Bind once for many launches.
     pub fn bind(&self) -> Result<BoundStream<'_>> {
         Ok(BoundStream { stream: self, _current: self.device.make_current()? })

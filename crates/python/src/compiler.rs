@@ -1,7 +1,7 @@
 //! Compiling a graph, and what Python may ask of the result.
 
 use jumar::passes::{self, Region};
-use jumar::{Chip, Graph, Pipeline, Report, Stage, Target, ir};
+use jumar::{Address, Chip, Graph, Pipeline, Report, Stage, Target, ir};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -126,4 +126,26 @@ impl Buffers {
         }
         buffers
     }
+
+    /// Puts an address for each of these buffers at its position among all of the graph's inputs, and outputs.
+    pub fn scattered(
+        &self,
+        program: &jumar::Program,
+        inputs: impl IntoIterator<Item = usize>,
+        outputs: impl IntoIterator<Item = usize>,
+    ) -> (Vec<Address>, Vec<Address>) {
+        let graph = program.graph();
+        (
+            scattered(inputs, &self.inputs, graph.inputs().len()),
+            scattered(outputs, &self.outputs, graph.outputs().len()),
+        )
+    }
+}
+
+fn scattered(addresses: impl IntoIterator<Item = usize>, positions: &[usize], count: usize) -> Vec<Address> {
+    let mut all = vec![Address(0); count];
+    for (address, &position) in addresses.into_iter().zip(positions) {
+        all[position] = Address(address);
+    }
+    all
 }

@@ -4,6 +4,7 @@
 
 mod builder;
 mod compiler;
+mod host_call;
 mod runtime;
 
 use std::fmt::Display;

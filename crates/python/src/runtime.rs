@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{mem, ptr, slice};
+use std::{mem, ptr};
 
 use jumar::cli::kernel_progress;
 use jumar::{Address, Bindings, Stage};
@@ -14,6 +14,7 @@ use pyo3::prelude::*;
 
 use crate::compiler::{Buffers, Program, chip, stage};
 use crate::error;
+use crate::host_call::HostCall;
 
 static HOST_IS_GOING: AtomicBool = AtomicBool::new(false);
 
@@ -101,10 +102,12 @@ pub struct Executable {
 
 #[pymethods]
 impl Executable {
+    /// `host_jit` is whether torch_npu has JIT compilation on, or none if it has not started.
     #[new]
-    fn new(py: Python<'_>, program: &Program, device: &Device) -> PyResult<Self> {
+    fn new(py: Python<'_>, program: &Program, device: &Device, host_jit: Option<bool>) -> PyResult<Self> {
+        let device = host_jit.map_or_else(|| device.0.clone(), |is_on| device.0.with_host_jit(is_on));
         let buffers = [Stage::Forward, Stage::Backward].map(|stage| Buffers::of(&program.program, stage));
-        let load = || jumar::Executable::load_with_progress(program.program.clone(), &device.0, kernel_progress());
+        let load = || jumar::Executable::load_with_progress(program.program.clone(), &device, kernel_progress());
         let loaded = py.detach(load).map_err(error)?;
         Ok(Self { loaded: Arc::new(loaded), streams: Mutex::default(), buffers })
     }
@@ -113,12 +116,14 @@ impl Executable {
         jumar::precision_loss(self.loaded.program(), precision_mode, Some(allow_hf32))
     }
 
-    /// Queues a stage on the host framework's stream, with device addresses from its allocator.
+    /// Queues a stage on the host framework's stream, with device addresses from its allocator. A `quiet` one leaves
+    /// the overflow flag as it finds it.
     #[expect(clippy::too_many_arguments, reason = "a class for them would cost an allocation on every step")]
     fn launch(
         &self,
         py: Python<'_>,
         backward: bool,
+        quiet: bool,
         stream: usize,
         inputs: Vec<usize>,
         outputs: Vec<usize>,
@@ -126,25 +131,40 @@ impl Executable {
         scratch: usize,
     ) -> PyResult<()> {
         self.streams.lock().unwrap_or_else(PoisonError::into_inner).insert(stream);
-        let (saved, scratch) = (Address(saved), Address(scratch));
-        // SAFETY: torch_npu's allocator leaves the slack, and reuses memory only in the order of the stream.
-        py.detach(|| unsafe { self.launch_on(backward, &self.borrowed(stream), &inputs, &outputs, saved, scratch) })
-            .map_err(error)
+        let launch = if quiet { jumar::Executable::launch_quietly } else { jumar::Executable::launch };
+        let launched = py.detach(|| {
+            let (inputs, outputs) =
+                self.buffers[usize::from(backward)].scattered(self.loaded.program(), inputs, outputs);
+            let bindings = Bindings::new(&inputs, &outputs, Address(saved), Address(scratch)).with_slack();
+            // SAFETY: the package has copied what lacks slack, and torch_npu reuses memory only in the stream's order.
+            unsafe { launch(&self.loaded, stage(backward), &self.borrowed(stream), &bindings) }
+        });
+        launched.map_err(error)
     }
 
     /// Uploads the inputs from these host addresses, runs a stage, and downloads the outputs and the `updated` inputs.
-    /// Returns whether a backward stage overflowed on a chip that has no Inf to show it.
+    /// With `watch`, returns whether a gradient overflowed on a chip that has no Inf to show it.
+    #[expect(clippy::too_many_arguments, reason = "a class for them would cost an allocation on every step")]
     fn run_from_host(
         &self,
         py: Python<'_>,
         backward: bool,
+        watch: bool,
         inputs: Vec<usize>,
         outputs: Vec<usize>,
         updated: Vec<usize>,
         saved: Option<&Memory>,
     ) -> PyResult<bool> {
-        let saved = saved.map_or(Address(0), |memory| memory.0.address());
-        py.detach(|| self.run_through_copies(backward, &inputs, &outputs, &updated, saved)).map_err(error)
+        let (saved, buffers) =
+            (saved.map_or(Address(0), |memory| memory.0.address()), &self.buffers[usize::from(backward)]);
+        py.detach(|| {
+            // SAFETY: see the module's comment.
+            let call = unsafe { HostCall::upload(&self.loaded, stage(backward), buffers, &inputs) }.map_err(error)?;
+            let overflowed = call.run(saved, watch)?;
+            // SAFETY: see the module's comment.
+            unsafe { call.download(&outputs, updated.iter().map(|&index| (index, inputs[index]))) }.map_err(error)?;
+            Ok(overflowed)
+        })
     }
 }
 
@@ -165,72 +185,4 @@ impl Executable {
         // SAFETY: torch_npu's streams come from a pool that lives until it finalises ACL.
         unsafe { self.loaded.device().borrow_stream(ptr::with_exposed_provenance_mut(stream)) }
     }
-
-    fn run_through_copies(
-        &self,
-        backward: bool,
-        inputs: &[usize],
-        outputs: &[usize],
-        updated: &[usize],
-        saved: Address,
-    ) -> jumar::Result<bool> {
-        let (device, program) = (self.loaded.device(), self.loaded.program());
-        let (graph, stage, buffers) = (program.graph(), stage(backward), &self.buffers[usize::from(backward)]);
-        let allocate = |value| device.allocate(graph.ty(value).bytes(), format_args!("a {}", graph.ty(value)));
-        let held_inputs = buffers.inputs.iter().map(|&position| allocate(graph.inputs()[position]));
-        let held_inputs = held_inputs.collect::<jumar::Result<Vec<_>>>()?;
-        let held_outputs = buffers.outputs.iter().map(|&position| allocate(graph.outputs()[position].value));
-        let held_outputs = held_outputs.collect::<jumar::Result<Vec<_>>>()?;
-        let scratch = device.allocate(program.stage(stage).scratch_bytes, "intermediate values")?;
-        for (memory, &host) in held_inputs.iter().zip(inputs) {
-            // SAFETY: see the module's comment. A buffer that a command touches is not empty, so `host` is not null.
-            memory.write(0, unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(host), memory.size()) })?;
-        }
-
-        let stream = device.stream()?;
-        if backward {
-            // Forward may saturate on purpose, as an attention mask does.
-            device.take_overflow(&stream)?;
-        }
-        let [input_addresses, output_addresses] =
-            [&held_inputs, &held_outputs].map(|held| held.iter().map(|memory| memory.address().0).collect::<Vec<_>>());
-        // SAFETY: every buffer is an allocation of the declared size that outlives the wait.
-        let launched =
-            unsafe { self.launch_on(backward, &stream, &input_addresses, &output_addresses, saved, scratch.address()) };
-        launched.and(self.loaded.synchronize(stage, &stream))?;
-
-        let changed = updated.iter().map(|&index| (&held_inputs[index], &inputs[index]));
-        for (memory, &host) in held_outputs.iter().zip(outputs).chain(changed) {
-            // SAFETY: as for the upload.
-            let bytes = unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(host), memory.size()) };
-            memory.read(0, bytes)?;
-        }
-        Ok(backward && device.take_overflow(&stream)?)
-    }
-
-    /// # Safety
-    /// As for [`jumar::Executable::launch`]. The addresses are in the order of the stage's [`Buffers`].
-    unsafe fn launch_on(
-        &self,
-        backward: bool,
-        stream: &jumar::Stream,
-        inputs: &[usize],
-        outputs: &[usize],
-        saved: Address,
-        scratch: Address,
-    ) -> jumar::Result<()> {
-        let (graph, buffers) = (self.loaded.program().graph(), &self.buffers[usize::from(backward)]);
-        let inputs = scattered(inputs, &buffers.inputs, graph.inputs().len());
-        let outputs = scattered(outputs, &buffers.outputs, graph.outputs().len());
-        // SAFETY: the caller's promise.
-        unsafe { self.loaded.launch(stage(backward), stream, &Bindings::new(&inputs, &outputs, saved, scratch)) }
-    }
-}
-
-fn scattered(addresses: &[usize], positions: &[usize], count: usize) -> Vec<Address> {
-    let mut all = vec![Address(0); count];
-    for (&address, &position) in addresses.iter().zip(positions) {
-        all[position] = Address(address);
-    }
-    all
 }

@@ -39,6 +39,7 @@ macro_rules! with_functions {
                 fn aclDestroyTensorDesc(desc: *const aclTensorDesc) -> ();
                 fn aclSetTensorFormat(desc: *mut aclTensorDesc, format: aclFormat) -> aclError;
                 fn aclSetTensorShape(desc: *mut aclTensorDesc, rank: c_int, dims: *const i64) -> aclError;
+                fn aclSetTensorOriginShape(desc: *mut aclTensorDesc, rank: c_int, dims: *const i64) -> aclError;
                 fn aclSetTensorDescName(desc: *mut aclTensorDesc, name: *const c_char) -> ();
                 fn aclSetTensorPlaceMent(desc: *mut aclTensorDesc, placement: aclMemType) -> aclError;
                 fn aclSetTensorConst(desc: *mut aclTensorDesc, data: *mut c_void, size: usize) -> aclError;
@@ -65,6 +66,11 @@ macro_rules! with_functions {
                     op: *const c_char, input_count: c_int, input_descs: *const *const aclTensorDesc,
                     output_count: c_int, output_descs: *const *const aclTensorDesc, attr: *const aclopAttr,
                     engine: aclopEngineType, compile: aclopCompileType, path: *const c_char
+                ) -> aclError;
+                fn aclopExecuteV2(
+                    op: *const c_char, input_count: c_int, input_descs: *mut *mut aclTensorDesc,
+                    inputs: *mut *mut aclDataBuffer, output_count: c_int, output_descs: *mut *mut aclTensorDesc,
+                    outputs: *mut *mut aclDataBuffer, attr: *mut aclopAttr, stream: aclrtStream
                 ) -> aclError;
                 fn aclopCreateHandle(
                     op: *const c_char, input_count: c_int, input_descs: *const *const aclTensorDesc,
@@ -114,7 +120,6 @@ macro_rules! with_functions {
                 fn aclSetTensorStorageFormat(desc: *mut aclTensorDesc, format: aclFormat) -> aclError;
                 fn aclSetTensorStorageShape(desc: *mut aclTensorDesc, rank: c_int, dims: *const i64) -> aclError;
                 fn aclSetTensorOriginFormat(desc: *mut aclTensorDesc, format: aclFormat) -> aclError;
-                fn aclSetTensorOriginShape(desc: *mut aclTensorDesc, rank: c_int, dims: *const i64) -> aclError;
                 fn aclSetTensorDynamicInput(desc: *mut aclTensorDesc, name: *const c_char) -> aclError;
                 fn aclGetTensorDescType(desc: *const aclTensorDesc) -> aclDataType;
                 fn aclGetTensorDescFormat(desc: *const aclTensorDesc) -> aclFormat;
@@ -144,11 +149,6 @@ macro_rules! with_functions {
                     inputs: *mut *mut aclDataBuffer, output_count: c_int, output_descs: *mut *mut aclTensorDesc,
                     outputs: *mut *mut aclDataBuffer, attr: *mut aclopAttr, engine: aclopEngineType,
                     compile: aclopCompileType, path: *const c_char, stream: aclrtStream
-                ) -> aclError;
-                fn aclopExecuteV2(
-                    op: *const c_char, input_count: c_int, input_descs: *mut *mut aclTensorDesc,
-                    inputs: *mut *mut aclDataBuffer, output_count: c_int, output_descs: *mut *mut aclTensorDesc,
-                    outputs: *mut *mut aclDataBuffer, attr: *mut aclopAttr, stream: aclrtStream
                 ) -> aclError;
             }
         }
