@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import gc
+from contextlib import nullcontext
 from functools import partial
 
 import oracle
@@ -14,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 import jumar
 
-__all__ = ["TestCalls", "TestFallback", "TestLayouts", "TestMemory", "TestRandomness", "same_as_eager"]
+__all__ = ["TestArrivals", "TestCalls", "TestFallback", "TestLayouts", "TestMemory", "TestRandomness", "same_as_eager"]
 
 close = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-4, check_device=False)
 
@@ -24,6 +25,9 @@ def place(module, device):
 
 
 def network():
+    """Where torch_npu lets float32 convolutions round to HF32, as it does by default, it has products instead."""
+    if hasattr(torch, "npu") and torch.npu.conv.allow_hf32:
+        return nn.Sequential(nn.Linear(7, 5, bias=False), nn.BatchNorm2d(3), nn.Tanh(), nn.Linear(5, 2))
     return nn.Sequential(nn.Conv2d(3, 5, 3, bias=False), nn.BatchNorm2d(5), nn.Tanh(), nn.Conv2d(5, 2, 1))
 
 
@@ -99,6 +103,19 @@ class TestCalls:
 
         same_as_eager(script, nn.Sequential(nn.Linear(4, 5, bias=False), nn.Softmax(-1)))
 
+    @pytest.mark.parametrize("fullgraph", [False, True])
+    def test_compiled_autograd(self, same_as_eager, fullgraph):
+        def script(model, forward, put):
+            compiler = torch.compile(backend="jumar", fullgraph=fullgraph, options={"strict": True})
+            inputs = [put(torch.randn(batch, 4)).requires_grad_() for batch in (2, 2, 3, 5)]
+            for x in inputs:
+                y = forward(x)
+                with torch._dynamo.compiled_autograd._enable(compiler) if forward is not model else nullcontext():
+                    y.backward(y.detach())
+            return [x.grad for x in inputs]
+
+        same_as_eager(script, nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 3)))
+
     def test_tied_weights(self, same_as_eager):
         model = nn.Sequential(nn.Embedding(7, 4), nn.Tanh(), nn.Linear(4, 7))
         model[2].weight = model[0].weight
@@ -109,9 +126,9 @@ class TestCalls:
             x, first = put(images()), model[0]
             changes = [
                 lambda: None,
-                lambda: first.weight.data.add_(put(torch.randn(5, 3, 3, 3))),
-                lambda: setattr(first.weight, "data", put(torch.randn(5, 3, 3, 3))),
-                lambda: setattr(first, "weight", nn.Parameter(put(torch.randn(5, 3, 3, 3)))),
+                lambda: first.weight.data.add_(put(torch.randn(first.weight.shape))),
+                lambda: setattr(first.weight, "data", put(torch.randn(first.weight.shape))),
+                lambda: setattr(first, "weight", nn.Parameter(put(torch.randn(first.weight.shape)))),
                 lambda: model.load_state_dict(network().state_dict()),
             ]
             return [(change(), forward(x).detach())[1] for change in changes]
@@ -206,6 +223,90 @@ class TestLayouts:
         close(function(x, torch.tensor(2.0)), x.cpu() * 2 + torch.arange(1, 4))
 
 
+def elsewhere(x):
+    """The same values with gaps between them, in reversed order of axes, at an odd offset."""
+    memory = torch.zeros(2 * x.numel() + 1, dtype=x.dtype)
+    reverse = list(range(x.dim()))[::-1]
+    view = memory[1::2].view(x.permute(reverse).shape).permute(reverse).copy_(x.cpu())
+    return memory.to(x.device).as_strided(view.shape, view.stride(), 1)
+
+
+HOOKS = {
+    "contiguous": lambda x: x.contiguous(),
+    "with gaps": elsewhere,
+    "negated twice": lambda x: torch._neg_view(-x) if x.is_floating_point() else x,
+    "wider": lambda x: x.float(),
+    "left on the host": lambda x: x.cpu(),
+}
+
+
+class TestArrivals:
+    """Tensors that come otherwise than they were traced, or that have neighbours."""
+
+    @pytest.mark.parametrize("hook", HOOKS)
+    def test_saved_tensors_that_a_hook_has_changed(self, device, hook):
+        def function(x, transposed, expanded):
+            return torch.tanh(x @ transposed) * expanded
+
+        given, gradients = [torch.randn(shape).half() for shape in [(3, 4), (5, 4), (3, 1)]], []
+        for run, on, pack in [(function, "cpu", lambda x: x), (oracle.compiled(function), device, HOOKS[hook])]:
+            x, w, column = (tensor.to(on, copy=True) for tensor in given)
+            with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+                y = run(x.requires_grad_(), w.t(), column.expand(3, 5))
+            y.backward(torch.ones_like(y))
+            gradients.append(x.grad)
+        close(*gradients, rtol=1e-2, atol=1e-2)
+
+    def test_a_saved_tensor_of_another_shape_is_refused(self, device):
+        x, w = (torch.randn(4, 4).to(device).requires_grad_() for _ in range(2))
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: x[:2] if x.dim() == 2 else x, lambda x: x):
+            y = oracle.compiled(lambda x, w: x @ w)(x, w)
+        with pytest.raises(jumar.Error, match=r"has shape \[2, 4\], but the graph was compiled for \[4, 4\]"):
+            y.backward(torch.ones_like(y))
+
+    def test_negative_views(self, device):
+        x, tangent = torch.arange(4.0).to(device).requires_grad_(), torch._neg_view(torch.ones(4).to(device))
+        y = oracle.compiled(lambda x, w: x * w)(x, torch._neg_view(torch.full((4,), 2.0).to(device)))
+        y.backward(tangent)
+        close((y, x.grad), (torch.arange(4.0) * -2, torch.full((4,), 2.0)))
+
+    def test_strided_cpu_tensors_beside_the_devices(self, device):
+        function, x = oracle.compiled(lambda x, host: host.to(x.device) + x), torch.ones(3).to(device)
+        table = torch.arange(12.0).view(3, 4)
+        for host in (table[:, :-1], table.t(), table[1:, :1].expand(2, 3), table[:, 2]):
+            close(function(x, host), host + 1)
+
+    def test_as_strided_counts_from_the_start_of_the_storage(self, device):
+        def function(x):
+            x.as_strided((2,), (1,), 4).mul_(2)
+            return x.as_strided((2,), (1,), 4) + 1
+
+        compiled, whole = oracle.compiled(lambda x: x.as_strided((2,), (1,), 4) * 1), torch.arange(12.0).to(device)
+        close([compiled(whole[start : start + 4]) for start in (3, 2, 4)], [torch.tensor([4.0, 5.0])] * 3)
+        for start in (3, 2):
+            expected, placed = torch.arange(12.0), torch.arange(12.0).to(device)
+            close(oracle.compiled(function)(placed[start : start + 8]), function(expected[start : start + 8]))
+            close(placed, expected)
+
+    @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64])
+    def test_an_update_leaves_its_neighbours_alone(self, device, dtype):
+        function, expected = oracle.compiled(lambda x: x.mul_(2) + 1), torch.arange(80).to(dtype)
+        whole = expected.to(device, copy=True)
+        for part in (slice(3), slice(32, 35), slice(5, 8), slice(77, 80)):
+            close(function(whole[part]), expected[part].mul_(2) + 1)
+            close(whole, expected)
+
+    def test_an_update_is_not_seen_early_through_an_alias(self, device):
+        def function(x, y):
+            return torch.tanh(y) + x.add_(1) * y
+
+        x, compiled = torch.randn(16), oracle.compiled(function)
+        compiled(*(x.to(device, copy=True) for _ in range(2)))
+        placed = x.to(device, copy=True)
+        # Dynamo does not trace again for this, so the graph reads all inputs before it updates any.
+        close(compiled(placed, placed[:]), function(x.clone(), x))
+
+
 def block(x, w):
     return F.dropout(torch.tanh(torch.tanh(x @ w) @ w), 0.5) @ w
 
@@ -257,6 +358,15 @@ class TestFallback:
         assert sum(warning.category is jumar.FallbackWarning for warning in caught) == 1
         assert {op.op for op in report.fallbacks} == {"jumar_test.doubled.default"}
         assert len(report.programs) == 4
+
+    def test_an_op_that_is_checkpointed_takes_no_other_with_it(self, device):
+        def function(x, w):
+            return checkpoint(lambda x: doubled(x).view(-1, 4) @ w, x, use_reentrant=False)
+
+        inputs = torch.randn(2, 3, 4, requires_grad=True), torch.randn(4, 4, requires_grad=True)
+        with pytest.warns(jumar.FallbackWarning):
+            report = oracle.check(function, *inputs, strict=False, device=device)
+        assert {op.op for op in report.fallbacks} == {"jumar_test.doubled.default"}
 
 
 @torch.library.custom_op("jumar_test::doubled", mutates_args=())

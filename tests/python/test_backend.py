@@ -1,6 +1,14 @@
 """The backend on CPU tensors."""
 
+import ctypes
+import operator
+import signal
+import subprocess
+import sys
 import threading
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import oracle
 import pytest
@@ -10,6 +18,7 @@ from behaviour import doubled, eager_scales, scales
 from torch import nn
 
 import jumar
+from jumar import _devices, _tables
 
 
 @pytest.fixture
@@ -158,3 +167,66 @@ def test_threads_share_a_compiled_model():
     for thread in threads:
         thread.join()
     torch.testing.assert_close(results, {index: [model(x)] * 20 for index, x in enumerate(inputs)})
+
+
+def test_a_first_compilation_under_inference_mode_does_not_spoil_training():
+    script = """if True:
+        import torch
+        with torch.inference_mode():
+            torch.compile(lambda x: x.sin(), backend="jumar")(torch.ones(2))
+        x = torch.ones(2, requires_grad=True)
+        torch.compile(lambda x: x * 3, backend="jumar")(x).sum().backward()
+        assert x.grad.tolist() == [3, 3]
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_ctrl_c_stops_an_emulated_stage_between_its_commands(monkeypatch):
+    def function(x, count):
+        count += 1
+        return x.sin().cos().tanh()
+
+    compiled, x, count = oracle.compiled(function), torch.ones(1024, 1024), torch.zeros(1)
+    compiled(x, count)
+    run = _devices.HostTensors.run
+
+    def run_interrupted(device, launch, *rest):
+        # With no Python between the two calls, only the stage itself can see the signal before it updates `count`.
+        def run_from_host(*args):
+            calls = [partial(ctypes.CDLL(None)["raise"], signal.SIGINT), partial(native, *args)]
+            return list(map(operator.call, calls))[1]
+
+        native = launch.executable.run_from_host
+        return run(device, replace(launch, executable=SimpleNamespace(run_from_host=run_from_host)), *rest)
+
+    monkeypatch.setattr(_devices.HostTensors, "run", run_interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            compiled(x, count)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert count.item() == 1
+
+
+def test_tables_that_share_steps_compute_each_once(monkeypatch):
+    def function(x):
+        table = torch.arange(x.shape[1], dtype=torch.float64)
+        for _ in range(20):
+            table = table * 1.001
+            x = x + table.float()
+        return x
+
+    compiled = torch.compile(function, backend="jumar", dynamic=True, options={"strict": True})
+    steps = []
+
+    class Counting(_tables.Interpreter):
+        def run_node(self, node):
+            steps.append(node)
+            return super().run_node(node)
+
+    monkeypatch.setattr(_tables, "Interpreter", Counting)
+    for length in (4, 6):
+        steps.clear()
+        torch.testing.assert_close(compiled(torch.ones(3, length)), function(torch.ones(3, length)))
+        assert len(steps) == len(set(steps)) > 40

@@ -1,14 +1,17 @@
 """The ``torch.compile`` backend.
 
 AOTAutograd traces forward and backward as one graph and asks a partition function to cut it. Jumar makes that cut
-itself, after optimising, so it hands back two graphs that only declare a calling convention:
+itself, after optimising, so it hands back two graphs that stand for the stages:
 
-    forward:   primals                                ->  outputs, block, kept primals, ticket
-    backward:  ticket, block, kept primals, tangents  ->  gradients
+    forward:   primals                                       ->  outputs, block, kept primals, ticket, sizes
+    backward:  ticket, sizes, block, kept primals, tangents  ->  gradients
+
+The sizes are those of the gradients' sizes that are symbolic.
 """
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -23,15 +26,17 @@ from torch.fx.experimental.sym_node import SymNode
 
 from jumar._decompositions import decompositions
 from jumar._graph import CompiledGraph
+from jumar._offsets import guard_offsets, offset_sources
 from jumar._options import Options
-from jumar._specialization import Memo, Specialization
 from jumar._tables import with_tables
-from jumar._trace import Trace, inference_trace, joint_trace
+from jumar._tickets import BACKWARD_STAGE, ForwardCall, Ticket, kinds_of
+from jumar._trace import Stage, Trace, inference_trace, joint_trace
 from jumar._tracing import npu_composites, ops_kept_whole
 
 Boxed = Callable[[list[Any]], list[Any]]
 
-with unset_fake_temporarily():
+# The first compilation, which imports this module, may be under inference mode.
+with unset_fake_temporarily(), torch.inference_mode(False):
     _NO_BLOCK = torch.empty(0, device="cpu")
 _PATH_NOISE = re.compile(r"^l_(self_)?|(?<![a-z\d])(modules|parameters|buffers)_|_$")
 
@@ -48,20 +53,13 @@ def backend(
     compile_graph = aot_autograd(
         partition_fn=compilation.partition,
         fw_compiler=compilation.forward,
-        bw_compiler=lambda *_: _boxed(_backward),
+        bw_compiler=compilation.backward,
         inference_compiler=compilation.inference,
         decompositions=npu_composites() | decompositions(),
         keep_inference_input_mutations=True,
     )
     with ops_kept_whole():
         return compile_graph(inline_invoke_subgraph(module), example_inputs)
-
-
-class _Ticket(int):
-    """Carries a forward call's state to its backward call, in the place that AOTAutograd has for a saved size."""
-
-    specialization: Specialization
-    memo: Memo
 
 
 class _Compilation:
@@ -71,36 +69,60 @@ class _Compilation:
         self._options = options
         self._names = [_PATH_NOISE.sub("", node.name) for node in module.graph.find_nodes(op="placeholder")]
         self._is_parameter = [isinstance(example, torch.nn.Parameter) for example in example_inputs]
+        self._offsets = offset_sources(module, example_inputs)
         self._joint: Trace
+        self._sizes: dict[sympy.Expr, tuple[int, int]] = {}
+        """Each symbolic size of a gradient, as the position and axis of a primal that has it."""
 
     def inference(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
+        guard_offsets(module, self._offsets)
         graph = self._compiled(inference_trace(with_tables(module)))
         return _boxed(lambda args: graph.forward(args)[1])
 
     def partition(
         self, module: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **_: Any
     ) -> tuple[GraphModule, GraphModule]:
+        guard_offsets(module, self._offsets)
         trace = self._joint = joint_trace(with_tables(module), num_fwd_outputs)
         assert trace.backward is not None
         ticket = torch.SymInt(SymNode(sympy.Integer(0), None, int, 0))
         # AOTAutograd would take a fake tensor for a donated buffer, and forbid `retain_graph`.
         block = _NO_BLOCK
-        forward = _declaration(trace.forward.inputs, [*trace.forward.outputs, block, *trace.kept, ticket])
-        return forward, _declaration([ticket, block, *trace.backward.inputs], trace.backward.outputs)
+        primals = [node.meta["val"] for node in trace.forward.inputs]
+        with_gradient = [position for position, node in enumerate(trace.backward.outputs) if node is not None]
+        for position in with_gradient:
+            symbolic = ((axis, size) for axis, size in enumerate(primals[position].shape) if not isinstance(size, int))
+            self._sizes |= {size.node.expr: (position, axis) for axis, size in symbolic}
+        sizes = [primals[position].shape[axis] for position, axis in self._sizes.values()]
+        forward = _declaration(trace.forward.inputs, [*trace.forward.outputs, block, *trace.kept, ticket, *sizes])
+        return forward, _one_op(trace.backward, ticket, sizes, [primals[position] for position in with_gradient])
 
     def forward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
         graph = self._compiled(self._joint)
         positions = {node: position for position, node in enumerate(self._joint.forward.inputs)}
         kept = [positions[node] for node in self._joint.kept]
+        axes = list(self._sizes.values())
 
         def run(args: list[Any]) -> list[Any]:
-            ticket = _Ticket()
-            ticket.specialization, outputs, ticket.memo = graph.forward(args)
+            specialization, outputs, memo = graph.forward(args)
             block = _NO_BLOCK
-            if isinstance(ticket.memo.block, torch.Tensor):
+            if isinstance(memo.block, torch.Tensor):
                 # As a saved tensor it is subject to hooks, such as those of checkpointing and offloading.
-                block, ticket.memo.block = ticket.memo.block, None
-            return [*outputs, block, *[args[position] for position in kept], ticket]
+                block, memo.block = memo.block, None
+            sizes = [args[position].size(axis) for position, axis in axes]
+            ticket = Ticket(ForwardCall(specialization, memo))
+            return [*outputs, block, *[args[position] for position in kept], ticket, *sizes]
+
+        return _boxed(run)
+
+    def backward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
+        numbers = 1 + len(self._sizes)
+
+        def run(args: list[Any]) -> list[Any]:
+            ticket, (block, *inputs) = args[0], args[numbers:]
+            args.clear()
+            gradients: list[Any] = ticket.call.backward(block, inputs)
+            return gradients
 
         return _boxed(run)
 
@@ -111,15 +133,6 @@ class _Compilation:
         unique = {self._names[index] or node.name: node for node, index in known.items()}
         parameters = frozenset(node for node, index in known.items() if self._is_parameter[index])
         return CompiledGraph(trace, self._options, {node: name for name, node in unique.items()}, parameters)
-
-
-def _backward(args: list[Any]) -> list[Any]:
-    ticket, block, *inputs = args
-    args.clear()
-    memo = Memo(block, ticket.memo.seed) if block.numel() else ticket.memo
-    keep = torch._C._autograd._get_current_graph_task_keep_graph()
-    gradients: list[Any] = ticket.specialization.backward(inputs, memo, keep=keep)
-    return gradients
 
 
 def _boxed(function: Boxed) -> Boxed:
@@ -145,3 +158,26 @@ def _declaration(inputs: Sequence[Any], outputs: Sequence[Any]) -> GraphModule:
         like(original, lambda: graph.placeholder(f"input_{position}"))  # noqa: B023
     graph.output([like(original, lambda: graph.call_function(NotImplementedError)) for original in outputs])
     return GraphModule(torch.nn.Module(), graph)
+
+
+def _one_op(
+    stage: Stage, ticket: torch.SymInt, sizes: Sequence[torch.SymInt], primals: Sequence[torch.Tensor]
+) -> GraphModule:
+    """The backward graph, which only compiled autograd runs. `primals` are those that get a gradient."""
+    module = _declaration([ticket, *sizes, _NO_BLOCK, *stage.inputs], [])
+    graph = module.graph
+    ticket_node, *inputs = graph.find_nodes(op="placeholder")
+    size_nodes = {size.node.expr: node for size, node in zip(sizes, inputs, strict=False)}
+    block, *tensors = inputs[len(sizes) :]
+    shapes = [size if isinstance(size, int) else size_nodes[size.node.expr] for x in primals for size in x.shape]
+
+    output = graph.output_node()
+    with graph.inserting_before(output):
+        gradients = graph.call_function(BACKWARD_STAGE, (ticket_node, block, tensors, shapes, kinds_of(primals)))
+        picks = [graph.call_function(operator.getitem, (gradients, index)) for index in range(len(primals))]
+    for pick, original in zip(picks, filter(None, stage.outputs), strict=True):
+        pick.meta = dict(original.meta)
+    remaining = iter(picks)
+    output.args = ([None if original is None else next(remaining) for original in stage.outputs],)
+    module.recompile()
+    return module

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import operator
 from typing import Any, TypeGuard
 
@@ -13,6 +14,7 @@ from torch.fx import GraphModule, Node
 from jumar import _native
 from jumar._errors import Unsupported
 from jumar._layout import DTYPES, PLAIN, Layout
+from jumar._offsets import storage_offset
 from jumar._sizes import Sizes, UnknownSizeError
 from jumar._tables import is_table
 from jumar._trace import is_number, source_line, view_root
@@ -37,11 +39,25 @@ def unsupported(node: Node, reason: str) -> Unsupported:
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
-    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_neg()
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided
 
 
 def _is_backward(op: OpOverload) -> bool:
     return "backward" in op.name()
+
+
+class Names:
+    """Gives out each name once."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def new(self, wanted: str) -> str:
+        """The name, with a number after it if it is taken."""
+        candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(1)))
+        name = next(name for name in candidates if name not in self._taken)
+        self._taken.add(name)
+        return name
 
 
 class Bridge:
@@ -52,6 +68,7 @@ class Bridge:
         self.refused: dict[Node, Unsupported] = {}
         self.inputs: dict[Node, _native.Value] = {}
         """Each input as it lies in memory."""
+        self.input_names = Names()
         self._module = module
         self._sizes = sizes
         self._values: dict[Node, Any] = {}
@@ -161,7 +178,8 @@ class Bridge:
                 raise _RefusedError(f"reads {node.name}, whose rank is past the limit of {_native.MAX_RANK}")
             dtype, shape = self._dtype(traced.dtype), self._sizes.shape(traced)
             assert self.refused, f"{node.name} is read before it is computed"
-            self._values[node] = self.builder.input(f"refused_{node.name}", "transient", dtype, shape, PLAIN)
+            name = self.input_names.new(f"refused_{node.name}")
+            self._values[node] = self.builder.input(name, "transient", dtype, shape, PLAIN)
         value: _native.Value = self._values[node]
         return value
 
@@ -197,8 +215,8 @@ class Bridge:
         root = operand if "src" in named else view_root(operand, self.inputs)
         layout = self._sizes.layout(root.meta["val"])
         if named.get("storage_offset") is None:
-            named["storage_offset"] = self._sizes.layout(operand.meta["val"]).offset
-        named["storage_offset"] -= layout.offset
+            named["storage_offset"] = storage_offset(operand, self._sizes)
+        named["storage_offset"] -= storage_offset(root, self._sizes)
         if layout.is_dense:
             memory = self._stored(root, layout)
         elif root in self.inputs and "src" not in named:
@@ -211,7 +229,7 @@ class Bridge:
     def _constant(self, tensor: object) -> _native.Value | None:
         if not _is_plain_array(tensor) or tensor.dtype not in DTYPES:
             return None
-        dense = tensor.detach().cpu().contiguous()
+        dense = tensor.detach().cpu().resolve_neg().contiguous()
         return self.builder.constant(DTYPES[dense.dtype], dense.shape, ctypes.string_at(dense.data_ptr(), dense.nbytes))
 
     def _op(self, name: str, *args: Any) -> _native.Value:

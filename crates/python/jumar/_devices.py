@@ -7,12 +7,13 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cache
+from types import ModuleType
 
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from jumar import _native
-from jumar._launch import Device, Launch
+from jumar._launch import Device, Launch, Role
 from jumar._layout import PLAIN
 
 _log = logging.getLogger("jumar")
@@ -40,23 +41,35 @@ class HostTensors:
 
     def run(self, launch: Launch, inputs: list[torch.Tensor], saved: _native.Memory | None) -> list[torch.Tensor]:
         outputs = [torch.empty_strided(o.shape, o.strides, dtype=o.dtype, device="cpu") for o in launch.outputs]
-        # Autograd has gradients of zeros that own no memory.
-        inputs = [tensor if tensor.data_ptr() else torch.zeros(tensor.shape, dtype=tensor.dtype) for tensor in inputs]
         sources, targets = ([tensor.data_ptr() for tensor in tensors] for tensors in (inputs, outputs))
-        if launch.executable.run_from_host(launch.backward, sources, targets, launch.updated, saved):
+        watch = launch.role is Role.BACKWARD
+        if launch.executable.run_from_host(launch.backward, watch, sources, targets, launch.updated, saved):
             # A gradient scaler looks for Inf, which a chip that saturates never gives.
-            for gradient in outputs:
+            for gradient in filter(torch.is_floating_point, [*outputs, *(inputs[index] for index in launch.updated)]):
                 gradient.fill_(torch.inf)
         return outputs
 
 
 def torch_npu_options() -> tuple[str | None, str] | None:
     """The precision mode and the HF32 digits, if torch_npu has set them. They hold for the whole process."""
-    torch_npu = sys.modules.get("torch_npu")
-    if torch_npu is None or not torch_npu.npu.is_initialized():
+    if (torch_npu := _running_torch_npu()) is None:
         return None
     mode = torch_npu._C._npu_getOption("ACL_PRECISION_MODE")
     return mode.decode() if mode else None, f"{torch_npu.npu.conv.allow_hf32:d}{torch_npu.npu.matmul.allow_hf32:d}"
+
+
+def torch_npu_jit() -> bool | None:
+    """Whether torch_npu, if it is running, has JIT compilation on. Its queued commands are compiled first."""
+    if (torch_npu := _running_torch_npu()) is None:
+        return None
+    # Asking for the stream drains the queue.
+    torch_npu._C._npu_getCurrentRawStream(torch_npu.npu.current_device())
+    return bool(torch_npu._C._npu_getOption("jitCompile") == b"enable")
+
+
+def _running_torch_npu() -> ModuleType | None:
+    torch_npu = sys.modules.get("torch_npu")
+    return torch_npu if torch_npu is not None and torch_npu.npu.is_initialized() else None
 
 
 @cache

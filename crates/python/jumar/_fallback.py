@@ -13,9 +13,10 @@ import torch
 from torch.fx import Node, map_arg
 
 from jumar._errors import Unsupported
-from jumar._program import Context, Program, RefusedNodesError, StageCall
+from jumar._program import Context, Program, RefusedNodesError
 from jumar._sizes import UnknownSizeError
 from jumar._specialization import Memo, second_backward_error
+from jumar._stage_call import StageCall
 from jumar._trace import Stage, Trace, is_number, is_tensor, view_root
 
 Values = dict[Node, Any]
@@ -82,13 +83,13 @@ class GraphInParts:
 
     def load(self) -> None:
         """Prepares the programs on the device."""
-        for pieces, needed in zip(self._pieces, self._needed, strict=True):
+        for pieces, needed, role in zip(self._pieces, self._needed, self._trace.roles, strict=False):
             steps: list[tuple[Step, list[Node]]] = []
             read_later = set(needed)
             for stage, program in reversed(pieces):
                 step: Step = partial(self._run_eagerly, stage)
                 if program is not None:
-                    step = partial(self._run_program, stage, program.load()[0])
+                    step = partial(self._run_program, stage, program.load(role)[0])
                 steps.append((step, [node for node in stage.inputs if node not in read_later]))
                 read_later.update(stage.inputs)
             self._steps.append(steps[::-1])

@@ -24,6 +24,7 @@ from jumar._program import Context, RefusedNodesError
 from jumar._scalars import hoist_scalars
 from jumar._sizes import Sizes, symbol_readers
 from jumar._specialization import Memo, Specialization, WholeGraph
+from jumar._tickets import BACKWARD_STAGE
 from jumar._trace import Trace, is_tensor
 
 _serial_numbers = itertools.count()
@@ -81,14 +82,16 @@ class CompiledGraph:
             refused = error.nodes
         if refused:
             compiled = parts = GraphInParts(self._trace, context, refused)
-            refused = {node: parts.refused[node] for node in self._trace.module.graph.nodes if node in parts.refused}
+            # Under compiled autograd another program's backward stage stands in the graph, and that is no fallback.
+            foreign = (node for node in self._trace.module.graph.nodes if node.target is not BACKWARD_STAGE)
+            refused = {node: parts.refused[node] for node in foreign if node in parts.refused}
             self._fall_back(list(refused.values()))
             parts.load()
         self._report(compiled, tuple(refused.values()), time.perf_counter() - start)
         return compiled
 
     def _fall_back(self, ops: list[Unsupported]) -> None:
-        if self._options.strict:
+        if self._options.strict and ops:
             raise UnsupportedError(ops)
         if not self._warned.issuperset(ops):
             self._warned.update(ops)
@@ -96,9 +99,9 @@ class CompiledGraph:
             warnings.warn(message, FallbackWarning, stacklevel=1)
 
     def _report(self, compiled: Specialization, fallbacks: tuple[Unsupported, ...], seconds: float) -> None:
-        name = f"graph_{next(_serial_numbers)}"
+        name, is_in_parts = f"graph_{next(_serial_numbers)}", isinstance(compiled, GraphInParts)
         programs = tuple(
-            _reports.ProgramReport(f"{name}_part_{index}" if fallbacks else name, program.native)
+            _reports.ProgramReport(f"{name}_part_{index}" if is_in_parts else name, program.native)
             for index, program in enumerate(compiled.programs)
         )
         _reports.latest.append(_reports.Report(name, str(self._device.native), programs, fallbacks, seconds))

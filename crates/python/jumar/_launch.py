@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Protocol
 
 import torch
@@ -21,16 +22,29 @@ class Buffer:
     storage_format: str
 
 
+class Role(Enum):
+    """What a stage computes, which decides whether its saturating on a 910A counts as an overflow."""
+
+    INFERENCE = auto()
+    FORWARD = auto()
+    """The first half of a training step. It may saturate on purpose, as an attention mask does."""
+    BACKWARD = auto()
+
+
 @dataclass(frozen=True)
 class Launch:
     """One stage of a loaded program."""
 
     executable: _native.Executable
     backward: bool
+    """Whether it is the program's second stage."""
+    role: Role
     scratch_bytes: int
     outputs: Sequence[Buffer]
     formats: Sequence[str]
     """The format of each input."""
+    sizes: Sequence[int]
+    """The bytes of each input, from its first element to its last."""
     unverified: Sequence[int]
     """The positions of the inputs that may arrive in another format."""
     updated: Sequence[int]

@@ -72,14 +72,22 @@ class Memory: ...
 
 @final
 class Executable:
-    def __new__(cls, program: Program, device: Device) -> Executable: ...
+    def __new__(cls, program: Program, device: Device, host_jit: bool | None) -> Executable: ...
     def precision_loss(self, precision_mode: str | None, allow_hf32: str) -> str | None: ...
     def launch(
-        self, backward: bool, stream: int, inputs: Sequence[int], outputs: Sequence[int], saved: int, scratch: int
+        self,
+        backward: bool,
+        quiet: bool,
+        stream: int,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        saved: int,
+        scratch: int,
     ) -> None: ...
     def run_from_host(
         self,
         backward: bool,
+        watch: bool,
         inputs: Sequence[int],
         outputs: Sequence[int],
         updated: Sequence[int],

@@ -10,7 +10,7 @@ import torch
 import torch_npu
 
 from jumar import _native
-from jumar._launch import Buffer, Launch
+from jumar._launch import Buffer, Launch, Role
 from jumar._layout import DTYPES, PLAIN, Layout
 
 _BLOCKED = {name: int(torch_npu.Format[name]) for name in _native.formats() if name != PLAIN}
@@ -18,6 +18,8 @@ _NAMES = {int(torch_npu.Format[name]): PLAIN for name in ("ND", "NCHW", "NHWC", 
     code: name for name, code in _BLOCKED.items()
 }
 _ALIGNMENT = 64
+# Kernels store whole blocks of this many bytes.
+_BLOCK = 32
 # The generator counts in Philox blocks of four numbers.
 _DRAW = 4
 
@@ -35,7 +37,7 @@ class NpuTensors:
         with torch_npu.npu.device(torch_device):
             # torch_npu sets its compile options, and so Jumar's, when it issues its first single-operator command.
             # It has no other way to run this op.
-            torch_npu.npu_pad(torch.zeros(1, device=torch_device), [0, 1])
+            torch_npu.npu_slice(torch.empty(2, device=torch_device), [0], [1])
             torch_npu.npu.synchronize()
             self.native = _native.Device.borrow_current()
 
@@ -61,11 +63,15 @@ class NpuTensors:
 
     def run(self, launch: Launch, inputs: list[torch.Tensor], saved: torch.Tensor | None) -> list[torch.Tensor]:
         scratch = self._bytes(launch.scratch_bytes)
+        if saved is not None and not self._is_block(saved):
+            saved = self._bytes(len(saved)).copy_(saved)
         outputs = list(map(self._allocate, launch.outputs))
         addresses = list(map(torch.Tensor.data_ptr, inputs))
-        # Autograd has gradients of zeros that own no memory.
-        unfit = {index for index, address in enumerate(addresses) if address % _ALIGNMENT or not address}
+        unfit = {index for index, address in enumerate(addresses) if address % _ALIGNMENT}
         unfit.update(index for index in launch.unverified if _storage_format(inputs[index]) != launch.formats[index])
+        if launch.updated:
+            unfit.update(index for index in launch.updated if _spills(inputs[index], launch.sizes[index]))
+            unfit.update(_overlapping(addresses, launch.sizes).intersection(launch.updated))
         copies = {index: _copy(inputs[index], launch.formats[index]) for index in unfit}
         for index, copy in copies.items():
             addresses[index] = copy.data_ptr()
@@ -74,15 +80,22 @@ class NpuTensors:
         stream = torch_npu._C._npu_getCurrentRawStream(self.torch_device.index)
         launch.executable.launch(
             launch.backward,
+            # A gradient scaler reads the flag after accumulated and recomputed forward calls too.
+            launch.role is Role.FORWARD,
             stream,
             addresses,
             list(map(torch.Tensor.data_ptr, outputs)),
             0 if saved is None else saved.data_ptr(),
             scratch.data_ptr(),
         )
-        for index in unfit.intersection(launch.updated):
+        for index in sorted(unfit.intersection(launch.updated)):
             inputs[index].copy_(copies[index])
         return outputs
+
+    def _is_block(self, saved: torch.Tensor) -> bool:
+        """Whether the saved values, which may have come back from a hook, still lie as they were allocated."""
+        is_alike = saved.dtype == torch.uint8 and saved.device == self.torch_device and saved.is_contiguous()
+        return is_alike and saved.data_ptr() % _ALIGNMENT == 0
 
     def _bytes(self, size: int) -> torch.Tensor:
         return torch.empty_strided((size,), (1,), dtype=torch.uint8, device=self.torch_device)
@@ -108,6 +121,26 @@ def _storage_format(tensor: torch.Tensor) -> str | None:
         return None
     fits = _native.storage_bytes(DTYPES[tensor.dtype], shape, name) == tensor.untyped_storage().nbytes()
     return name if fits else None
+
+
+def _spills(tensor: torch.Tensor, size: int) -> bool:
+    """Whether a kernel that writes the tensor could change another. The allocator leaves slack after a storage."""
+    if size % _BLOCK == 0:
+        return False
+    storage = tensor.untyped_storage()
+    return not storage.resizable() or tensor.data_ptr() + size < storage.data_ptr() + storage.nbytes()
+
+
+def _overlapping(addresses: Sequence[int], sizes: Sequence[int]) -> set[int]:
+    """The positions of the ranges that share a byte with another."""
+    found: set[int] = set()
+    reach, farthest = 0, -1
+    for index in sorted(range(len(addresses)), key=addresses.__getitem__):
+        if addresses[index] < reach:
+            found.update((index, farthest))
+        if addresses[index] + sizes[index] > reach:
+            reach, farthest = addresses[index] + sizes[index], index
+    return found
 
 
 def _copy(tensor: torch.Tensor, storage_format: str) -> torch.Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,17 +12,18 @@ import torch
 from torch.fx import Node
 
 from jumar import _native
-from jumar._bridge import Bridge, unsupported
-from jumar._devices import torch_npu_options
+from jumar._arrivals import Arrivals, Expected
+from jumar._bridge import Bridge, Names, unsupported
+from jumar._devices import torch_npu_jit, torch_npu_options
 from jumar._errors import PrecisionWarning, Unsupported
-from jumar._launch import Buffer, Device, Launch
-from jumar._layout import PLAIN, Layout
+from jumar._launch import Buffer, Device, Launch, Role
+from jumar._layout import DTYPES, PLAIN, Layout
 from jumar._sizes import Sizes
+from jumar._stage_call import Finish, StageCall
 from jumar._trace import Stage, Trace, is_tensor, view_root
 
-Finish = Callable[[torch.Tensor], torch.Tensor]
-
 _SEED = "random_seed"
+_SEED_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class _Results:
     """How a stage's results come from its arguments, its output buffers and constants, laid end to end."""
 
     buffers: dict[str, Buffer] = field(default_factory=dict)
+    holders: dict[Node, str] = field(default_factory=dict)
     constants: list[Any] = field(default_factory=list)
     sources: list[Node | str | int] = field(default_factory=list)
     """For each result: an argument, a buffer's name, or the position of a constant."""
@@ -66,7 +68,9 @@ class Program:
     def __init__(self, trace: Trace, context: Context) -> None:
         self._context = context
         self._bridge = Bridge(trace.module, context.sizes)
+        self._bridge.input_names.new(_SEED)
         self._inputs: dict[str, Node] = {}
+        self._output_names = Names()
         self._stages = [trace.forward] if trace.backward is None else [trace.forward, trace.backward]
         self._results = [self._translate(stage, trace) for stage in self._stages]
         if self._bridge.refused:
@@ -81,13 +85,12 @@ class Program:
             refused = {node: unsupported(node, why) for name, why in faults for node in blamed[name]}
             raise RefusedNodesError(refused) from None
 
-    def load(self) -> list[StageCall]:
-        """Prepares the program on the device, and returns a callable for each stage."""
-        executable = _native.Executable(self.native, self._context.device.native)
+    def load(self, *roles: Role) -> list[StageCall]:
+        """Prepares the program on the device, and returns a callable for each stage, given what each is for."""
+        executable = _native.Executable(self.native, self._context.device.native, torch_npu_jit())
         if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
-        stages = enumerate(zip(self._stages, self._results, strict=True))
-        return [self._stage_call(executable, bool(index), stage, results) for index, (stage, results) in stages]
+        return [self._stage_call(executable, index, role) for index, role in enumerate(roles)]
 
     def _blamed(self) -> dict[str, list[Node]]:
         """The nodes that answer for each name in the graph. An input's strides are the concern of its readers."""
@@ -108,8 +111,7 @@ class Program:
             if is_tensor(node) and (node.users or node in stage.updates) and node not in bridge.inputs:
                 outlives_reads = trace.backward is None or stage is trace.backward or node in kept
                 lasting = "parameter" if node in context.parameters else "input"
-                name = context.names.get(node, node.name)
-                name = node.name if name in self._inputs or name == _SEED else name
+                name = bridge.input_names.new(context.names.get(node, node.name))
                 self._inputs[name] = node
                 bridge.declare(node, name, lasting if outlives_reads else "transient", context.formats.get(node, PLAIN))
         for node in stage.nodes:
@@ -122,7 +124,7 @@ class Program:
         for target, content in stage.updates.items():
             layout = sizes.layout(target.meta["val"])
             if target in self._bridge.inputs and layout.is_dense and self._is_on_device(target):
-                name = f"updated_{self._context.names.get(target, target.name)}"
+                name = self._output_names.new(f"updated_{self._context.names.get(target, target.name)}")
                 self._bridge.update(name, target, content, layout)
             else:
                 results.copied_back.append(target)
@@ -152,18 +154,19 @@ class Program:
         """A gradient laid out like its input becomes that input's `grad` without a copy."""
         layout = self._context.sizes.layout(of.meta["val"])
         layout = layout if layout.is_dense else Layout.contiguous(layout.shape)
-        name = f"grad_{self._context.names.get(of, of.name)}"
-        return self._buffer(results, name, gradient, layout, self._context.formats.get(of, PLAIN))
+        name = self._output_names.new(f"grad_{self._context.names.get(of, of.name)}")
+        self._declare_buffer(results, name, gradient, layout, self._context.formats.get(of, PLAIN))
+        return name
 
     def _tensor(self, results: _Results, output: Node, root: Node, *, is_shared: bool) -> None:
         layout, root_layout = (self._context.sizes.layout(node.meta["val"]) for node in (output, root))
         if (is_shared or not layout.is_dense) and root_layout.is_dense:
-            results.sources.append(self._buffer(results, root.name, root, root_layout))
+            results.sources.append(self._buffer(results, root, root_layout))
             self._view(results, output, root)
         elif layout.is_dense:
-            results.sources.append(self._buffer(results, output.name, output, layout))
+            results.sources.append(self._buffer(results, output, layout))
         else:
-            results.sources.append(self._buffer(results, output.name, output, Layout.contiguous(layout.shape)))
+            results.sources.append(self._buffer(results, output, Layout.contiguous(layout.shape)))
             results.finishes.append((len(results.sources) - 1, layout.copy_of))
 
     def _view(self, results: _Results, view: Node, root: Node) -> None:
@@ -172,22 +175,28 @@ class Program:
             layout, root_layout = (self._context.sizes.layout(node.meta["val"]) for node in (view, root))
             results.finishes.append((len(results.sources) - 1, partial(_restride, layout, root_layout.offset)))
 
-    def _buffer(self, results: _Results, name: str, node: Node, layout: Layout, storage_format: str = PLAIN) -> str:
-        if name not in results.buffers:
-            results.buffers[name] = Buffer(layout.shape, layout.strides, node.meta["val"].dtype, storage_format)
-            if not layout.is_empty:
-                self._bridge.output(name, node, layout, storage_format)
-        return name
+    def _buffer(self, results: _Results, node: Node, layout: Layout) -> str:
+        """The name of the one buffer that holds the node."""
+        if node not in results.holders:
+            results.holders[node] = self._output_names.new(node.name)
+            self._declare_buffer(results, results.holders[node], node, layout, PLAIN)
+        return results.holders[node]
+
+    def _declare_buffer(self, results: _Results, name: str, node: Node, layout: Layout, storage_format: str) -> None:
+        results.buffers[name] = Buffer(layout.shape, layout.strides, node.meta["val"].dtype, storage_format)
+        if not layout.is_empty:
+            self._bridge.output(name, node, layout, storage_format)
 
     def _is_on_device(self, node: Node) -> bool:
         return bool(node.meta["val"].device.type == self._context.device.torch_device.type)
 
-    def _stage_call(self, executable: _native.Executable, backward: bool, stage: Stage, results: _Results) -> StageCall:
+    def _stage_call(self, executable: _native.Executable, index: int, role: Role) -> StageCall:
+        backward, stage, results = index > 0, self._stages[index], self._results[index]
         positions = {node: position for position, node in enumerate(stage.inputs)}
         read = [None if name == _SEED else self._inputs[name] for name in self.native.inputs(backward)]
         written = self.native.outputs(backward)
         # The buffers that the program does not write are empty, and come last.
-        names = [*written, *(name for name in results.buffers if name not in set(written))]
+        names = list(dict.fromkeys([*written, *results.buffers]))
         places: dict[Node | str | int, int] = dict(positions.items())
         places |= {name: len(positions) + index for index, name in enumerate(names)}
         places |= {index: len(positions) + len(names) + index for index in range(len(results.constants))}
@@ -195,21 +204,30 @@ class Program:
         launch = Launch(
             executable,
             backward,
+            role,
             # With one size for both stages, a caching allocator serves both from one block.
             max(self.native.scratch_bytes(False), self.native.scratch_bytes(True)),
             outputs=[results.buffers[name] for name in names],
             formats=[PLAIN if node is None else known.get(node, PLAIN) for node in read],
+            sizes=[_SEED_BYTES if node is None else self._stored_bytes(node) for node in read],
             # A saved tensor's hooks may have sent it through the host.
             unverified=[
                 index for index, node in enumerate(read) if node is not None and (backward or node not in known)
             ],
             updated=[index for index, node in enumerate(read) if node in stage.updates],
         )
+        on_device = set(read)
+        viewed = {source for source in results.sources if isinstance(source, Node)}
+        expected = [
+            self._expected(node, position, is_read=node in on_device)
+            for node, position in positions.items()
+            if node in on_device or (node in viewed and node.meta["val"].layout == torch.strided)
+        ]
         return StageCall(
             self._context.device,
             launch,
+            Arrivals(expected),
             feeds=[len(positions) if node is None else positions[node] for node in read],
-            foreign=[index for index, node in enumerate(read) if node is not None and not self._is_on_device(node)],
             constants=results.constants,
             picks=[places[source] for source in results.sources],
             finishes=results.finishes,
@@ -217,37 +235,19 @@ class Program:
             needs_seed=None in read,
         )
 
+    def _expected(self, node: Node, position: int, *, is_read: bool) -> Expected:
+        traced, context = node.meta["val"], self._context
+        device = context.device.torch_device if is_read else traced.device
+        return Expected(
+            position, context.names.get(node, node.name), context.sizes.layout(traced), traced.dtype, device
+        )
+
+    def _stored_bytes(self, node: Node) -> int:
+        traced, storage_format = node.meta["val"], self._context.formats.get(node, PLAIN)
+        layout = self._context.sizes.layout(traced)
+        shape = (layout.span,) if storage_format == PLAIN else layout.shape
+        return _native.storage_bytes(DTYPES[traced.dtype], shape, storage_format)
+
 
 def _restride(layout: Layout, root_offset: int, root: torch.Tensor) -> torch.Tensor:
     return root.as_strided(layout.shape, layout.strides, root.storage_offset() + layout.offset - root_offset)
-
-
-@dataclass(frozen=True, slots=True)
-class StageCall:
-    """Runs one stage. This is the path of every step, so all that can be is worked out beforehand."""
-
-    device: Device
-    launch: Launch
-    feeds: list[int]
-    """For each input of the program, its position among the arguments. The seed follows them."""
-    foreign: list[int]
-    """The inputs that lie on another device, as a CPU scalar may."""
-    constants: list[Any]
-    picks: list[int]
-    finishes: list[tuple[int, Finish]]
-    copied_back: list[int]
-    needs_seed: bool
-
-    def __call__(self, args: Sequence[Any], seed: torch.Tensor | None = None, saved: Any = None) -> list[Any]:
-        pool: list[Any] = [*args, seed]
-        inputs = [pool[position] for position in self.feeds]
-        for index in self.foreign:
-            inputs[index] = inputs[index].to(self.device.torch_device)
-        pool[-1:] = self.device.run(self.launch, inputs, saved)
-        pool += self.constants
-        results = [pool[position] for position in self.picks]
-        for position, finish in self.finishes:
-            results[position] = finish(results[position])
-        for position in reversed(self.copied_back):
-            args[position].copy_(results.pop())
-        return results

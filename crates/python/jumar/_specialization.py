@@ -44,7 +44,7 @@ class WholeGraph:
         self.programs = [program]
         self._device = context.device
         self._saved_bytes = program.native.saved_bytes
-        self._stages = program.load()
+        self._stages = program.load(*trace.roles)
         self._needs_seed = any(stage.needs_seed for stage in self._stages)
 
     def forward(self, args: Sequence[Any]) -> tuple[list[Any], Memo]:

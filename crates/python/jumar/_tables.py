@@ -6,12 +6,15 @@ but constants and sizes, one node takes the place of all that computes it, and t
 
 from __future__ import annotations
 
+import itertools
 import operator
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Interpreter, Node
 
 from jumar._layout import DTYPES
 from jumar._scalars import narrow
@@ -43,26 +46,68 @@ def with_tables(module: GraphModule) -> GraphModule:
         if is_tensor(node) and not _is_foreign(node) and any(map(_is_foreign, node.all_input_nodes))
     ]
     steps = ancestors(tables, constants)
-    for node in reversed(tables):
-        _replace(module, node, ancestors([node], constants))
+    host = _Host(module, steps)
+    for node in tables:
+        node.target, node.args, node.kwargs, node.meta[_MARK] = host.table(node), host.sizes[node], {}, True
     for node in sorted(steps, reverse=True):
         if not node.users:
             module.graph.erase_node(node)
     return module
 
 
-def _replace(module: GraphModule, node: Node, steps: set[Node]) -> None:
-    sizes = sorted({operand for step in steps for operand in step.all_input_nodes} - steps)
-    on_host, device = extracted(module, sizes, steps, [node]), node.meta["val"].device
-    for step in on_host.graph.nodes:
-        if "device" in step.kwargs:
-            step.update_kwarg("device", torch.device("cpu"))
-    on_host.recompile()
+class _Host:
+    """Computes the tables on the CPU. They may share steps, each of which runs once if they are asked for in order."""
 
-    def table(*sizes: Any) -> Any:
-        return on_host(*sizes)[0].to(device)
+    def __init__(self, module: GraphModule, steps: set[Node]) -> None:
+        self.sizes: dict[Node, tuple[Node, ...]] = {}
+        """The numbers that each step depends on."""
+        for step in sorted(steps):
+            operands = (self.sizes.get(operand, (operand,)) for operand in step.all_input_nodes)
+            self.sizes[step] = tuple(dict.fromkeys(itertools.chain(*operands)))
+        originals = [*dict.fromkeys(itertools.chain(*self.sizes.values())), *self.sizes]
+        copy = extracted(module, originals[: len(originals) - len(steps)], steps, [])
+        self._copies = dict(zip(originals, copy.graph.nodes, strict=False))
+        for step in copy.graph.nodes:
+            if "device" in step.kwargs:
+                step.update_kwarg("device", torch.device("cpu"))
+        self._interpreter, self._lock = Interpreter(copy), threading.Lock()
+        self._steps = frozenset(self._copies[step] for step in steps)
+        self._missing = set(self._steps)
+        self._waiting: dict[Node, set[Node]] = {}
+        """The readers of each value that have not run. A value is kept only for them."""
 
-    node.target, node.args, node.kwargs, node.meta[_MARK] = table, tuple(sizes), {}, True
+    def table(self, node: Node) -> Callable[..., Any]:
+        """A function from the node's sizes to its value."""
+        step, device = self._copies[node], node.meta["val"].device
+        inputs = [self._copies[size] for size in self.sizes[node]]
+
+        def table(*sizes: Any) -> Any:
+            with self._lock:
+                return self._compute(step, dict(zip(inputs, sizes, strict=True))).to(device)
+
+        return table
+
+    def _compute(self, table: Node, sizes: dict[Node, Any]) -> Any:
+        values = self._interpreter.env
+        if any(values.get(size, value) != value for size, value in sizes.items()):
+            values.clear()
+            self._missing = set(self._steps)
+        values.update(sizes)
+        pending = sorted(ancestors([table], self._missing))
+        for step in pending:
+            values[step] = self._interpreter.run_node(step)
+            self._missing.remove(step)
+            self._waiting[step] = set(step.users)
+        result = values[table]
+        for step in pending:
+            for operand in step.all_input_nodes:
+                self._waiting.get(operand, set()).discard(step)
+        touched = {table, *pending, *(operand for step in pending for operand in step.all_input_nodes)}
+        for step in touched:
+            if step in self._steps and not self._waiting[step]:
+                del values[step]
+                self._missing.add(step)
+        return result
 
 
 def _is_foreign(node: Node) -> bool:

@@ -10,9 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch._dynamo import compiled_autograd
 from torch._functorch.partitioners import cleanup_recompute_tags, must_recompute
 from torch.fx import Graph, GraphModule, Node
 from torch.types import py_sym_types
+
+from jumar._launch import Role
 
 aten = torch.ops.aten
 
@@ -45,13 +48,24 @@ class Trace:
     """Its inputs are `kept` and then the tangents. Its nodes include the forward ones that are computed again."""
     kept: list[Node] = field(default_factory=list)
     """The forward inputs that PyTorch itself would save, and so guards against change until backward has run."""
+    is_backward_pass: bool = False
+    """Whether its one stage is a backward pass, which compiled autograd has traced."""
+
+    @property
+    def roles(self) -> list[Role]:
+        """What each stage is for."""
+        if self.backward is not None:
+            return [Role.FORWARD, Role.BACKWARD]
+        return [Role.BACKWARD if self.is_backward_pass else Role.INFERENCE]
 
 
 def inference_trace(module: GraphModule) -> Trace:
     """The one stage of a graph that needs no gradients."""
     updates = _take_updates(module, lambda _: True)
     inputs, nodes, outputs = _parts(module)
-    return Trace(module, Stage(inputs, nodes, outputs, updates))
+    return Trace(
+        module, Stage(inputs, nodes, outputs, updates), is_backward_pass=compiled_autograd.in_compiled_autograd_region
+    )
 
 
 def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
@@ -146,12 +160,16 @@ def is_number(node: Node) -> bool:
 
 def view_root(node: Node, stop: Container[Node] = ()) -> Node:
     """The node that owns the memory of a view, or the first on the way there that is in `stop`."""
-    while node not in stop:
-        view: Any = node.args[0] if node.target is operator.getitem else node
-        if not getattr(view.target, "is_view", False) or view.target is aten.view.dtype:
-            break
-        node = view.args[0]
+    while node not in stop and (source := view_source(node)) is not None:
+        node = source
     return node
+
+
+def view_source(node: Node) -> Node | None:
+    """The node that this one is a view of, with the same dtype."""
+    view: Any = node.args[0] if node.target is operator.getitem else node
+    is_view = getattr(view.target, "is_view", False) and view.target is not aten.view.dtype
+    return view.args[0] if is_view else None
 
 
 def source_line(node: Node) -> str | None:

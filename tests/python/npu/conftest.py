@@ -1,4 +1,7 @@
-"""These tests need torch_npu over the emulator, and so a process of their own for each chip: see docs/emulator.md."""
+"""These tests need torch_npu over the emulator, and so a process of their own for each chip: see docs/emulator.md.
+
+They run with torch_npu's default settings, but for those in `single_operator`, which need a process of their own too.
+"""
 
 import os
 import subprocess
@@ -6,11 +9,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-import eager
 import pytest
 import torch
-
-eager.configure()
+import torch_npu  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

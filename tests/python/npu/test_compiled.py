@@ -1,14 +1,19 @@
-"""The backend on torch_npu's tensors, over the emulator."""
+"""The backend on torch_npu's tensors, over the emulator, with no setting of torch_npu's changed."""
+
+from functools import partial
 
 import eager
 import oracle
 import pytest
+import saturating
 import torch
 import torch_npu
 import training
 from behaviour import *  # noqa: F403
-from behaviour import close, eager_scales, scales
+from behaviour import close
 from torch import nn
+from torch.utils.checkpoint import checkpoint
+from torch_npu.npu.amp import GradScaler
 from training import workloads
 
 import jumar
@@ -19,7 +24,7 @@ def device():
     return "npu"
 
 
-@pytest.mark.parametrize("name", workloads("seednet", "bert"))
+@pytest.mark.parametrize("name", workloads("bert"))
 def test_float32(name):
     training.check_float32(name, "npu")
 
@@ -29,24 +34,16 @@ def test_float16(name):
     training.check_autocast(name, torch.float16, "npu")
 
 
-def test_parameters_and_their_gradients_stay_in_private_formats():
-    model = nn.Sequential(nn.Conv2d(3, 20, 3, bias=False), nn.BatchNorm2d(20)).npu()
-    oracle.compiled(model)(torch.randn(2, 3, 8, 8).npu()).square().sum().backward()
-    formats = [torch_npu.get_npu_format(parameter).name for parameter in model.parameters()]
-    assert formats == ["FRACTAL_Z", "NC1HWC0", "NC1HWC0"]
-    assert [torch_npu.get_npu_format(parameter.grad).name for parameter in model.parameters()] == formats
-    assert "f32[20,3,3,3]@FRACTAL_Z" in jumar.reports()[-1].programs[0].source
+@pytest.mark.parametrize("name", workloads("seednet", "gpt2"))
+def test_bfloat16(name):
+    training.check_autocast(name, torch.bfloat16, "npu")
 
 
-def test_an_input_or_a_tangent_in_any_format():
-    function, x = oracle.compiled(torch.tanh), torch.randn(2, 20, 4, 6)
-    blocked = torch_npu.npu_format_cast(x.npu(), torch_npu.Format.NC1HWC0)
-    views = [blocked.view(2, 20, 24).view(2, 20, 4, 6), blocked.view(4, 10, 4, 6).detach()]
-    for given in [x.npu(), blocked, torch_npu.npu_format_cast(x.npu(), torch_npu.Format.FRACTAL_NZ), *views]:
-        given = given.detach().requires_grad_()
-        y = function(given)
-        y.backward(blocked.view(y.shape))
-        close((y.flatten(), given.grad.flatten()), (x.tanh().flatten(), (x / x.cosh() ** 2).flatten()))
+def test_loading_leaves_torch_npus_jit_setting_as_it_was():
+    was_off = torch_npu.npu.is_jit_compile_false()
+    assert was_off != eager.FIRST_GENERATION
+    close(oracle.compiled(torch.tanh)(torch.ones(2).npu()), torch.ones(2).tanh())
+    assert torch_npu.npu.is_jit_compile_false() == was_off
 
 
 def test_commands_keep_their_order_with_torch_npus_queue_on_any_stream():
@@ -69,8 +66,30 @@ def test_saved_values_may_be_offloaded():
     close(torch.autograd.grad(loss, [x, *model.parameters()]), expected)
 
 
-def test_a_gradient_scaler_skips_exactly_the_steps_that_overflow():
-    assert scales("npu", lambda _, **settings: torch_npu.npu.amp.GradScaler(**settings)) == eager_scales()
+def is_skipped(function, gradient, calls=1):
+    """Whether torch_npu's gradient scaler would skip a step of some accumulated calls."""
+    x = saturating.rows().detach().npu().requires_grad_()
+    if eager.FIRST_GENERATION:
+        GradScaler.clear_npu_overflow_flag()
+    gradients = []
+    for call in range(calls):
+        y = function(x)
+        gradients += torch.autograd.grad(y, x, torch.full(y.shape, gradient if call == 0 else 0.01).half().npu())
+    if eager.FIRST_GENERATION:
+        return GradScaler.get_npu_overflow_flag()
+    return not all(gradient.cpu().isfinite().all() for gradient in gradients)
+
+
+@pytest.mark.parametrize("name", saturating.HARMLESS)
+def test_a_scaler_skips_no_step_for_an_infinity_that_reaches_no_gradient(name):
+    assert not is_skipped(oracle.compiled(saturating.HARMLESS[name]), 0.01)
+
+
+@pytest.mark.parametrize("around", [False, True], ids=["accumulated", "checkpointed"])
+def test_a_scaler_sees_past_a_forward_call_that_saturates(around):
+    function = oracle.compiled(saturating.masked_by_hand)
+    function = partial(checkpoint, function, use_reentrant=False) if around else function
+    assert [is_skipped(function, gradient, calls=2) for gradient in (0.01, 6e4, 0.01)] == [False, True, False]
 
 
 @pytest.mark.parametrize("heads", [4, 2])
@@ -84,12 +103,8 @@ def test_attention_is_fused_as_on_cpu_tensors(heads):
 
 
 def test_hf32_is_reported():
-    torch_npu.npu.conv.allow_hf32 = True
-    try:
-        with pytest.warns(jumar.PrecisionWarning, match="ACL_ALLOW_HF32 is 10.*Conv2D"):
-            oracle.compiled(nn.Conv2d(3, 4, 1).npu())(torch.ones(1, 3, 2, 2).npu())
-    finally:
-        torch_npu.npu.conv.allow_hf32 = False
+    with pytest.warns(jumar.PrecisionWarning, match="ACL_ALLOW_HF32 is 10.*Conv2D"):
+        oracle.compiled(nn.Conv2d(3, 4, 1).npu())(torch.ones(1, 3, 2, 2).npu())
 
 
 def test_another_chip_than_the_devices_is_refused():
