@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from html import escape
 
-COLOURS = ["#0b6bcb", "#e8871e"]
-LEFT, TOP, ROW, BAR, WIDTH = 120, 56, 28, 11, 520
+COLOURS = ["#0b6bcb", "#e8871e", "#2a9d5c"]
+TITLE = "Modelled speed-up over torch_npu in single-operator mode, with unfused attention"
+LEFT, TOP, ROW, BAR, WIDTH = 120, 56, 39, 11, 520
 
 
 def svg(speedups: Mapping[str, Mapping[str, float]]) -> str:
-    """`speedups` has, for each chip, each row's speed-up over eager."""
+    """`speedups` has, for each chip and dtype, each row's speed-up over the peer."""
     rows = list(next(iter(speedups.values())))
     scale = WIDTH / max(value for chip in speedups.values() for value in chip.values())
     bottom = TOP + ROW * len(rows)
@@ -20,16 +21,16 @@ def svg(speedups: Mapping[str, Mapping[str, float]]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 60}" height="{bottom + 26}"'
         ' font-family="sans-serif" font-size="12" fill="#222">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(LEFT, 20, "Modelled speed-up of a training step over eager torch_npu", 'font-size="15"'),
+        text(8, 20, TITLE, 'font-size="15"'),
     ]
-    parts += [text(LEFT - 8, TOP + ROW * at + 15, row, 'text-anchor="end"') for at, row in enumerate(rows)]
+    parts += [text(LEFT - 8, TOP + ROW * at + 20, row, 'text-anchor="end"') for at, row in enumerate(rows)]
     for index, (chip, values) in enumerate(speedups.items()):
         fill = f'fill="{COLOURS[index % len(COLOURS)]}"'
-        parts.append(text(LEFT + 120 * index, 42, f"■ {chip}", fill))
+        parts.append(text(LEFT + 170 * index, 42, f"■ {chip}", fill))
         for at, row in enumerate(rows):
             y, length = TOP + ROW * at + BAR * index, values[row] * scale
             parts.append(f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{BAR - 1}" {fill}/>')
             parts.append(text(LEFT + length + 4, y + 9, f"{values[row]:.2f}", 'font-size="10"'))
     parts.append(f'<path d="M{LEFT + scale:.0f} {TOP - 4}V{bottom}" stroke="#222" stroke-dasharray="3"/>')
-    parts.append(text(LEFT + scale, bottom + 14, "eager", 'text-anchor="middle"'))
+    parts.append(text(LEFT + scale, bottom + 14, "peer", 'text-anchor="middle"'))
     return "\n".join([*parts, "</svg>\n"])

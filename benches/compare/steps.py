@@ -7,6 +7,7 @@ import argparse
 import ctypes
 import gc
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -15,17 +16,22 @@ from typing import Any
 
 import torch
 import torch_npu
-from workloads import WORKLOADS, Size, with_eager_attention
+from workloads import WORKLOADS, with_eager_attention
 
 import jumar
 
 TIMED_STEPS = 30
+JOBS = {
+    "compare": "mark the third step of each side in the trace",
+    "time": "time both sides on the host, at the small size",
+    "defaults": "run one step under Jumar, with torch_npu's default settings and the model's default attention",
+}
 
 
-def training_step(workload: str, size: Size, backend: str) -> Callable[[], None]:
+def training_step(workload: str, backend: str, args: argparse.Namespace) -> Callable[[], None]:
     with torch.device("meta"):
-        model, examples, _ = WORKLOADS[workload](size)
-    unplaced: Any = with_eager_attention(model).to_empty(device="npu")
+        model, examples, _ = WORKLOADS[workload]("small" if args.job == "time" else "full")
+    unplaced: Any = (model if args.job == "defaults" else with_eager_attention(model)).to_empty(device="npu")
     model = unplaced.npu()
     inputs = [torch.zeros(x.shape, dtype=x.dtype, device="npu") for x in examples]
     forward = torch.compile(model, backend="jumar", options={"strict": True}) if backend == "jumar" else model
@@ -33,7 +39,7 @@ def training_step(workload: str, size: Size, backend: str) -> Callable[[], None]
 
     def step() -> None:
         model.zero_grad()
-        with torch.autocast("npu", torch.float16):
+        with torch.autocast("npu", getattr(torch, args.dtype)):
             output = forward(*inputs)
         if not gradient:
             gradient.append(torch.zeros(output.shape, dtype=output.dtype, device="npu"))
@@ -49,42 +55,52 @@ def seconds(step: Callable[[], None]) -> float:
     return time.perf_counter() - start
 
 
-def measure(workload: str, backend: str, args: argparse.Namespace) -> dict[str, float]:
-    """Marks the third step in the trace. Returns times on the host."""
-    step = training_step(workload, args.size, backend)
-    times = {"first_step": seconds(step), "compile": sum(report.compile_seconds for report in jumar.reports())}
-    step()
-    if args.size == "small":
-        return times | {"step": statistics.median(seconds(step) for _ in range(TIMED_STEPS))}
-    mark = ctypes.CDLL("libascendcl.so").jumarEmulatorMark
-    mark(f"{workload} {backend}".encode())
-    step()
-    mark(b"")
+def save_graphs(workload: str, args: argparse.Namespace) -> None:
+    name = f"{workload}-{args.dtype}-{os.environ['JUMAR_EMULATOR_SOC']}{'' if args.job == 'defaults' else '-eager'}"
     for index, program in enumerate(program for report in jumar.reports() for program in report.programs):
-        (args.folder / f"{workload}.{index}.jir").write_text(program.source)
+        (args.graphs / f"{name}{f'.{index}' if index else ''}.jir").write_text(program.source)
+
+
+def measure(workload: str, backend: str, args: argparse.Namespace) -> dict[str, float]:
+    """Does the job for one workload. Returns times on the host."""
+    step = training_step(workload, backend, args)
+    times = {"first_step": seconds(step), "compile": sum(report.compile_seconds for report in jumar.reports())}
+    if args.job == "time":
+        step()
+        return times | {"step": statistics.median(seconds(step) for _ in range(TIMED_STEPS))}
+    if args.job == "compare":
+        step()
+        mark = ctypes.CDLL("libascendcl.so").jumarEmulatorMark
+        mark(f"{workload} {backend}".encode())
+        step()
+        mark(b"")
+    save_graphs(workload, args)
     return times
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where graphs and times go")
-    parser.add_argument("size", choices=["small", "full"])
+    parser.add_argument("job", choices=JOBS, help="; ".join(f"{job}: {meaning}" for job, meaning in JOBS.items()))
+    parser.add_argument("dtype", choices=["float16", "bfloat16"])
     parser.add_argument("workloads", nargs="+")
+    parser.add_argument("--graphs", type=Path, required=True, help="the folder for the graphs")
+    parser.add_argument("--times", type=Path, required=True, help="the JSON file for the times")
     args = parser.parse_args()
 
-    # Single-operator mode with private formats: the default on the 910A, and a choice on later chips.
-    torch_npu.npu.set_compile_mode(jit_compile=True)
-    torch_npu.npu.config.allow_internal_format = True
+    if args.job != "defaults":
+        # Single-operator mode with private formats: the default on the 910A, and a choice on later chips.
+        torch_npu.npu.set_compile_mode(jit_compile=True)
+        torch_npu.npu.config.allow_internal_format = True
     times = {}
     for workload in args.workloads:
-        for backend in ("eager", "jumar"):
+        for backend in ["jumar"] if args.job == "defaults" else ["eager", "jumar"]:
             times[f"{workload} {backend}"] = measure(workload, backend, args)
             # What one run leaves on the device would count toward the next one's peak.
             torch.compiler.reset()
             jumar.clear_reports()
             gc.collect()
             torch_npu.npu.empty_cache()
-    (args.folder / "times.json").write_text(json.dumps(times))
+    args.times.write_text(json.dumps(times))
 
 
 if __name__ == "__main__":
