@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 import torch_npu
-from workloads import WORKLOADS, with_eager_attention
+from workloads import WORKLOADS, with_eager_attention, without_dropout
 
 import jumar
 
@@ -31,6 +31,9 @@ JOBS = {
 def training_step(workload: str, backend: str, args: argparse.Namespace) -> Callable[[], None]:
     with torch.device("meta"):
         model, examples, _ = WORKLOADS[workload]("small" if args.job == "time" else "full")
+    if args.job != "defaults" and args.dtype == "bfloat16":
+        # In single-operator mode torch_npu asks for a mask with a bfloat16 probability, which no kernel takes.
+        without_dropout(model)
     unplaced: Any = (model if args.job == "defaults" else with_eager_attention(model)).to_empty(device="npu")
     model = unplaced.npu()
     inputs = [torch.zeros(x.shape, dtype=x.dtype, device="npu") for x in examples]

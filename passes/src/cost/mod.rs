@@ -118,9 +118,11 @@ fn sum(bytes: impl IntoIterator<Item = u64>) -> u64 {
     bytes.into_iter().fold(0, u64::saturating_add)
 }
 
-/// Only convolutions have any: ACL has no name for the blocks of a grouped filter, or for those of float32.
+/// In a program only convolutions have any: ACL has no name for the blocks of a grouped filter, or for those of float32.
+/// Before formats are chosen, they also stand for what a first-generation product will need.
 fn hidden_conversions(graph: &Graph, node: &Node, chip: &Chip) -> Vec<HiddenConversion> {
-    if node.family() != Family::Convolution {
+    let is_blocked_product = node.family() == Family::MatMul && chip.generation == Generation::Ascend910;
+    if node.family() != Family::Convolution && !is_blocked_product {
         return Vec::new();
     }
     let Some(kernel) = graph.kernels_for(node, chip).find(|kernel| !kernel.formats.is_empty()) else {
