@@ -22,6 +22,8 @@ from common import Json, jumar, print_table
 HERE = Path(__file__).resolve().parent
 DTYPES = {"Ascend910A": ["float16"], "Ascend910B2": ["float16", "bfloat16"]}
 WORKLOADS = "resnet18 resnet50 mobilenet_v2 convnext_tiny dcgan unet3d stn style_transfer seednet vit bert gpt2 llama"
+# The peer has no kernel for their trilinear upsampling in bfloat16.
+NO_PEER = {("unet3d", "bfloat16"), ("seednet", "bfloat16")}
 TIMED_WORKLOADS = ["resnet50", "mobilenet_v2", "bert"]
 COLUMNS = {
     "Modelled ms": ("modelled_ms", 1, ".1f"),
@@ -96,11 +98,12 @@ def main() -> None:
         root = args.keep or Path(scratch)
         (root / "graphs").mkdir(parents=True, exist_ok=True)
         jumar("emulator", root / "toolkit")
-        runs = [run_steps(root, "compare", *setting, args.workloads) for setting in settings]
-        for run in runs:
-            print_comparison(run)
-        for setting in settings:
-            run_steps(root, "defaults", *setting, args.workloads)
+        runs = []
+        for chip, dtype in settings:
+            if with_peer := [workload for workload in args.workloads if (workload, dtype) not in NO_PEER]:
+                runs.append(run_steps(root, "compare", chip, dtype, with_peer))
+                print_comparison(runs[-1])
+            run_steps(root, "defaults", chip, dtype, args.workloads)
         every_pass_pays = passes.check(root / "graphs")
         print_host_times(run_steps(root, "time", *settings[0], TIMED_WORKLOADS))
     if args.chart:

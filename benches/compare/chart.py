@@ -9,7 +9,7 @@ LEFT, TOP, ROW, BAR, WIDTH = 120, 56, 39, 11, 520
 
 
 def svg(speedups: Mapping[str, Mapping[str, float]]) -> str:
-    """`speedups` has, for each chip and dtype, each row's speed-up over the peer."""
+    """`speedups` has, for each chip and dtype, each row's speed-up over the peer. The first has every row."""
     rows = list(next(iter(speedups.values())))
     scale = WIDTH / max(value for chip in speedups.values() for value in chip.values())
     bottom = TOP + ROW * len(rows)
@@ -27,10 +27,10 @@ def svg(speedups: Mapping[str, Mapping[str, float]]) -> str:
     for index, (chip, values) in enumerate(speedups.items()):
         fill = f'fill="{COLOURS[index % len(COLOURS)]}"'
         parts.append(text(LEFT + 170 * index, 42, f"■ {chip}", fill))
-        for at, row in enumerate(rows):
-            y, length = TOP + ROW * at + BAR * index, values[row] * scale
+        for row, value in values.items():
+            y, length = TOP + ROW * rows.index(row) + BAR * index, value * scale
             parts.append(f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{BAR - 1}" {fill}/>')
-            parts.append(text(LEFT + length + 4, y + 9, f"{values[row]:.2f}", 'font-size="10"'))
+            parts.append(text(LEFT + length + 4, y + 9, f"{value:.2f}", 'font-size="10"'))
     parts.append(f'<path d="M{LEFT + scale:.0f} {TOP - 4}V{bottom}" stroke="#222" stroke-dasharray="3"/>')
     parts.append(text(LEFT + scale, bottom + 14, "peer", 'text-anchor="middle"'))
     return "\n".join([*parts, "</svg>\n"])
