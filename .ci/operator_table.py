@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
-Row = tuple[str, tuple[str, ...], tuple[str, ...]]  # engine, formats, dtypes
+Row = tuple[str, tuple[str, ...], tuple[str, ...]]  # engine and shapes, formats, dtypes
 
 ROOT = Path(__file__).resolve().parent.parent
 TABLE = ROOT / "crates/ir/src/ascend/operators.txt"
@@ -26,8 +26,9 @@ SOURCES = {
 HEADER = """\
 # The vendor's op types that Jumar issues, from CANN 8.1.RC1. `.ci/operator_table.py --update` writes this file.
 # An entry is a prototype, perhaps the pattern that decides its formats, and its kernels on each generation of chip:
-#   generation engine [formats]: dtypes, dtypes, ...
-# with a slot for each input and then each output. `*` is any dtype and `-` none that Jumar has."""
+#   generation engine [shapes] [formats]: dtypes, dtypes, ...
+# with a slot for each input and then each output. `*` is any dtype and `-` none that Jumar has.
+# `tiled` and `untiled` rows are offered only for some shapes. support.rs says which, and what else the core refuses."""
 
 CHIPS = {"910A": ("kernels-ascend910.json", "Ascend910A"), "910B": ("kernels-ascend910b.json", "Ascend910B3")}
 DTYPES = {"bool": "bool", "uint8": "u8", "int32": "i32", "int64": "i64", "float16": "f16", "bfloat16": "bf16"}
@@ -46,6 +47,21 @@ RUNS_AS = {f"DepthwiseConv2DBackprop{of}": f"DepthwiseConv2DBackprop{of}D" for o
 RUNS_AS |= {f"Conv3D{kind}": f"Conv3D{kind}V2" for kind in ("BackpropInput", "BackpropFilter", "Transpose")}
 # The selectors of these were not sampled. Their sources offer the formats of the other op.
 SELECTS_LIKE = {"BNTrainingUpdateV2": "BNTrainingUpdate"}
+# The selectors of these offer other dtypes for whole tiles than for other shapes.
+SELECTS_BY_TILES = {"LayerNormV3", "LayerNormXBackpropV3"}
+# What the sources of selectors offer beyond their samples, where that is not what the prototype allows.
+SEGMENT_ROWS = ["f16|f32|i32 i32|i64 i32|i64 f16|f32|i32"]
+UNSAMPLED = {
+    "PadV3": ["i32 i32|i64 i32 i32"],
+    "RealDiv": ["i32 i32 i32"],
+    "Select": ["bool u8|i32|i64 u8|i32|i64 u8|i32|i64"],
+    "Sort 910A": ["f16 f16 i32"],
+    "Sort 910B": ["f16|bf16|f32 f16|bf16|f32 i32"],
+    "UnsortedSegmentMax": SEGMENT_ROWS,
+    "UnsortedSegmentMin": SEGMENT_ROWS,
+}
+# Stored graphs hold these, though no lowering issues them.
+STORED = {"ReluV2", "ReluGradV2"}
 
 
 def prototype_line(op: str, prototype: Json) -> str:
@@ -93,6 +109,28 @@ def dtype_set(names: list[str], keep: set[str]) -> str:
     return "|".join(short for name, short in DTYPES.items() if name in names and short in wanted) or "-"
 
 
+def sampled_rows(op: str, prototype: Json, kernel: Json, cases: list[Json]) -> Iterator[Row]:
+    """A selector's rows. Which formats a shape gets is the compiler's `FormatRule`, but dtypes are decided here."""
+    offers: dict[str, set[frozenset[tuple[str, ...]]]] = {}
+    for case in cases:
+        head = "core"
+        if op in SELECTS_BY_TILES:
+            *_, rows, columns = next(value for value in case["case"].values() if isinstance(value, list))
+            head += " tiled" if rows % 16 == columns % 16 == 0 else " untiled"
+        offered = [(head, formats, dtypes) for _, formats, dtypes in listed_rows(prototype, kernel, case["rows"])]
+        offers.setdefault(head, set()).add(frozenset(dtypes for _, _, dtypes in offered))
+        yield from offered
+    if any(len(variants) > 1 for variants in offers.values()):
+        sys.exit(f"The dtypes that the selector of {op} offers depend on the shape. State its condition.")
+
+
+def is_refused(op: str, chip: str, dtypes: tuple[str, ...]) -> bool:
+    """Whether `check_supported` refuses a listed row of the AI Core at every static shape."""
+    if op == "Cast":
+        return "u16" in dtypes or (chip == "910A" and dtypes == ("f32", "bool"))
+    return op == "ScatterElements"
+
+
 def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:
     table, soc = CHIPS[chip]
     op = SELECTS_LIKE.get(op, op)
@@ -100,15 +138,19 @@ def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:
     twin = facts[table].get(op + "D")
     available = set(DTYPES.values()) - ({"bf16"} if chip == "910A" else set())
     cases = [case for case in facts["format-selection.json"] if case["op"] == op and case["soc"] == soc]
-    sampled = [row for case in cases for row in case.get("rows") or []]
-    if kernel and (kernel["rows"] or sampled or kernel.get("rowsDynamicShape")):
-        yield from listed_rows(prototype, kernel, kernel["rows"] or sampled or kernel["rowsDynamicShape"])
-        if sampled and not kernel["rows"]:  # Only the selectors' float rows were sampled.
+    cases = [case for case in cases if case.get("rows")]
+    unsampled = UNSAMPLED.get(f"{op} {chip}", UNSAMPLED.get(op, []))
+    if kernel and cases and not kernel["rows"]:
+        yield from sampled_rows(op, prototype, kernel, cases)
+        if not unsampled:  # Only the selectors' float rows were sampled.
             yield "core", (), tuple(dtype_set(slot["dtypes"], available - FLOATS) for slot in slots(prototype))
-    elif twin and twin["rows"]:
+    elif kernel and (kernel["rows"] or kernel.get("rowsDynamicShape")):
+        yield from listed_rows(prototype, kernel, kernel["rows"] or kernel["rowsDynamicShape"])
+    elif twin and twin["rows"] and not unsampled:
         yield from listed_rows(prototype, twin, twin["rows"])
-    elif (kernel and not kernel.get("placeholder")) or twin or op in REWRITTEN:
+    elif not unsampled and ((kernel and not kernel.get("placeholder")) or twin or op in REWRITTEN):
         yield "core", (), tuple(dtype_set(slot["dtypes"], available) for slot in slots(prototype))
+    yield from (("core", (), tuple(row.split())) for row in unsampled)
     if stand_in := facts[table].get(RUNS_AS.get(op)):
         yield from listed_rows(prototype, stand_in, [row for row in stand_in["rows"] if "NCDHW" not in str(row)])
     for library in facts["aicpu.json"].get(op, {}).values():
@@ -126,6 +168,7 @@ def entry(op: str, facts: Json) -> str:
         groups: dict[str, list[str]] = {}
         for engine, formats, dtypes in dict.fromkeys(rows_of(op, prototype, chip, facts)):
             usable = all(dtype != "-" or not needed for dtype, needed in zip(dtypes, required, strict=True))
+            usable &= engine == "cpu" or not is_refused(op, chip, dtypes)
             if usable and not (chip == "910A" and "bf16" in dtypes):
                 groups.setdefault(" ".join([chip, engine, *formats]), []).append(" ".join(dtypes))
         lines += [f"  {head}: {', '.join(rows)}" for head, rows in groups.items()]
@@ -148,7 +191,7 @@ def main() -> int:
     parser.add_argument("--update", action="store_true")
     args = parser.parse_args()
     facts = {path.name: json.loads(path.read_text()) for path in args.facts.glob("*.json")}
-    used = sorted(issued())
+    used = sorted(issued() | STORED)
     if unknown := [op for op in used if op not in facts["prototypes.json"]]:
         sys.exit(f"The vendor has no prototype for {', '.join(unknown)}.")
     wanted = "\n\n".join([HEADER, *(entry(op, facts) for op in used)]) + "\n"

@@ -25,6 +25,7 @@ mod program;
 mod readers;
 mod rearrangement;
 mod restage;
+mod retired;
 mod save_less;
 mod simplify;
 mod sink_reshapes;

@@ -4,7 +4,7 @@ use jumar_ir::{Builder, Call, Dialect, Format, Generation, Graph, InputKind, Nod
 
 use crate::formats::convert;
 use crate::value_map::ValueMap;
-use crate::{Error, Result, masked_poles};
+use crate::{Error, Result, masked_poles, retired};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let saturates = target.chip.generation == Generation::Ascend910;
@@ -15,7 +15,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut refusals = Vec::new();
     let lowered = graph.rewrite(|b, id, call| {
         if call.op().dialect() != Dialect::Aten {
-            return Ok(None);
+            return retired::reissue(b, graph.node(id), call, target);
         }
         let unread: Vec<_> = graph.results(id).filter(|&result| !is_read[result]).map(Value::position).collect();
         b.lower_for(*target);

@@ -43,7 +43,9 @@ pub(crate) fn plan(chip: Chip, filter: &str) -> Vec<Trial> {
 
 /// The vendor ops that programs are made of. Those of the overflow flag are issued by the executor alone.
 fn compiled_ops() -> impl Iterator<Item = Op> {
-    Op::all().into_iter().filter(|op| op.dialect() == Dialect::Ascend && !op.name().ends_with("FloatStatus"))
+    let is_only_stored = |op: &Op| matches!(op.op_type(), "ReluV2" | "ReluGradV2");
+    let is_compiled = move |op: &Op| !op.name().ends_with("FloatStatus") && !is_only_stored(op);
+    Op::all().into_iter().filter(|op| op.dialect() == Dialect::Ascend).filter(is_compiled)
 }
 
 /// What is tested once.

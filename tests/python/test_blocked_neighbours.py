@@ -9,6 +9,7 @@ import random
 import pytest
 import torch
 import torch.nn.functional as F
+from oracle import check
 from settings import case, check_in
 
 # All are smooth or have their kinks where no rounding moves a value across, so that gradients compare tightly.
@@ -83,3 +84,67 @@ def test_a_random_chain_matches_float64(seed, setting):
     x, first = torch.randn(2, 3, 6, 7), weight((channels, 3, 3, 3))
     second = weight(last_shape(middle(x, first).shape))
     check_in(setting, lambda x, first, second: last(middle(x, first), second), [x, first, second])
+
+
+# Each gives finite real lanes from a positive `y`, and Inf or NaN from the zeros beside them.
+EXTREMES = {
+    "times a tensor of infinity": (lambda y, s: (y * s).tanh(), torch.inf),
+    "infinity first": (lambda y, s: (s * y).tanh(), torch.inf),
+    "times infinity for each channel": (lambda y, s: (y * s.expand(1, 20, 1, 1)).tanh(), torch.inf),
+    "times a literal infinity": (lambda y, _: (y * torch.inf).tanh(), 1.0),
+    "divided by a tensor of zero": (lambda y, s: (y / s).tanh(), 0.0),
+    "divided by a literal zero": (lambda y, _: (y / 0.0).tanh(), 1.0),
+    "plus infinity, as a gate": (lambda y, s: y * (y + s).sigmoid(), torch.inf),
+    "finite until it is scaled": (lambda y, _: y * ((y - 20) * -4000).tanh(), 1.0),
+    "finite until it is narrowed": (lambda y, _: y * ((y.float() - 20) * 1e5).to(y.dtype), 1.0),
+    "a norm without epsilon": (
+        lambda y, s: torch.native_batch_norm(y, None, None, s.expand(20) - 1, s.expand(20), False, 0.1, 0.0)[0],
+        1.0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXTREMES)
+def test_extreme_values_in_the_padding_change_nothing(name):
+    middle, scalar = EXTREMES[name]
+    x, w = torch.ones(1, 20, 4, 4).half(), torch.ones(20, 20, 1, 1).half()
+    check(lambda x, w, s: F.conv2d(middle(F.conv2d(x, w), s), w), x, w, torch.tensor(scalar).half())
+
+
+def test_the_rows_that_a_bias_fills_stay_out_of_its_gradient():
+    torch.manual_seed(0)
+
+    class Autoencoder(torch.nn.Sequential):
+        def forward(self, x):
+            return (super().forward(x) - x).square().sum()
+
+    model = Autoencoder(torch.nn.Linear(64, 32), torch.nn.Tanh(), torch.nn.Linear(32, 64))
+    for layer in model[::2]:
+        torch.nn.init.normal_(layer.bias)
+    check(model.half(), torch.randn(100, 64).half() / 4, soc="Ascend910A")
+
+
+def test_a_row_that_a_mask_hides_wholly_is_not_outweighed_by_padding():
+    def attend(x, w, mask):
+        return F.conv2d((F.conv2d(x, w) * mask).softmax(1), w)
+
+    x, w = torch.ones(1, 20, 4, 4).half() / 16, torch.ones(20, 20, 1, 1).half()
+    report = check(attend, x, w, torch.full((1, 20, 1, 1), -52000.0).half())
+    (softmax,) = [line for line in report.programs[0].compiled.splitlines() if "SoftmaxV2" in line]
+    assert "@" not in softmax
+
+
+@pytest.mark.parametrize("soc", ["Ascend910A", "Ascend910B2"])
+def test_lowerings_that_avoid_the_ai_cpu(soc):
+    def function(x, tall, labels):
+        return (
+            x[:, 1::3],
+            (x * labels.sign()).bool(),
+            F.pad(labels, (0, 1, 2, 0), value=-100),
+            F.pad(tall, (1, 0, 2, 1), mode="reflect"),
+        )
+
+    wide, picks = torch.randn(2, 400_000), torch.randint(2, (1, 400_000))
+    check(lambda x, index: x.gather(0, index), wide, picks, soc=soc)
+    x, tall = torch.randn(2, 8, requires_grad=True), torch.randn(1, 1, 970, 3, requires_grad=True)
+    check(function, x, tall, torch.arange(16).view(2, 8) * (2**40 + 1), soc=soc)

@@ -183,7 +183,7 @@ def test_convnext_block(soc):
     check(block, inputs, torch.float16, soc)
 
 
-@pytest.mark.parametrize(("activation", "op"), [(F.relu, "ReluGradV2"), (F.relu6, "Relu6Grad")])
+@pytest.mark.parametrize(("activation", "op"), [(F.relu, "ReluGrad"), (F.relu6, "Relu6Grad")])
 def test_activations_save_less(activation, op):
     def layers(x, first, second):
         return F.conv2d(activation(F.conv2d(x, first)), second)

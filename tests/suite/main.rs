@@ -12,6 +12,7 @@ mod costs;
 mod executor;
 mod faults;
 mod idle_step;
+mod kernels;
 mod neighbours;
 mod overflow;
 mod random;

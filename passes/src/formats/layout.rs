@@ -8,7 +8,7 @@ use jumar_ir::{
 use smallvec::SmallVec;
 
 use super::conversion::is_convertible;
-use super::storage;
+use super::{padding, selectors, storage};
 use crate::rearrangement::same_bytes;
 
 const FEATURE_MAPS: [Format; 2] = [Format::Nc1hwc0, Format::Ndc1hwc0];
@@ -100,16 +100,16 @@ impl<'g> Site<'g> {
         let layout = match self.node.op().format_rule() {
             FormatRule::Listed | FormatRule::MatMul => self.listed(chip).find(usable),
             FormatRule::Softmax | FormatRule::LayerNorm => {
-                self.listed(chip).find(usable).filter(|_| self.normalizes_in(format))
+                self.listed(chip).find(usable).filter(|_| selectors::normalizes_in(self, format))
             }
-            FormatRule::Reduce => uniform(is_map && first.shape[1] == result.shape[1]),
+            FormatRule::Reduce => uniform(is_map && self.keeps_channels()),
             FormatRule::Pieces => uniform(is_map && self.cuts_between_blocks()),
             _ if self.node.family() == Family::Elementwise || self.node.family() == Family::Cast => {
-                self.elementwise(format)
+                selectors::elementwise(self, format)
             }
             _ => None,
         };
-        layout.filter(usable)
+        layout.filter(usable).filter(|layout| !(self.pads(layout) && padding::may_set_the_flag(self.node, chip)))
     }
 
     /// The layouts of the AI Core kernels that take its dtypes and ranks.
@@ -134,51 +134,17 @@ impl<'g> Site<'g> {
         )
     }
 
-    fn elementwise(&self, format: Format) -> Option<Layout> {
-        let (rule, result) = (self.node.op().format_rule(), self.results()[0]);
-        if result.rank() < 2 || result.numel() == 1 || !format.takes_rank(result.rank()) {
-            return None;
-        }
-        let is_padded = result.with_format(format).is_padded();
-        let is_arithmetic = matches!(rule, FormatRule::Arithmetic | FormatRule::Division);
-        let shares_blocks = |ty: &TensorType| {
-            let rank_fits = ty.rank() == result.rank() || (format == Format::FractalNz && ty.rank() >= 2);
-            let mut axes = format.blocked_axes(result.rank(), result.dtype);
-            rank_fits && axes.all(|(axis, _)| ty.shape[axis + ty.rank() - result.rank()] == result.shape[axis])
-        };
-        let format_of = |ty: &&TensorType| match rule {
-            _ if ty.shape == result.shape => Some(format),
-            FormatRule::SameShape | FormatRule::Unpadded => None,
-            _ if ty.numel() == 1 => Some(Format::Plain),
-            _ if shares_blocks(ty) => Some(format),
-            _ => (is_arithmetic && format == Format::FractalNz && !is_padded).then_some(Format::Plain),
-        };
-        let layout = Layout::of(self.types.iter().map(format_of).collect::<Option<SmallVec<[_; 4]>>>()?);
-        let host_inputs = || {
-            self.node.known_args().filter_map(|(_, arg)| if let Arg::Literal(host) = arg { Some(host) } else { None })
-        };
-        let has_scalar = layout.formats.contains(&Format::Plain) || host_inputs().next().is_some();
-        let divides_by_padding = rule == FormatRule::Division && is_padded && {
-            self.node.arg("x2").as_value().is_some_and(|divisor| self.graph.ty(divisor).numel() > 1)
-        };
-        let refused = host_inputs().any(|host| host.ty().numel() != 1)
-            || (is_padded && (rule == FormatRule::Unpadded || (has_scalar && !is_arithmetic)))
-            || (is_arithmetic && matches!(format, Format::FractalZ | Format::FractalZ3d) && !has_scalar)
-            || divides_by_padding;
-        (!refused).then_some(layout)
+    fn pads(&self, layout: &Layout) -> bool {
+        self.types.iter().zip(&layout.formats).any(|(ty, &format)| ty.with_format(format).is_padded())
     }
 
-    fn normalizes_in(&self, format: Format) -> bool {
-        let (node, x) = (self.node, self.types[0]);
-        let is_last = |axis: i64| axis == -1 || axis == x.rank() as i64 - 1;
-        if node.op().format_rule() == FormatRule::Softmax {
-            let along_last = !node.has("axes") || matches!(node.ints("axes")[..], [axis] if is_last(axis));
-            return x.rank() > 1 && (format != Format::FractalNz || along_last);
-        }
-        // The weight, or its gradient, is the last tensor of all that has no batch axes.
-        let along_last = self.types.iter().any(|ty| ty.rank() == 1 && ty.shape.last() == x.shape.last())
-            && (!node.has("begin_norm_axis") || is_last(node.int("begin_norm_axis")));
-        format == Format::FractalNz && along_last && !x.with_format(format).is_padded()
+    /// Whether a reduction leaves the channels alone. A sum over a single one would add its padding in.
+    fn keeps_channels(&self) -> bool {
+        let (x, result) = (self.types[0], self.results()[0]);
+        let spares_them =
+            |axes: &[i64]| !axes.is_empty() && axes.iter().all(|axis| axis.rem_euclid(x.rank() as i64) != 1);
+        let is_named = matches!(self.node.arg("axes"), Arg::Literal(_));
+        x.shape[1] == result.shape[1] && (x.shape[1] > 1 || (is_named && spares_them(&self.node.ints("axes"))))
     }
 
     /// Whether a concat, split or slice of feature maps leaves each block of channels whole.

@@ -1,69 +1,86 @@
 //! What each node needs in padding lanes, and what it leaves there.
+//!
+//! Any real element may be Inf, NaN, zero or huge. Padding must still change no real result, and on a chip with an
+//! overflow flag it must not set that flag where the real lanes would not.
 
-use jumar_ir::{Arg, Call, Chip, Family, Format, Generation, Graph, Node, Padding, PaddingRule, Scalar, TensorType};
-use smallvec::SmallVec;
+use jumar_ir::{Call, Chip, DType, Family, Format, Generation, Graph, Node, PaddingRule, TensorType};
+
+use super::lanes::{Lanes, Tolerance};
+use super::lanewise::Lanewise;
+
+/// Whether the chip's cube unit gives no Inf or NaN, and any overflow sets a flag.
+fn saturates(chip: &Chip) -> bool {
+    chip.generation == Generation::Ascend910
+}
 
 /// The worst that `node` accepts in the padding of the tensor that it reads at `slot`.
-pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize) -> Padding {
+pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) -> Tolerance {
+    let is_float = || node.operands().nth(slot).is_some_and(|operand| graph.dtype(operand).is_float());
     match node.op().padding_rule() {
         // A view of the whole storage turns padding into elements.
         _ if node.family() == Family::Reshape && node.types[0].numel() > graph.ty(node.operand()).numel() => {
-            Padding::Zero
+            Tolerance::of_output(graph.ty(node.operand()).format)
         }
-        PaddingRule::MatMul if slot == 0 => Padding::Finite,
-        PaddingRule::Masks => Padding::Finite,
-        PaddingRule::Unknown | PaddingRule::Sums | PaddingRule::MatMul => Padding::Zero,
-        _ => Padding::Junk,
+        PaddingRule::MatMul if slot == 0 => Tolerance::Fractions,
+        PaddingRule::Masks => Tolerance::Small,
+        PaddingRule::Unknown | PaddingRule::Sums | PaddingRule::MatMul => Tolerance::Zero,
+        PaddingRule::Moves => Tolerance::Anything,
+        // The rest keep each lane to itself, so only the flag can tell what they meet.
+        _ if !saturates(chip) || !is_float() => Tolerance::Anything,
+        _ if Lanewise::of(node).is_some_and(|op| op.is_finite_on_small_lanes(graph)) => Tolerance::SmallIfFinite,
+        _ => Tolerance::ZeroIfFinite,
     }
 }
 
-/// `ty` in `format`, as `call` leaves it. Each of `operands` is what a tensor's padding holds, or `None` for a plain one.
-pub(super) fn result(
-    call: &Call,
-    operands: &[Option<Padding>],
-    ty: &TensorType,
-    format: Format,
-    chip: &Chip,
-) -> TensorType {
-    let mut result = ty.with_format(format);
-    if result.is_padded() {
-        result.padding = left(call, operands, chip);
-    }
-    result
-}
-
-fn left(call: &Call, operands: &[Option<Padding>], chip: &Chip) -> Padding {
-    let worst = operands.iter().flatten().copied().max().unwrap_or(Padding::Zero);
-    match call.op().padding_rule() {
-        PaddingRule::Sums => Padding::Zero,
-        PaddingRule::Masks => Padding::Finite,
-        PaddingRule::MatMul | PaddingRule::Moves => worst,
-        _ if matches!(call.op().family(), Family::Elementwise | Family::Cast) => left_lanewise(call, operands, chip),
-        PaddingRule::KeepsZero if worst == Padding::Zero => Padding::Zero,
-        _ => Padding::Junk,
-    }
-}
-
-/// Finite junk that is computed on again may overflow, unless the chip saturates.
-fn left_lanewise(call: &Call, operands: &[Option<Padding>], chip: &Chip) -> Padding {
-    let host = |arg: &Arg| if let Arg::Literal(literal) = arg { literal.elements().next() } else { None };
-    let known = || call.known_args().map(|(_, arg)| arg);
-    let numbers: SmallVec<[f64; 2]> = known().filter_map(host).map(Scalar::as_f64).collect();
-    let attrs = known().filter_map(Arg::as_scalar).map(Scalar::as_f64);
-    let is_finite = numbers.iter().copied().chain(attrs).all(f64::is_finite);
-    let has = |padding| operands.contains(&Some(padding));
-    let all_zero = operands.iter().all(|&operand| operand == Some(Padding::Zero));
-    let only_scales = call.op().family() == Family::Cast || call.op().padding_rule() == PaddingRule::Product;
-    match (call.op().padding_rule(), &numbers[..]) {
-        (PaddingRule::Clamps, &[low, high]) if all_zero && low <= 0.0 && high >= 0.0 => Padding::Zero,
-        _ if !is_finite || has(Padding::Junk) => Padding::Junk,
-        (PaddingRule::Product, _) if has(Padding::Zero) => Padding::Zero,
-        (PaddingRule::Quotient, &[divisor]) if all_zero && divisor != 0.0 && call.arg("x1").as_value().is_some() => {
-            Padding::Zero
+/// Whether even zeros in its padding may set the chip's overflow flag, as in a logarithm.
+pub(super) fn may_set_the_flag(node: &Node, chip: &Chip) -> bool {
+    saturates(chip)
+        && match node.op().padding_rule() {
+            PaddingRule::Unknown | PaddingRule::Dirties => true,
+            _ => Lanewise::of(node).is_some_and(|op| op.overflows_on_zeros()),
         }
-        (PaddingRule::KeepsZero, _) if all_zero && numbers.iter().all(|&number| number == 0.0) => Padding::Zero,
-        (PaddingRule::KeepsZero | PaddingRule::Clamps | PaddingRule::Shifts, _) if all_zero => Padding::Finite,
-        _ if only_scales && chip.generation == Generation::Ascend910 => Padding::Finite,
-        _ => Padding::Junk,
+}
+
+/// What `node` leaves in its result of type `ty`, stored in `format`. An operand is `None` if it is plain.
+pub(super) fn result(node: &Node, operands: &[Option<Lanes>], ty: &TensorType, format: Format, chip: &Chip) -> Lanes {
+    let is_padded = ty.with_format(format).is_padded();
+    if is_padded { left(node, operands, ty, chip) } else { Lanes::Zero }.or_as_stated(ty)
+}
+
+fn left(node: &Node, operands: &[Option<Lanes>], ty: &TensorType, chip: &Chip) -> Lanes {
+    if let Some(op) = Lanewise::of(node) {
+        return op.leaves(operands);
     }
+    let found = operands.iter().flatten().copied().fold(Lanes::Zero, Lanes::join);
+    match (node.op().padding_rule(), found) {
+        (PaddingRule::Moves, _) => found,
+        (PaddingRule::Masks, _) => Lanes::Fractions,
+        (PaddingRule::Sums | PaddingRule::MatMul, _) => left_by_product(node, found, ty, chip),
+        (PaddingRule::KeepsZero, Lanes::Zero) => Lanes::Zero,
+        (PaddingRule::Normalizes | PaddingRule::Rescales, _) if divides_by_zero(node) => Lanes::Junk,
+        // One element that is not finite spoils the statistics, and so the whole of each real channel.
+        (PaddingRule::Normalizes, Lanes::ZeroIfFinite) if ty.rank() > 1 && !saturates(chip) => Lanes::Zero,
+        (PaddingRule::Normalizes | PaddingRule::Rescales, _) if found.is_zero_if_finite() => found,
+        _ => Lanes::Junk,
+    }
+}
+
+/// The padding of one operand meets the real elements of the other, which may be Inf.
+fn left_by_product(node: &Node, found: Lanes, ty: &TensorType, chip: &Chip) -> Lanes {
+    let is_matmul = node.family() == Family::MatMul;
+    let has_padded_rows = || ty.shape.iter().rev().nth(1).is_some_and(|rows| rows % Format::lanes(DType::F16) != 0);
+    // A bias is added to every stored row.
+    let is_zero = found == Lanes::Zero && !(is_matmul && node.has("bias") && has_padded_rows());
+    match (is_zero, saturates(chip)) {
+        (true, true) => Lanes::Zero,
+        (true, false) => Lanes::ZeroIfFinite,
+        (false, true) if is_matmul => Lanes::any_finite(ty.dtype),
+        (false, true) => found,
+        (false, false) => Lanes::Junk,
+    }
+}
+
+/// Whether a norm has nothing to add to the variance of a padded channel, which is zero.
+fn divides_by_zero(norm: &Call) -> bool {
+    norm.has("epsilon") && !(f32::MIN_POSITIVE..=f32::MAX).contains(&(norm.float("epsilon") as f32))
 }

@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 
-use jumar_ir::{Chip, Family, Format, FormatRule, Graph, NodeId, Padding, TensorType, Value};
+use jumar_ir::{Chip, Family, Format, FormatRule, Graph, NodeId, TensorType, Value};
 use smallvec::SmallVec;
 
+use super::lanes::{Lanes, Tolerance};
 use super::layout::{Layout, Site};
 use super::{conversion, padding};
 use crate::hoist_constants::constant_nodes;
@@ -155,10 +156,12 @@ impl<'g> Problem<'g> {
     /// A cut cannot see that an op which dirties padding leaves later ones clean if it runs plain. So the cut is
     /// repeated with such ops held plain: in every combination if they are few, and otherwise all together.
     pub fn solve(&mut self) -> Vec<bool> {
-        const MOST_COMBINED: usize = 3;
+        /// The nodes that all the combinations may visit together.
+        const BUDGET: usize = 2048;
         let held = self.worst_paddings();
         let sources = self.sources_of_junk(&held);
-        let is_few = sources.len() <= MOST_COMBINED;
+        let most_combined = (BUDGET / self.choices.len().max(1)).max(8).ilog2();
+        let is_few = sources.len() <= most_combined as usize;
         let mut best = self.cut(held);
         for combination in 1..if is_few { 1u32 << sources.len() } else { 2 } {
             let plain = sources.iter().enumerate().filter(|(bit, _)| !is_few || combination >> bit & 1 == 1);
@@ -169,16 +172,18 @@ impl<'g> Problem<'g> {
         best.1
     }
 
-    /// The nodes that are free to run plain, and that in their blocked layout turn clean padding dirty.
-    fn sources_of_junk(&self, held: &[Padding]) -> Vec<usize> {
-        let is_dirty = |value: Value| held[self.tensor_of(value)] != Padding::Zero;
-        let free = self.graph.nodes().filter(|(id, _)| self.choices[id.index()].blocked.is_some());
-        let sources = free.filter(|(id, node)| self.graph.results(*id).any(is_dirty) && !node.operands().all(is_dirty));
-        sources.map(|(id, _)| id.index()).collect()
+    /// The nodes that are free to run plain, and that in their blocked layout hand dirty padding to another such node.
+    fn sources_of_junk(&self, held: &[Lanes]) -> Vec<usize> {
+        let is_free = |port: &Port| self.choices[port.node.index()].blocked.is_some();
+        let dirty = self.tensors.iter().zip(held).filter(|&(_, &lanes)| lanes != Lanes::Zero).map(|(tensor, _)| tensor);
+        let passed_on = dirty.filter(|tensor| is_free(&tensor.producer) && tensor.readers.iter().any(is_free));
+        let mut sources: Vec<_> = passed_on.map(|tensor| tensor.producer.node.index()).collect();
+        sources.dedup();
+        sources
     }
 
     /// The cheapest choice and its cost, if each tensor's padding holds what `paddings` says.
-    fn cut(&self, paddings: Vec<Padding>) -> (u64, Vec<bool>) {
+    fn cut(&self, paddings: Vec<Lanes>) -> (u64, Vec<bool>) {
         let mut network = Network::new();
         let mut vertices = vec![Network::SOURCE; self.choices.len()];
         for (id, _) in self.graph.nodes().filter(|(id, _)| self.choices[id.index()].blocked.is_some()) {
@@ -195,13 +200,13 @@ impl<'g> Problem<'g> {
         for (tensor, held) in self.tensors.iter().zip(paddings) {
             let cost = |format| self.conversion_cost(tensor, format, is_constant[tensor.value.node().index()]);
             let (native, producer) = side(tensor.producer);
-            let readers = tensor
-                .readers
-                .iter()
-                .map(|&port| (side(port), padding::tolerated(self.graph, self.graph.node(port.node), port.slot)));
-            let outputs = tensor.delivered.iter().map(|&format| ((format, Network::SOURCE), Padding::Zero));
+            let readers = tensor.readers.iter().map(|&port| {
+                (side(port), padding::tolerated(self.graph, self.graph.node(port.node), port.slot, &self.chip))
+            });
+            let outputs =
+                tensor.delivered.iter().map(|&format| ((format, Network::SOURCE), Tolerance::of_output(format)));
             let demands: SmallVec<[_; 4]> = readers.chain(outputs).collect();
-            let takes_native = |format, tolerated| format == native && held <= tolerated;
+            let takes_native = |format, tolerated: Tolerance| format == native && tolerated.admits(held);
 
             // Whatever cannot take the tensor as it is needs the plain copy, if only to convert that.
             let needs_plain =
@@ -245,19 +250,20 @@ impl<'g> Problem<'g> {
     }
 
     /// What each tensor's padding holds if every node is blocked, which is the worst case.
-    fn worst_paddings(&self) -> Vec<Padding> {
-        let mut held: Vec<(Format, Padding)> = Vec::with_capacity(self.tensors.len());
+    fn worst_paddings(&self) -> Vec<Lanes> {
+        let mut held: Vec<(Format, Lanes)> = Vec::with_capacity(self.tensors.len());
         for tensor in &self.tensors {
             let (node, ty) = (self.graph.producer(tensor.value), self.graph.ty(tensor.value));
             let formats = &self.choices[tensor.producer.node.index()].most_blocked().formats;
             let found = |(slot, operand): (usize, Value)| {
                 let (native, padding) = held[self.tensor_of(operand)];
-                let is_converted = native != formats[slot] || padding > padding::tolerated(self.graph, node, slot);
-                (formats[slot] != Format::Plain).then_some(if is_converted { Padding::Zero } else { padding })
+                let is_converted =
+                    native != formats[slot] || !padding::tolerated(self.graph, node, slot, &self.chip).admits(padding);
+                (formats[slot] != Format::Plain).then_some(if is_converted { Lanes::Zero } else { padding })
             };
             let operands: SmallVec<[_; 8]> = node.operands().enumerate().map(found).collect();
             let format = formats[tensor.producer.slot];
-            held.push((format, padding::result(node, &operands, ty, format, &self.chip).padding.max(ty.padding)));
+            held.push((format, padding::result(node, &operands, ty, format, &self.chip)));
         }
         held.into_iter().map(|(_, padding)| padding).collect()
     }

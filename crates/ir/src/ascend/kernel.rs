@@ -13,6 +13,15 @@ pub enum Engine {
     AiCpu,
 }
 
+/// The shapes for which a selector of the vendor's offers a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shapes {
+    Any,
+    /// Those of [`is_tiled_layer_norm`](super::is_tiled_layer_norm).
+    Tiled,
+    Untiled,
+}
+
 /// Dtypes and formats that an op runs in. Each list has a slot for each input of the prototype, then for each output.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -23,6 +32,7 @@ pub struct Kernel {
     pub engine: Engine,
     /// The formats, or none where the op's [`FormatRule`](super::FormatRule) decides.
     pub formats: Vec<Format>,
+    pub(super) shapes: Shapes,
     /// A set of dtypes for each slot, as bits.
     dtypes: Vec<u16>,
 }
@@ -51,9 +61,14 @@ impl Kernel {
 
     fn parse_line(line: &str) -> Option<Vec<Self>> {
         let (head, rows) = line.split_once(": ")?;
-        let mut words = head.split_whitespace();
+        let mut words = head.split_whitespace().peekable();
         let generation = if words.next()? == "910A" { Generation::Ascend910 } else { Generation::Ascend910B };
         let engine = if words.next()? == "core" { Engine::AiCore } else { Engine::AiCpu };
+        let shapes = match words.next_if(|word| word.ends_with("tiled")) {
+            Some("tiled") => Shapes::Tiled,
+            Some(_) => Shapes::Untiled,
+            None => Shapes::Any,
+        };
         let formats: Vec<Format> = words.map(Format::from_name).collect::<Option<_>>()?;
         let set = |cell: &str| match cell {
             "-" => Some(0),
@@ -62,7 +77,7 @@ impl Kernel {
         };
         let kernel = |row: &str| {
             let dtypes = row.split_whitespace().map(set).collect::<Option<_>>()?;
-            Some(Self { generation, engine, formats: formats.clone(), dtypes })
+            Some(Self { generation, engine, formats: formats.clone(), shapes, dtypes })
         };
         rows.split(", ").map(kernel).collect()
     }

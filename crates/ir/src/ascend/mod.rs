@@ -1,6 +1,7 @@
 //! The `ascend.*` dialect: the vendor's op types, read from `operators.txt`.
 
 mod kernel;
+mod support;
 mod traits;
 
 use std::sync::OnceLock;
@@ -8,6 +9,7 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 pub use kernel::{Engine, Kernel};
+pub(crate) use support::{Support, is_tiled_layer_norm};
 pub use traits::{FormatRule, PaddingRule};
 
 use crate::arg::Arg;
@@ -107,12 +109,20 @@ impl Op {
 }
 
 impl Graph {
-    /// The kernels on `chip` that take the dtypes of a vendor op's node, those of the AI Core first.
+    /// The kernels on `chip` that can run a vendor op's node. The first is on the engine that the device will use.
+    ///
+    /// A stored graph may hold a node that every kernel for its dtypes refuses, and that CANN must cast or split to run.
+    /// Then those kernels are given.
     #[doc(hidden)]
     pub fn kernels_for(&self, node: &Node, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
         let inputs = inputs(node).map(|arg| dtype_of(self, &arg));
         let dtypes: SlotDTypes = inputs.chain(node.types.iter().map(|ty| Some(ty.dtype))).collect();
-        node.op().kernels(chip).filter(move |kernel| kernel.takes(&dtypes))
+        let mut support = Support::of(self, node, &node.types, &dtypes, chip);
+        let runs = |kernel: &Kernel| support.admits(kernel) && kernel.takes(&dtypes);
+        if support != Support::UNLIMITED && !node.op().kernels(chip).any(runs) {
+            support = Support::UNLIMITED;
+        }
+        node.op().kernels(chip).filter(move |kernel| support.admits(kernel) && kernel.takes(&dtypes))
     }
 }
 

@@ -21,12 +21,13 @@ pub enum FormatRule {
     /// Any one format for all tensors whose blocked axes agree. Beside a scalar, only without padding.
     Broadcast,
     /// Like `Broadcast`, but never for two filters. A scalar needs no alignment, and aligned matrices may meet plain vectors.
+    /// The operands commute.
     Arithmetic,
-    /// Like `Arithmetic`, but the divisor may have no padding.
+    /// Like `Arithmetic`, but the divisor may have no padding, nor may a matrix.
     Division,
     /// Any one format for tensors of one shape.
     SameShape,
-    /// Any format that has no padding.
+    /// NC1HWC0 or a filter's format, without padding.
     Unpadded,
     /// Feature maps stay blocked if the channels are kept.
     Reduce,
@@ -38,6 +39,8 @@ pub enum FormatRule {
     LayerNorm,
     /// Plain only, but its mask is random bits, which serve any order of the elements that all their users share.
     RandomMask,
+    /// Like `SameShape`, but not in the formats of volumes.
+    Planar,
 }
 
 /// What a vendor op needs and leaves in padding lanes.
@@ -46,49 +49,62 @@ pub enum FormatRule {
 pub enum PaddingRule {
     /// Needs zeros, and may leave anything.
     Unknown,
-    /// Sums over padded axes: needs zeros and leaves zeros.
+    /// Sums over padded axes: needs zeros, and leaves them multiplied by real elements.
     Sums,
-    /// Needs zeros on the right. Finite junk on the left meets those, and stays in the result's padding.
+    /// Like `Sums`, but what a softmax leaves may be on the left, where it meets the zeros on the right.
     MatMul,
-    /// Needs nothing, and leaves finite values.
+    /// Leaves the padding out of its sums, and writes fractions there.
     Masks,
     /// Copies lanes, so leaves what it finds.
     Moves,
     /// Keeps each lane to itself, and gives zero for zeros.
     KeepsZero,
-    /// Like `KeepsZero` if its bounds lie on both sides of zero.
+    /// Like `KeepsZero`, and gives little more than its largest operand times its attributes.
     Clamps,
-    /// Gives zero for a zero times anything finite.
+    /// Multiplies its operands.
     Product,
-    /// Gives zero for a zero divided by a number.
+    /// Divides its first operand by its second.
     Quotient,
-    /// Gives a finite value for zeros.
+    /// Gives at most one more than its operand and its attributes add up to.
     Shifts,
     /// Keeps each lane to itself, and may leave anything.
     Dirties,
+    /// Adds its operands, each perhaps negated or times an attribute.
+    Linear,
+    /// Multiplies a gradient by a slope. If it picks instead, it picks zero at zero.
+    Gradient,
+    /// Gives the exponential of its operand.
+    Exponential,
+    /// Takes, or applies, the statistics of each channel of a batch.
+    Normalizes,
+    /// Scales and shifts each channel by statistics that it is given.
+    Rescales,
 }
 
 const CONVOLUTIONS: &str = "Conv2D Conv2DBackpropInput Conv2DBackpropFilter Conv2DTranspose \
     Conv3D Conv3DBackpropInput Conv3DBackpropFilter Conv3DTranspose";
 const LAYER_NORMS: &str = "LayerNorm LayerNormV3 LayerNormXBackpropV3 LayerNormBetaGammaBackpropV2";
-const KEEP_ZERO: &str = "Abs AddN Add Axpy Cast Erf Floor Ceil Round Gelu LeakyRelu Maximum Minimum Neg \
-    Relu Relu6 Sign Sin Sqrt Square Sub Swish Tanh HardSwish Elu Mish";
-/// Elementwise gradients. Each is linear in the incoming one, and finite at zero.
-const GRADIENTS: &str = "ReluGrad Relu6Grad LeakyReluGrad HardtanhGrad GeluGrad SigmoidGrad TanhGrad \
-    SiluGrad HardSwishGrad HardSigmoidGrad";
-const SHIFT: &str = "Adds Cos Exp Sigmoid HardSigmoid";
+const LINEAR: &str = "Abs Add AddN Axpy Cast Muls Neg Sub TensorMove";
+const CLAMP: &str = "Ceil ClipByValueV2 Elu Erf Floor Gelu HardSwish LeakyRelu Maximum Minimum Mish Relu Relu6 \
+    Round Sign Sin Swish Tanh Trunc";
+const KEEP_ZERO: &str = "Sqrt Square HardtanhGrad HardSwishGrad HardSigmoidGrad";
+const GRADIENTS: &str = "ReluGrad Relu6Grad LeakyReluGrad GeluGrad SigmoidGrad TanhGrad SiluGrad";
+const SHIFT: &str = "Adds Cos Sigmoid HardSigmoid";
 /// Ops on feature maps that treat each channel alone.
-const PER_CHANNEL: &str = "MaxPool AvgPool ResizeNearestNeighbor ResizeBilinear ReluV2 ReluGradV2 BNInfer";
+const PER_CHANNEL: &str = "MaxPool AvgPool ResizeNearestNeighbor ResizeBilinear ReluV2 ReluGradV2";
 
 pub(super) fn classify(op_type: &str, pattern: &str) -> (Family, FormatRule, PaddingRule) {
     use {FormatRule as F, PaddingRule as P};
     let among = |names: &str| names.split_whitespace().any(|name| name == op_type);
     let starts_with = |prefixes: &str| prefixes.split_whitespace().any(|prefix| op_type.starts_with(prefix));
     let lanes = match op_type {
-        "ClipByValue" | "ClipByValueV2" => P::Clamps,
-        "Mul" | "Muls" => P::Product,
+        "Mul" => P::Product,
         "RealDiv" => P::Quotient,
-        _ if among(KEEP_ZERO) || among(GRADIENTS) => P::KeepsZero,
+        "Exp" => P::Exponential,
+        _ if among(LINEAR) => P::Linear,
+        _ if among(CLAMP) => P::Clamps,
+        _ if among(KEEP_ZERO) => P::KeepsZero,
+        _ if among(GRADIENTS) => P::Gradient,
         _ if among(SHIFT) => P::Shifts,
         _ => P::Dirties,
     };
@@ -100,7 +116,7 @@ pub(super) fn classify(op_type: &str, pattern: &str) -> (Family, FormatRule, Pad
         "BroadcastTo" => (Family::Broadcast, F::Plain, P::Unknown),
         "Add" | "Mul" => (Family::Elementwise, F::Arithmetic, lanes),
         "RealDiv" => (Family::Elementwise, F::Division, lanes),
-        "Axpy" | "Select" => (Family::Elementwise, F::SameShape, lanes),
+        "Axpy" | "Select" => (Family::Elementwise, F::Planar, lanes),
         "Reciprocal" => (Family::Elementwise, F::Unpadded, lanes),
         "DropOutDoMask" => (Family::Other, F::RandomMask, P::Unknown),
         "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin" => (Family::Reduce, F::Reduce, P::KeepsZero),
@@ -109,11 +125,13 @@ pub(super) fn classify(op_type: &str, pattern: &str) -> (Family, FormatRule, Pad
         "SplitD" => (Family::Other, F::Pieces, P::Moves),
         "SoftmaxV2" => (Family::AlongAxis, F::Softmax, P::Masks),
         "SoftmaxGrad" => (Family::AlongAxis, F::Softmax, P::MatMul),
+        "BiasAddGrad" => (Family::Other, F::Listed, P::Sums),
         "PadV3" | "GridSampler2D" => (Family::Other, F::Plain, P::Unknown),
         _ if among(CONVOLUTIONS) => (Family::Convolution, F::Convolution, P::Sums),
         _ if starts_with("DepthwiseConv2D") => (Family::Convolution, F::Depthwise, P::Sums),
         _ if starts_with("MatMul BatchMatMul") => (Family::MatMul, F::MatMul, P::MatMul),
-        _ if starts_with("BNTraining BN3DTraining") => (Family::Other, F::Blocked, P::KeepsZero),
+        _ if starts_with("BNTraining BN3DTraining") => (Family::Other, F::Blocked, P::Normalizes),
+        _ if starts_with("BNInfer") => (Family::Other, F::Blocked, P::Rescales),
         _ if starts_with(PER_CHANNEL) => (Family::Other, F::Blocked, P::KeepsZero),
         _ if among(LAYER_NORMS) => (Family::Other, F::LayerNorm, P::Unknown),
         _ if pattern == "formatAgnostic" => (Family::Elementwise, F::SameShape, lanes),

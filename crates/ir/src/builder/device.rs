@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::arg::{Arg, Args};
-use crate::ascend::{self, Engine};
+use crate::ascend::{self, Engine, Support};
 use crate::call::Call;
 use crate::chip::Chip;
 use crate::error::{Error, Result};
@@ -54,6 +54,10 @@ struct Retyping {
 
 impl Retyping {
     const NONE: Self = Self { from: DType::F32, to: DType::F32, results_too: false };
+
+    fn both_ways((from, to): (DType, DType)) -> [Self; 2] {
+        [false, true].map(|results_too| Self { from, to, results_too })
+    }
 
     fn operand(self, dtype: DType) -> DType {
         if dtype == self.from { self.to } else { dtype }
@@ -124,6 +128,12 @@ impl Builder {
             .find(|&on| self.list_dtype(&call, types, Retyping::NONE, on).is_some())
     }
 
+    /// Whether the AI Core would run this vendor op, in these dtypes or in wider ones.
+    pub(crate) fn runs_on_core(&self, op_type: &str, args: Args, types: &[TensorType]) -> bool {
+        self.vendor_call(op_type, args, types)
+            .is_ok_and(|call| self.lossless_on(Engine::AiCore, &call, types).is_some())
+    }
+
     /// Gives the bytes of `x` from `offset` on another type, at no cost. The offset must be a multiple of 64.
     pub fn reinterpret(&mut self, x: Value, offset: u64, ty: TensorType) -> Result<Value> {
         if offset == 0 && *self.ty(x) == ty {
@@ -169,24 +179,36 @@ impl Builder {
     }
 
     fn choose_dtypes(&self, call: &Call, types: &[TensorType]) -> Result<(Retyping, DType)> {
-        let both_ways = |(from, to)| [false, true].map(|results_too| Retyping { from, to, results_too });
-        // A cast that needed casts around it would never end.
-        let widenings = if call.op().family() == Family::Cast { &[][..] } else { &WIDENINGS };
-        let lossless = || [Retyping::NONE].into_iter().chain(widenings.iter().copied().flat_map(both_ways));
-        let on = |engine| move |retyping| Some((retyping, self.list_dtype(call, types, retyping, engine)?));
-        if let Some(found) = lossless().find_map(on(Engine::AiCore)).or_else(|| lossless().find_map(on(Engine::AiCpu)))
-        {
+        let engines = [Engine::AiCore, Engine::AiCpu];
+        if let Some(found) = engines.into_iter().find_map(|engine| self.lossless_on(engine, call, types)) {
             return Ok(found);
         }
         let Target { chip, allow_float16 } = self.target();
         let op_type = call.op().op_type();
-        match both_ways((DType::F32, DType::F16)).into_iter().find_map(on(Engine::AiCore)) {
+        match self.first_on(Engine::AiCore, call, types, Retyping::both_ways((DType::F32, DType::F16))) {
             Some(found) if allow_float16 => Ok(found),
             Some(_) => refuse!(
                 "the {chip} has {op_type} in float16 but not in float32; use float16, or set `allow_float16` to accept the loss"
             ),
             None => refuse!("the {chip} has no {op_type} kernel for {}", ascend::describe_dtypes(self, call, types)),
         }
+    }
+
+    fn lossless_on(&self, engine: Engine, call: &Call, types: &[TensorType]) -> Option<(Retyping, DType)> {
+        // A cast that needed casts around it would never end.
+        let widenings = if call.op().family() == Family::Cast { &[][..] } else { &WIDENINGS };
+        let retypings = [Retyping::NONE].into_iter().chain(widenings.iter().copied().flat_map(Retyping::both_ways));
+        self.first_on(engine, call, types, retypings)
+    }
+
+    fn first_on(
+        &self,
+        engine: Engine,
+        call: &Call,
+        types: &[TensorType],
+        retypings: impl IntoIterator<Item = Retyping>,
+    ) -> Option<(Retyping, DType)> {
+        retypings.into_iter().find_map(|retyping| Some((retyping, self.list_dtype(call, types, retyping, engine)?)))
     }
 
     /// The dtype of integer lists with which `engine` has a kernel for the retyped call.
@@ -203,7 +225,8 @@ impl Builder {
             };
             let results = types.iter().map(|ty| Some(retyping.result(ty.dtype)));
             let dtypes: ascend::SlotDTypes = ascend::inputs(call).map(input).chain(results).collect();
-            kernels().any(|kernel| kernel.takes(&dtypes))
+            let support = Support::of(self, call, types, &dtypes, &self.target().chip);
+            kernels().any(|kernel| support.admits(kernel) && kernel.takes(&dtypes))
         })
     }
 }

@@ -25,13 +25,28 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let axis = call.int("dim") as usize;
                 let reached = axes::resized(&types[0].shape, axis, b.shape(call.operand())[axis]);
                 let x = corner(b, call.operand(), &reached)?;
-                b.ascend("GatherElements", args![x, call.arg("index"); dim = axis], &types[0])
+                lower_gather(b, x, call.tensor("index"), axis)
             },
         )
         .normalized(normalize_gather),
         OpDef::composite("aten.index{Tensor}(Tensor self, Tensor?[] indices)", index),
         OpDef::composite("aten._unsafe_index{Tensor}(Tensor self, Tensor?[] indices)", index),
     ]
+}
+
+/// The AI Core gathers from a large tensor only along its last axis, so another trades places with that.
+fn lower_gather(b: &mut Builder, x: Value, index: Value, axis: usize) -> Result<Value> {
+    let gathered = |b: &Builder, index| [b.ty(x).with_shape(b.shape(index))];
+    let last = b.rank(x) - 1;
+    if axis != last && !b.runs_on_core("GatherElements", args![x, index; dim = axis], &gathered(b, index)) {
+        let (axis, end) = (axis as i64, last as i64);
+        let (x, index) = (b.transpose(x, axis, end)?, b.transpose(index, axis, end)?);
+        if b.runs_on_core("GatherElements", args![x, index; dim = last], &gathered(b, index)) {
+            let picked = lower_gather(b, x, index, last)?;
+            return b.transpose(picked, axis, end);
+        }
+    }
+    b.ascend("GatherElements", args![x, index; dim = axis], &gathered(b, index)[0])
 }
 
 /// The type of the slices that a call's vector `index` names along `dim`.

@@ -199,10 +199,15 @@ fn lower_spread(b: &mut Builder, part: Value, span: Span, ty: &TensorType) -> Re
     }
     let [starts, ends, steps] = span.bounds_in(&ty.shape);
     if span.step > 1 {
-        return b.ascend("StridedSliceGrad", args![&ty.shape, starts, ends, steps, part], ty);
+        // The AI Core takes only an axis of whole steps.
+        let size = ty.shape[span.axis];
+        let whole_steps = (size + span.step - 1) / span.step * span.step;
+        let longer = ty.with_shape(axes::resized(&ty.shape, span.axis, whole_steps));
+        let spread = b.ascend("StridedSliceGrad", args![&longer.shape, starts, ends, steps, part], &longer)?;
+        return b.slice(spread, span.axis, 0, size);
     }
     let pads: Shape = (0..ty.rank()).flat_map(|axis| [starts[axis], ty.shape[axis] - ends[axis]]).collect();
-    b.ascend("PadV3", args![part, pads, 0; mode = "constant", paddings_contiguous = true], ty)
+    b.op("prim.pad", args![part, pads])
 }
 
 /// Whether `x` is known to hold only zeros.

@@ -60,7 +60,11 @@ fn lower_cast(b: &mut Builder, mut x: Value, ty: &TensorType) -> Result<Value> {
         }
         _ => {}
     }
-    b.ascend("Cast", args![x; dst_type = ty.dtype.acl_code()], ty)
+    let args = args![x; dst_type = ty.dtype.acl_code()];
+    if ty.dtype == DType::Bool && !b.runs_on_core("Cast", args.clone(), std::slice::from_ref(ty)) {
+        return b.ascend("NotEqual", args![x, 0], ty);
+    }
+    b.ascend("Cast", args, ty)
 }
 
 fn normalize_view(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {

@@ -1,6 +1,7 @@
 //! Normalisation over trailing axes: layer, RMS and group norm.
 
 use super::arguments::{along_channels, floating, joined, masked, parameter, parameter_or, typed, zeros};
+use crate::ascend::is_tiled_layer_norm;
 use crate::{
     Builder, Call, DType, Engine, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
 };
@@ -148,12 +149,27 @@ fn lower_layer(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
         return types.iter().zip([0.0, 0.0, f64::NAN]).map(|(ty, fill)| b.full(&ty.shape, fill, ty.dtype)).collect();
     }
     let [x, weight, bias] = ["input", "weight", "bias"].map(|name| call.tensor(name));
-    let (first, eps) = (b.rank(x) - b.rank(weight), call.float("eps"));
+    let (x, eps) = (b.reshape(x, issued_shape(b, call, &types[0]))?, call.float("eps"));
+    let first = b.rank(x) - b.rank(weight);
     let args = args![x, weight, bias; begin_norm_axis = first, begin_params_axis = first, epsilon = eps];
-    b.ascend_many("LayerNormV3", args, types)
+    let issued: Types = types.iter().map(|ty| ty.with_shape(issued_shape(b, call, ty))).collect();
+    let results = b.ascend_many("LayerNormV3", args, &issued)?;
+    results.into_iter().zip(types).map(|(result, ty)| b.reshape(result, &ty.shape)).collect()
 }
 
-/// One kernel where the chip has it for these dtypes. Its two halves take half-precision inputs on every chip.
+/// The shape in which a layer norm's kernel gets its data or a statistic. For whole tiles the kernels take one dtype,
+/// which would round the parameters and statistics of 16-bit data, so that goes as `[rows, 1, H]`.
+fn issued_shape(g: &Graph, call: &Call, ty: &TensorType) -> Shape {
+    let (x, weight) = (g.ty(call.tensor("input")), g.ty(call.tensor("weight")));
+    match ty.shape.split_last() {
+        Some((&last, rows)) if x.dtype != weight.dtype && is_tiled_layer_norm(&x.shape, &weight.shape) => {
+            [shape::numel(rows), 1, last][..].into()
+        }
+        _ => ty.shape.clone(),
+    }
+}
+
+/// One kernel where the chip has it, and otherwise its two halves.
 fn lower_layer_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     if types[0].numel() == 0 {
         return types.iter().map(|ty| zeros(b, ty)).collect();
@@ -162,10 +178,13 @@ fn lower_layer_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<V
     if b.engine_for("LayerNormGradV3", args.clone(), types) == Some(Engine::AiCore) {
         return b.ascend_many("LayerNormGradV3", args, types);
     }
-    let first = b.ascend_many("LayerNormXBackpropV3", args, &[types[0].clone(), types[0].with_dtype(DType::F32)])?;
-    let args = args![call.operand(), first[1]; shape_gamma = &types[1].shape];
+    let mut issued = |name| b.reshape(call.tensor(name), issued_shape(b, call, b.ty(call.tensor(name))));
+    let (grad, x, rstd, mean) = (issued("grad_out")?, issued("input")?, issued("rstd")?, issued("mean")?);
+    let (args, data) = (args![grad, x, rstd, mean, call.tensor("weight")], types[0].with_shape(b.shape(x)));
+    let first = b.ascend_many("LayerNormXBackpropV3", args, &[data.clone(), data.with_dtype(DType::F32)])?;
+    let args = args![grad, first[1]; shape_gamma = &types[1].shape];
     let sums = b.ascend_many("LayerNormBetaGammaBackpropV2", args, &types[1..])?;
-    Ok([first[0], sums[0], sums[1]][..].into())
+    Ok([b.reshape(first[0], &types[0].shape)?, sums[0], sums[1]][..].into())
 }
 
 /// A group norm is a layer norm of `[N, groups, rest]` without parameters, then a factor and an offset for each channel.

@@ -2,7 +2,8 @@
 
 use super::arguments::{LARGEST_ATTRIBUTE, batched_shape, typed};
 use super::taps::{self, Taps};
-use crate::{Builder, Call, Graph, Literal, OpDef, Result, Shape, TensorType, Types, Value, args, check, shape};
+use crate::ops::axes;
+use crate::{Builder, Call, Graph, Literal, OpDef, Result, Scalar, Shape, Types, Value, args, check, shape};
 
 /// The forward and backward signatures, the vendor's name for the mode, and the number of padded axes.
 macro_rules! mode {
@@ -177,17 +178,13 @@ fn backward(b: &mut Builder, call: &Call, mode: &str, axes: usize) -> Result<Val
 fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let (x, mode, ty) = (call.operand(), call.str("mode"), &types[0]);
     let (padding, value) = (Padding::of_primitive(call, b.shape(x))?, call.scalar("value"));
-    let pad = |b: &mut Builder, x: Value, amounts: &Shape, ty: &TensorType| {
-        let value = Literal::scalar(ty.dtype, value);
-        b.ascend("PadV3", args![x, amounts, value; mode = mode, paddings_contiguous = true], ty)
-    };
     if mode == "constant" {
-        return if b.ty(x).numel() == 0 { b.full(&ty.shape, value, ty.dtype) } else { pad(b, x, &padding.amounts, ty) };
+        return if b.ty(x).numel() == 0 { b.full(&ty.shape, value, ty.dtype) } else { surround(b, x, &padding, value) };
     }
     let Some(planes) = padding.on_planes() else { return taps::resample(b, x, &padding.taps(mode)?) };
     let (x, padded) = (b.reshape(x, &planes.input)?, ty.with_shape(planes.output()));
     let y = match mode {
-        "edge" => pad(b, x, &planes.amounts, &padded)?,
+        "edge" => b.ascend("PadV3", pad_arguments(b, x, &planes, mode, value), &padded)?,
         _ => b.ascend(
             "MirrorPad",
             args![x, Literal::new(crate::DType::I32, [4, 2], planes.amounts)?; mode = "REFLECT"],
@@ -197,10 +194,33 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     b.reshape(y, &ty.shape)
 }
 
+fn pad_arguments(g: &Graph, x: Value, padding: &Padding, mode: &str, value: Scalar) -> crate::Args {
+    args![x, &padding.amounts, Literal::scalar(g.dtype(x), value); mode = mode, paddings_contiguous = true]
+}
+
+/// Pads with a constant. For int64, which only the AI CPU pads, the margins are joined on instead.
+fn surround(b: &mut Builder, mut x: Value, padding: &Padding, value: Scalar) -> Result<Value> {
+    let (args, ty) = (pad_arguments(b, x, padding, "constant", value), b.ty(x).with_shape(padding.output()));
+    if b.runs_on_core("PadV3", args.clone(), std::slice::from_ref(&ty)) {
+        return b.ascend("PadV3", args, &ty);
+    }
+    for (axis, (_, before, after)) in padding.axes().enumerate().filter(|(_, (_, before, after))| before + after > 0) {
+        let mut margin = |size| b.full(axes::resized(&b.shape(x), axis, size), value, ty.dtype);
+        let parts = [margin(before)?, x, margin(after)?];
+        x = b.cat(&parts, axis)?;
+    }
+    Ok(x)
+}
+
 fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let (grad, mode, padding) = (call.operand(), call.str("mode"), Padding::of_backward(b, call)?);
-    let Some(planes) = padding.on_planes() else { return taps::resample_backward(b, grad, &padding.taps(mode)?) };
-    let (grad, ty) = (b.reshape(grad, planes.output())?, types[0].with_shape(&planes.input));
-    let y = b.ascend("PadV3Grad", args![grad, planes.amounts; mode = mode, paddings_contiguous = true], &ty)?;
-    b.reshape(y, &types[0].shape)
+    if let Some(planes) = padding.on_planes() {
+        let (grad, ty) = (b.reshape(grad, planes.output())?, types[0].with_shape(&planes.input));
+        let args = args![grad, planes.amounts; mode = mode, paddings_contiguous = true];
+        if b.runs_on_core("PadV3Grad", args.clone(), std::slice::from_ref(&ty)) {
+            let y = b.ascend("PadV3Grad", args, &ty)?;
+            return b.reshape(y, &types[0].shape);
+        }
+    }
+    taps::resample_backward(b, grad, &padding.taps(mode)?)
 }
