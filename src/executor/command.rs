@@ -60,9 +60,10 @@ pub(super) fn prepare(device: &Device, command: &Command, wants_handle: bool) ->
         _ => Shape::new(),
     };
     let storage_shapes: Vec<Shape> = operands(command).map(storage_shape).collect();
+    let namer = format_that_names_axes(command);
     let names = command.inputs.iter().map(|(name, _)| Some(&**name)).chain(std::iter::repeat(None));
     let described: Vec<_> = (operands(command).zip(&storage_shapes).zip(names))
-        .map(|((operand, storage), name)| acl_operand(command, operand, storage, name))
+        .map(|((operand, storage), name)| acl_operand(operand, storage, name, namer))
         .collect();
     let (inputs, outputs) = described.split_at(command.inputs.len());
 
@@ -76,10 +77,10 @@ pub(super) fn prepare(device: &Device, command: &Command, wants_handle: bool) ->
 }
 
 fn acl_operand<'a>(
-    command: &Command,
     operand: &'a Operand,
     storage_shape: &'a [i64],
     name: Option<&'a str>,
+    namer: Option<Format>,
 ) -> jumar_acl::Operand<'a> {
     let spec = |ty: &'a TensorType, origin: &str| {
         let spec = TensorSpec::plain(DataType(ty.dtype.acl_code()), acl_format(origin), &ty.shape);
@@ -90,8 +91,8 @@ fn acl_operand<'a>(
             jumar_acl::Operand::Constant { spec: spec(literal.ty(), "ND"), data: literal.bytes() }
         }
         Operand::Device(ty, _) => {
-            let spec = spec(ty, origin_format(command, ty));
             let is_plain = ty.format == Format::Plain;
+            let spec = spec(ty, namer.filter(|_| is_plain).unwrap_or(ty.format).origin_name(ty.rank()));
             let spec = if is_plain { spec } else { spec.stored_as(acl_format(ty.format.name()), storage_shape) };
             jumar_acl::Operand::Device { spec, bytes: ty.bytes() as usize }
         }
@@ -100,11 +101,10 @@ fn acl_operand<'a>(
 }
 
 /// A plain operand names its axes as the blocked ones beside it do, or CANN would convert between the two namings.
-fn origin_format(command: &Command, ty: &TensorType) -> &'static str {
+fn format_that_names_axes(command: &Command) -> Option<Format> {
     let is_conversion = command.op.family() == Family::Conversion;
     let decides = |format: &Format| *format == Format::FractalNz || is_conversion && *format != Format::Plain;
-    let neighbour = device_operands(command).map(|(_, ty, _)| ty.format).find(decides);
-    neighbour.filter(|_| ty.format == Format::Plain).unwrap_or(ty.format).origin_name(ty.rank())
+    device_operands(command).map(|(_, ty, _)| ty.format).find(decides)
 }
 
 fn acl_format(name: &str) -> jumar_acl::Format {
