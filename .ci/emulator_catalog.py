@@ -26,7 +26,9 @@ The op types of the emulated device, as of CANN 8.1.RC1. Written and checked by 
   private   the vendor publishes no prototype
   A, B, AB  the AI Core kernel of the 910A, the 910B or both: a rule for its layouts; or a layout for each slot, then
             each list of dtypes that runs in them (one dtype stands for all slots, _ for a free slot). "twin" marks the
-            kernel that takes constant inputs as attributes, "rewritten" an op that runs as other ops
+            kernel that takes constant inputs as attributes, "rewritten" an op that runs as other ops, "unbacked"
+            rows with no kernel behind them. Rows after "tiled" hold only if the last two axes are multiples of 16, the
+            last is under 4096 and gamma is a vector; those after "untiled" only otherwise
   cpu       the dtypes of the AI CPU kernel, for each slot
 """
 
@@ -41,6 +43,10 @@ REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d",
 RUNS_AS_V2 = {"Conv3DBackpropInput", "Conv3DBackpropFilter", "Conv3DTranspose"}
 # The selectors of these were not sampled. Their sources offer the formats of the other op.
 SELECTS_LIKE = {"BNTrainingUpdateV2": "BNTrainingUpdate"}
+# The selectors of these offer other rows for a shape of whole tiles.
+SELECTS_BY_TILES = {"LayerNorm", "LayerNormV3", "LayerNormXBackpropV3"}
+# The tables list these, but the operator's definition gives that family no kernel.
+UNBACKED = {("LayerNormGradV3", "A")}
 # The kernel tables name the attributes of an op type without a prototype, but not their types.
 PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"], "ApplyAdamW": ["amsgrad:Bool=false", "maximize:Bool=false"]}
 
@@ -95,6 +101,19 @@ def row_lines(prototype: Json, kernel: Json, rows: list[list[str]]) -> Iterator[
     return (" ".join([layouts, *dtypes]) for layouts, dtypes in signatures.items())
 
 
+def selected_lines(name: str, prototype: Json, kernel: Json, samples: list[Json]) -> Iterator[str]:
+    """What a selector offered for the sampled shapes, with the condition of each row that has one."""
+    groups: dict[str, list[list[str]]] = {}
+    for sample in samples:
+        condition = ""
+        if name in SELECTS_BY_TILES:
+            rows, width = sample["case"]["x"][-2:]
+            condition = "tiled " if rows % 16 == width % 16 == 0 and width < 4096 else "untiled "
+        groups.setdefault(condition, []).extend(sample.get("rows") or [])
+    for condition, offered in groups.items():
+        yield from (condition + line for line in row_lines(prototype, kernel, offered))
+
+
 class Facts:
     def __init__(self, folder: Path) -> None:
         def load(name: str) -> Any:
@@ -102,20 +121,24 @@ class Facts:
 
         self.prototypes, self.cpu, socs = load("prototypes.json"), load("aicpu.json"), load("socs.json")
         self.kernels = {letter: load(f"kernels-{family.lower()}.json") for letter, family in FAMILIES.items()}
-        self.selected: dict[tuple[str, str], list[list[str]]] = {}
+        self.samples: dict[tuple[str, str], list[Json]] = {}
         for case in load("format-selection.json"):
-            self.selected.setdefault((case["op"], socs[case["soc"]]["family"]), []).extend(case.get("rows") or [])
+            self.samples.setdefault((case["op"], socs[case["soc"]]["family"]), []).append(case)
 
     def core_lines(self, name: str, prototype: Json, letter: str) -> Iterator[str]:
         name = SELECTS_LIKE.get(name, name)
         kernel, twin = self.kernels[letter].get(name), self.kernels[letter].get(name + "D")
         if name in REWRITTEN:
             yield "rewritten"
+        if (name, letter) in UNBACKED:
+            yield "unbacked"
         if kernel:
-            rows = kernel["rows"] or self.selected.get((name, FAMILIES[letter]), [])
             if pattern := PATTERNS.get(kernel.get("pattern")) or (not kernel["rows"] and "selector"):
                 yield pattern
-            yield from row_lines(prototype, kernel, rows)
+            if kernel["rows"]:
+                yield from row_lines(prototype, kernel, kernel["rows"])
+            else:
+                yield from selected_lines(name, prototype, kernel, self.samples.get((name, FAMILIES[letter]), []))
         if name in RUNS_AS_V2 and (successor := self.kernels[letter].get(name + "V2")):
             yield from row_lines(prototype, successor, successor["rows"])
         if twin:

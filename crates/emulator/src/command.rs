@@ -5,7 +5,7 @@ use std::fmt;
 use jumar_acl::{Format, STRICT_ATTR};
 
 use crate::catalog::{Attr, Attrs, Layout};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Overflow, Tensor};
 
 /// An input or output.
 #[derive(Clone, Debug)]
@@ -51,7 +51,26 @@ pub(crate) struct Command {
     pub attrs: Attrs,
 }
 
+/// What tells one command from another.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    text: String,
+    is_strict: bool,
+    /// The text leaves out long ones.
+    constants: Vec<u8>,
+}
+
 impl Command {
+    pub fn key(&self) -> Key {
+        let mut constants = Vec::new();
+        for value in self.inputs.iter().flatten().filter_map(|input| input.host.as_ref()) {
+            let start = constants.len();
+            constants.resize(start + value.len() * value.dtype().size(), 0);
+            value.write_bytes(&mut constants[start..], Overflow::Infinity);
+        }
+        Key { text: self.to_string(), is_strict: self.is_strict(), constants }
+    }
+
     /// Whether the command is Jumar's, from which nothing is tolerated.
     pub fn is_strict(&self) -> bool {
         self.flag(STRICT_ATTR)

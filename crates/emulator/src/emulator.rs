@@ -88,6 +88,12 @@ impl Emulator {
         self.0.state().option_texts.get(&option).cloned()
     }
 
+    /// For tests: whether JIT compilation is on now. ACL gives back only the chip's default.
+    #[doc(hidden)]
+    pub fn is_jit_on(&self) -> bool {
+        self.0.state().jit
+    }
+
     /// For tests: lets `after` more calls succeed and fails the next, once. `None` cancels that.
     pub fn fail_call(&self, after: Option<u64>) {
         self.0.fail_call(after);

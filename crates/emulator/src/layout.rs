@@ -119,6 +119,16 @@ impl Blocking {
         stored.with_dtype(tensor.dtype())
     }
 
+    /// A floating-point tensor in its storage shape, whose padded rows differ from its padded channels.
+    pub fn pack_with_rows(&self, tensor: &Tensor, of_channels: Padding, of_rows: Padding) -> Tensor {
+        let ([batches, rows, channels, ..], mut values) =
+            (self.sizes, self.scatter(&tensor.floats(), of_channels.example()));
+        for (batch, row) in (0..batches).flat_map(|batch| (rows..self.padded_rows).map(move |row| (batch, row))) {
+            self.blocks(batch, row, 0..channels, |block, _| values[block].fill(of_rows.example()));
+        }
+        Tensor::from_floats(&self.storage_shape, values).with_dtype(tensor.dtype())
+    }
+
     /// What the padding of each padded axis holds.
     pub fn padding(&self, stored: &Tensor) -> Vec<(usize, Padding)> {
         let ([batches, rows, channels, ..], values) = (self.sizes, stored.floats());

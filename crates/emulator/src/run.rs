@@ -1,11 +1,14 @@
 //! Computes a planned command from the tensors as they are stored, padding and all.
 
-use crate::catalog::Layout;
+use crate::catalog::{Family, Layout};
 use crate::fault::{Result, fault};
 use crate::kernels::{Call, Declared, Lanes};
 use crate::layout::{Blocking, Padding};
 use crate::plan::{Plan, Port, Role};
 use crate::tensor::{DType, Overflow, Tensor};
+
+/// From here on, a value rounds to infinity in float16.
+const FLOAT16_LIMIT: f32 = 65520.0;
 
 /// What the padding of one axis of one input holds.
 struct Lane<'a> {
@@ -16,13 +19,22 @@ struct Lane<'a> {
 
 /// Takes one tensor for each input port and gives one for each written port, all in their stored shapes.
 ///
-/// Sets `saturated` if a value was too large for float16 on a chip that saturates.
+/// Sets `saturated` if a value was too large for its dtype on a chip that saturates.
 pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow, saturated: &mut bool) -> Result<Vec<Tensor>> {
+    let operands = if overflow == Overflow::Saturate { stored.clone() } else { Vec::new() };
     let mut watch = |port: &Port, tensor: &Tensor, blocks: Option<Blocking>| {
-        let narrow =
-            overflow == Overflow::Saturate && [port.kernel_dtype, port.operand.dtype].contains(&DType::Float16);
-        *saturated =
-            *saturated || (narrow && too_large(tensor) && blocks.is_none_or(|it| too_large(&it.unpack(tensor))));
+        let overflows = |tensor: &Tensor| match [port.kernel_dtype, port.operand.dtype] {
+            dtypes if dtypes.contains(&DType::Float16) => reaches(tensor, FLOAT16_LIMIT),
+            // An infinity that was passed in is kept, and is no overflow of this kernel.
+            [DType::Float32, _] => {
+                reaches(tensor, f32::INFINITY) && !operands.iter().any(|it| reaches(it, f32::INFINITY))
+            }
+            _ => false,
+        };
+        *saturated = *saturated
+            || (overflow == Overflow::Saturate
+                && overflows(tensor)
+                && blocks.is_none_or(|it| overflows(&it.unpack(tensor))));
     };
     let on_blocks = runs_on_blocks(plan);
     let blocks = |port: &Port| (on_blocks && !port.is_mask).then(|| port.blocking(port.kernel_layout)).flatten();
@@ -44,6 +56,9 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow, saturate
         if port.kernel_dtype != port.operand.dtype {
             watch(port, &tensor, blocks(port));
             tensor = tensor.cast(port.kernel_dtype, overflow);
+        }
+        if tensor.dtype() == DType::Int32 && plan.rounds_integers() {
+            tensor = tensor.with_dtype(DType::Float32);
         }
         inputs[port.position] =
             Some(if plan.hf32 && port.kernel_dtype == DType::Float32 { hf32(&tensor) } else { tensor });
@@ -68,6 +83,12 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow, saturate
         true => fault!(AI_CPU_EXCEPTION, "{refusal}"),
         false => fault!(AI_CORE_EXCEPTION, "{refusal}"),
     })?;
+    if let Some(difference) = plan.kernel.difference.filter(|_| plan.family == Family::Ascend910 && !plan.on_ai_cpu)
+        && let Some(port) = plan.inputs().find(|port| port.operand.dtype.is_float())
+        && let Ok(difference) = difference(&call)
+    {
+        watch(port, &difference, plan.outputs().next().and_then(blocks));
+    }
 
     let (poisoned, padding) = (is_poisoned(plan, &lanes), output_padding(plan, &lanes));
     let store = |port: &Port| {
@@ -87,6 +108,10 @@ pub(crate) fn run(plan: &Plan, stored: Vec<Tensor>, overflow: Overflow, saturate
             tensor = blocking.unpack(&tensor);
         }
         match &port.stored {
+            Some(blocking) if plan.role == Role::MatMul && port.stays_blocked() => {
+                let [of_rows, of_columns] = product_padding(plan, &lanes);
+                blocking.pack_with_rows(&tensor, of_columns, of_rows)
+            }
             Some(blocking) => blocking.pack(&tensor, if port.stays_blocked() { padding } else { Padding::Zero }),
             None => tensor,
         }
@@ -111,7 +136,8 @@ fn runs_on_blocks(plan: &Plan) -> bool {
 /// Whether dirty padding reaches real results. Any wrong value would do, so they become NaN, which shows.
 fn is_poisoned(plan: &Plan, lanes: &[Lane]) -> bool {
     let Lanes::Summed(summed) = plan.kernel.lanes else { return false };
-    let reduced = (plan.role == Role::Reduction).then(|| plan.reduced_axes()).flatten();
+    let reduced =
+        (plan.role == Role::Reduction || plan.op.name == "BiasAddGrad").then(|| plan.reduced_axes()).flatten();
     let is_summed = |lane: &&Lane| match plan.role {
         // The filter's gradient sums over the batch and the image, which are never padded.
         Role::Convolution { filter, .. } => filter.is_some(),
@@ -131,9 +157,18 @@ fn output_padding(plan: &Plan, lanes: &[Lane]) -> Padding {
     lanes.iter().map(|lane| lane.holds).fold(own, Padding::max)
 }
 
-/// Whether a value would round to infinity in float16.
-fn too_large(tensor: &Tensor) -> bool {
-    tensor.floats().iter().fold(false, |found, value| found | (value.abs() >= 65520.0))
+/// What the padded rows and the padded columns of a product hold. A bias is added to every row of a fractal.
+fn product_padding(plan: &Plan, lanes: &[Lane]) -> [Padding; 2] {
+    let is_biased = plan.command.is_strict() && plan.inputs().any(|port| plan.slot_name(port) == "bias");
+    [(0, if is_biased { Padding::Finite } else { Padding::Zero }), (1, Padding::Zero)].map(|(factor, own)| {
+        let kept = lanes.iter().filter(|lane| lane.port.position == factor && lane.axis != plan.summed_axis(lane.port));
+        kept.map(|lane| lane.holds).fold(own, Padding::max)
+    })
+}
+
+/// Whether some value is at least this large.
+fn reaches(tensor: &Tensor, limit: f32) -> bool {
+    tensor.floats().iter().fold(false, |found, value| found | (value.abs() >= limit))
 }
 
 /// Rounds to ten bits of mantissa.

@@ -8,9 +8,9 @@ use super::desc::aclSetTensorOriginShape;
 use super::stream::on_stream;
 use super::{Opaque, answer, list, text};
 use crate::command::Command;
-use crate::fault::{Result, ensure};
+use crate::fault::{Result, ensure, fault};
 use crate::plan::Plan;
-use crate::runtime::{self, Buffer, State, Token, lock};
+use crate::runtime::{self, Buffer, Model, State, Token, lock};
 
 pub(super) struct Handle {
     plan: Arc<Plan>,
@@ -75,9 +75,14 @@ fn compile(state: &State, command: Command) -> Result<Arc<Plan>> {
     Plan::new(command, state.chip.family, state.options).map(Arc::new)
 }
 
-fn look_up(state: &State, command: Command) -> Result<Arc<Plan>> {
-    ensure!(state.compiled.contains(&command.to_string()), OP_NOT_FOUND, "aclopCompile has not seen {command}");
-    compile(state, command)
+/// How a launching call finds its kernel, and what it writes back into its outputs' descriptions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Launcher {
+    Compile,
+    /// If a shape depends on data, the command runs at once and its output's description gets that shape.
+    CompileAndFinish,
+    /// It finishes likewise. A dynamic model also overwrites each output's origin shape with its storage shape.
+    LookUp,
 }
 
 pub(super) unsafe fn aclopCompile(
@@ -95,8 +100,8 @@ pub(super) unsafe fn aclopCompile(
     let command = unsafe { command(op, (input_count, input_descs), (output_count, output_descs), attr, &[]) }?;
     let device = runtime::current()?.device;
     let mut state = device.state();
-    let plan = compile(&state, command)?;
-    state.compiled.insert(plan.command.to_string());
+    let (plan, jit) = (compile(&state, command)?, state.jit);
+    state.models.add(plan, jit);
     Ok(())
 }
 
@@ -112,7 +117,12 @@ pub(super) unsafe fn aclopCreateHandle(
     // SAFETY: ACL's contract.
     unsafe {
         let command = command(op, (input_count, input_descs), (output_count, output_descs), attr, &[])?;
-        let plan = look_up(&runtime::current()?.device.state(), command)?;
+        let Model { plan, dynamic_because } = runtime::current()?.device.state().models.find(&command)?;
+        if let Some(reason) = dynamic_because {
+            // CANN makes the handle, and then packs the kernel's arguments wrongly.
+            let message = "a handle cannot launch a dynamic model, so use aclopExecuteV2";
+            return Err(fault!(API_NOT_SUPPORTED, "{message}: {reason}").within(&command));
+        }
         answer(handle, || Ok(aclopHandle::create(Handle { plan, streams: Mutex::default() })))
     }
 }
@@ -142,34 +152,42 @@ pub(super) unsafe fn aclopExecWithHandle(
     })
 }
 
-/// Describes a command and queues it. With `finish`, a command whose shape depends on data runs at once, and its
-/// output's description gets that shape.
+/// Describes a command and queues it.
 ///
 /// # Safety
-/// ACL's contract for the launching calls. With `finish`, the output descriptions are writable.
+/// ACL's contract for the launching calls. The output descriptions are writable, except for [`Launcher::Compile`].
 unsafe fn launch(
     op: *const c_char,
     (input_count, input_descs, inputs): Side,
     (output_count, output_descs, outputs): Side,
     attr: *const aclopAttr,
     stream: aclrtStream,
-    plan: fn(&State, Command) -> Result<Arc<Plan>>,
-    finish: bool,
+    launcher: Launcher,
 ) -> Result {
     // SAFETY: the caller's promise.
     let buffers = unsafe { buffers((input_count, inputs), (output_count, outputs)) }?;
     // SAFETY: the caller's promise.
     let command = unsafe { command(op, (input_count, input_descs), (output_count, output_descs), attr, &buffers) }?;
-    let found = on_stream(stream, |state, stream| {
-        let plan = plan(state, command)?;
-        let waits = finish && plan.kernel.finds_shape && !plan.is_empty();
-        state.launch(stream, plan, &buffers)?;
-        if waits { state.synchronize(state.streams.end(stream)).map(|()| state.found_shape.take()) } else { Ok(None) }
+    let new_shapes = on_stream(stream, |state, stream| {
+        let Model { plan, dynamic_because } = match launcher {
+            Launcher::LookUp => state.models.find(&command)?,
+            _ => Model { plan: compile(state, command)?, dynamic_because: None },
+        };
+        state.launch(stream, plan.clone(), &buffers)?;
+        if launcher != Launcher::Compile && plan.kernel.finds_shape && !plan.is_empty() {
+            state.synchronize(state.streams.end(stream))?;
+            return Ok(state.found_shape.take().map(|shape| (0, shape)).into_iter().collect::<Vec<_>>());
+        }
+        let blocked = plan.outputs().filter(|port| dynamic_because.is_some() && port.stored.is_some());
+        Ok(blocked.map(|port| (port.position - plan.command.inputs.len(), port.stored_shape().to_vec())).collect())
     })?;
-    let Some(shape) = found else { return Ok(()) };
-    let dims: Vec<_> = shape.iter().map(|&size| size as i64).collect();
-    // SAFETY: a command that has run has an output, whose description the caller lets us write.
-    unsafe { aclSetTensorOriginShape(output_descs.read().cast_mut(), dims.len() as c_int, dims.as_ptr()) }
+    new_shapes.into_iter().try_for_each(|(output, shape)| {
+        let dims: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+        // SAFETY: the command has this output, whose description the caller lets us write.
+        unsafe {
+            aclSetTensorOriginShape(output_descs.add(output).read().cast_mut(), dims.len() as c_int, dims.as_ptr())
+        }
+    })
 }
 
 /// A count, and that many descriptions and buffers.
@@ -177,7 +195,7 @@ type Side = (c_int, *const *const aclTensorDesc, *const *const aclDataBuffer);
 
 /// The launching calls differ in which pointers are constant, and in arguments that the emulator ignores.
 macro_rules! launchers {
-    ($($name:ident($descs:ty, $inputs:ty, $outputs:ty, $attr:ty $(; $($ignored:ty),*)?) => $plan:ident, $finish:literal;)*) => {$(
+    ($($name:ident($descs:ty, $inputs:ty, $outputs:ty, $attr:ty $(; $($ignored:ty),*)?) => $launcher:ident;)*) => {$(
         pub(super) unsafe fn $name(
             op: *const c_char,
             input_count: c_int,
@@ -192,7 +210,7 @@ macro_rules! launchers {
         ) -> Result {
             let inputs = (input_count, input_descs as _, inputs as _);
             // SAFETY: ACL's contract.
-            unsafe { launch(op, inputs, (output_count, output_descs as _, outputs as _), attr, stream, $plan, $finish) }
+            unsafe { launch(op, inputs, (output_count, output_descs as _, outputs as _), attr, stream, Launcher::$launcher) }
         }
     )*};
 }
@@ -204,8 +222,8 @@ launchers! {
     aclopCompileAndExecute(
         *const *const aclTensorDesc, *const *const aclDataBuffer, *const *mut aclDataBuffer, *const aclopAttr;
         aclopEngineType, aclopCompileType, *const c_char
-    ) => compile, false;
+    ) => Compile;
     aclopCompileAndExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr; aclopEngineType, aclopCompileType, *const c_char)
-        => compile, true;
-    aclopExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr) => look_up, true;
+        => CompileAndFinish;
+    aclopExecuteV2(Descs, Buffers, Buffers, *mut aclopAttr) => LookUp;
 }

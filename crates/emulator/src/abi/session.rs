@@ -149,6 +149,7 @@ pub(super) unsafe fn aclSetCompileopt(option: aclCompileOpt, value: *const c_cha
                 _ => return Err(fault!(INVALID_PARAM, "ALLOW_HF32 takes two binary digits, not {flags:?}")),
             }
         }
+        (aclCompileOpt::JIT_COMPILE, setting) => state.jit = setting == "enable",
         _ => {}
     }
     state.option_texts.insert(option, value);

@@ -101,8 +101,25 @@ pub enum Pattern {
     Selector,
 }
 
-/// One way to run a kernel: a cell for each of the prototype's inputs, then outputs. `None` leaves a slot free.
-pub type Row = Vec<Option<(DType, Layout)>>;
+/// The shapes for which a selector offers a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// Any.
+    Always,
+    /// A layer norm with a vector of weights, whose last two axes are multiples of 16 and whose last is under 4096.
+    Tiled,
+    /// Any other layer norm.
+    Untiled,
+}
+
+/// One way to run a kernel.
+#[derive(Debug)]
+pub struct Row {
+    /// A cell for each of the prototype's inputs, then outputs. `None` leaves a slot free.
+    pub cells: Vec<Option<(DType, Layout)>>,
+    /// When it is offered.
+    pub condition: Condition,
+}
 
 /// An op type's kernel on the AI Cores of one family.
 #[derive(Debug, Default)]
@@ -113,6 +130,8 @@ pub struct CoreKernel {
     pub rows: Vec<Row>,
     /// The further ways of its twin, which takes constant inputs as attributes.
     pub twin_rows: Vec<Row>,
+    /// Whether the tables list it without a kernel, so that only a closed pass of the vendor's compiler could run it.
+    pub is_unbacked: bool,
 }
 
 /// An op type.

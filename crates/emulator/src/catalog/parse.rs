@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Arity, Attr, AttrSpec, CoreKernel, Family, Layout, Op, Pattern, Row, Slot};
+use super::{Arity, Attr, AttrSpec, Condition, CoreKernel, Family, Layout, Op, Pattern, Row, Slot};
 use crate::tensor::DType;
 
 pub(super) fn ops(text: &'static str) -> Option<HashMap<&'static str, Op>> {
@@ -69,22 +69,25 @@ fn attr(word: &'static str) -> Option<AttrSpec> {
 fn core<'a>(kernel: &mut CoreKernel, mut words: impl Iterator<Item = &'a str>) -> Option<()> {
     match words.next()? {
         "rewritten" => {}
+        "unbacked" => kernel.is_unbacked = true,
         "agnostic" => kernel.pattern = Some(Pattern::Agnostic),
         "broadcast" => kernel.pattern = Some(Pattern::Broadcast),
         "reduce" => kernel.pattern = Some(Pattern::Reduce),
         "selector" => kernel.pattern = Some(Pattern::Selector),
-        "twin" => kernel.twin_rows.extend(rows(words.next()?, words)?),
-        layouts => kernel.rows.extend(rows(layouts, words)?),
+        "twin" => kernel.twin_rows.extend(rows(Condition::Always, words.next()?, words)?),
+        "tiled" => kernel.rows.extend(rows(Condition::Tiled, words.next()?, words)?),
+        "untiled" => kernel.rows.extend(rows(Condition::Untiled, words.next()?, words)?),
+        layouts => kernel.rows.extend(rows(Condition::Always, layouts, words)?),
     }
     Some(())
 }
 
-fn rows<'a>(layouts: &str, signatures: impl Iterator<Item = &'a str>) -> Option<Vec<Row>> {
+fn rows<'a>(condition: Condition, layouts: &str, signatures: impl Iterator<Item = &'a str>) -> Option<Vec<Row>> {
     let layouts: Vec<_> = layouts.split(',').map(layout).collect::<Option<_>>()?;
     let row = |signature: &str| {
         // A single dtype stands for every slot.
         let dtypes = signature.split(',').cycle().map(DType::from_name);
-        dtypes.zip(&layouts).map(|(dtype, layout)| dtype.zip(*layout)).collect()
+        Row { cells: dtypes.zip(&layouts).map(|(dtype, layout)| dtype.zip(*layout)).collect(), condition }
     };
     Some(signatures.map(row).collect())
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use super::compute::{add, floats, ints, is_integral, larger, map_as, numbers, smaller};
+use super::compute::{add, floats, ints, is_integral, larger, map, map_as, numbers, smaller};
 use super::shape::expect;
 use super::{Call, Kernel, Outputs, require};
 use crate::tensor::Tensor;
@@ -72,12 +72,13 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("ClipByValueV2", |c| {
         numbers(c, |[x, low, high]| smaller(larger(x, low), high), |[x, low, high]| x.max(low).min(high))
     }),
-    Kernel::lanewise("Equal", |c| compare(c, &[Some(Equal)])),
-    Kernel::lanewise("NotEqual", |c| compare(c, &[Some(Less), Some(Greater), None])),
+    Kernel::lanewise("Equal", |c| compare(c, &[Some(Equal)])).subtracting(difference),
+    Kernel::lanewise("NotEqual", |c| compare(c, &[Some(Less), Some(Greater), None])).subtracting(difference),
     Kernel::lanewise("Less", |c| compare(c, &[Some(Less)])),
-    Kernel::lanewise("LessEqual", |c| compare(c, &[Some(Less), Some(Equal)])),
-    Kernel::lanewise("Greater", |c| compare(c, &[Some(Greater)])),
-    Kernel::lanewise("GreaterEqual", |c| compare(c, &[Some(Greater), Some(Equal)])),
+    Kernel::lanewise("LessEqual", |c| compare(c, &[Some(Less), Some(Equal)]))
+        .subtracting(|c| map(c.first()?, |[a, b]| b - larger(a, b))),
+    Kernel::lanewise("Greater", |c| compare(c, &[Some(Greater)])).subtracting(difference),
+    Kernel::lanewise("GreaterEqual", |c| compare(c, &[Some(Greater), Some(Equal)])).subtracting(difference),
     Kernel::lanewise("IsClose", is_close),
     Kernel::lanewise("LogicalNot", |c| function(c, |x| (x == 0.0).into())),
     Kernel::lanewise("LogicalAnd", |c| pair(c, |a, b| (a != 0.0 && b != 0.0).into())),
@@ -252,6 +253,10 @@ fn compare(call: &Call, accepted: &[Option<Ordering>]) -> Outputs {
     } else {
         floats(call, |[a, b]| accepted.contains(&a.partial_cmp(&b)).into())
     }
+}
+
+fn difference(call: &Call) -> super::Result<Tensor> {
+    map(call.first()?, |[a, b]| a - b)
 }
 
 fn all_equal(call: &Call) -> Outputs {

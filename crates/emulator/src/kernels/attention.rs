@@ -78,6 +78,11 @@ const STATISTIC_COPIES: usize = 8;
 /// The edge of the one causal mask that sparse modes 2 and 3 take, whatever the sequences' lengths.
 const CAUSAL_MASK: usize = 2048;
 
+/// Replaces a hidden score, whatever it was: the kernel selects, and adds nothing.
+const HIDDEN: f32 = f32::MIN;
+/// The sum that is stored for a row with no weights. It is all that the gradient knows of such a row.
+const EMPTY_ROW: f32 = f32::MAX;
+
 /// Flash attention with every operand as `[batch, heads, sequence, features]`.
 struct Attention {
     /// The order of axes that leads to this layout from the command's, once heads and features are apart.
@@ -149,7 +154,7 @@ impl Attention {
         }
         let Some(mask) = call.optional(shift + 3) else { return Ok(scores) };
         let hidden = hidden(call, mask, [batch, heads, rows, columns])?;
-        map([&scores, &hidden], |[score, hidden]| if hidden == 0.0 { score } else { f32::MIN })
+        map([&scores, &hidden], |[score, hidden]| if hidden == 0.0 { score } else { HIDDEN })
     }
 
     /// The gradient of a key or value, summed over the query heads that share it.
@@ -182,10 +187,23 @@ fn hidden(call: &Call, mask: &Tensor, [batch, heads, rows, columns]: [usize; 4])
     if mode == 1 { Ok(mask.clone()) } else { add(mask, &outside(call.int("pre_tockens")?, call.int("next_tockens")?)) }
 }
 
-/// The weights before dropout. A row with every score hidden is even, or with `inner_precise` 2 is zero.
-fn weights(call: &Call, scores: &Tensor, peak: &Tensor, total: &Tensor) -> Result<Tensor> {
-    let empty = if call.int("inner_precise")? == 2 { f32::MIN } else { f32::NAN };
-    map([scores, peak, total], |[score, peak, total]| if peak == empty { 0.0 } else { (score - peak).exp() / total })
+/// Whether a row with every score hidden gets no weights, rather than even ones: on request, or if the band of visible
+/// scores misses a row.
+fn empties_hidden_rows(call: &Call, [.., rows, columns]: [usize; 4]) -> Result<bool> {
+    let band_misses_a_row = match call.int("sparse_mode")? {
+        0 => call.int("pre_tockens")? < rows as i64 - columns as i64 || call.int("next_tockens")? < 0,
+        3 => rows > columns,
+        _ => false,
+    };
+    Ok(call.int("inner_precise")? == 2 || band_misses_a_row)
+}
+
+/// The weights before dropout.
+fn weights(scores: &Tensor, peak: &Tensor, total: &Tensor) -> Result<Tensor> {
+    map(
+        [scores, peak, total],
+        |[score, peak, total]| if total == EMPTY_ROW { 0.0 } else { (score - peak).exp() / total },
+    )
 }
 
 /// `x` after the dropout whose bit mask is input `mask`.
@@ -204,8 +222,11 @@ fn flash(call: &Call) -> Outputs {
     let attention = Attention::new(call)?;
     let scores = attention.scores(call, 3)?;
     let peak = MAX.reduce(&scores, &[3]);
-    let total = sum(&map([&scores, &peak], |[score, peak]| (score - peak).exp())?, &[3]);
-    let y = product(&dropped(call, 4, &weights(call, &scores, &peak, &total)?)?, &attention.value, [false; 2])?;
+    let mut total = sum(&map([&scores, &peak], |[score, peak]| (score - peak).exp())?, &[3]);
+    if empties_hidden_rows(call, dims("scores", &scores)?)? {
+        total = map([&total, &peak], |[total, peak]| if peak == HIDDEN { EMPTY_ROW } else { total })?;
+    }
+    let y = product(&dropped(call, 4, &weights(&scores, &peak, &total)?)?, &attention.value, [false; 2])?;
     let stored = resized(peak.shape(), 3, STATISTIC_COPIES);
     Ok(vec![
         expand(&peak, &stored)?,
@@ -225,7 +246,7 @@ fn flash_grad(call: &Call) -> Outputs {
         expect(call.op.inputs[index].name, call.input(index)?, &resized(scores.shape(), 3, STATISTIC_COPIES))?;
         Ok(select(call.input(index)?, 3, &[0]))
     };
-    let (weights, scale) = (weights(call, &scores, &statistic(8)?, &statistic(9)?)?, call.float("scale_value")?);
+    let (weights, scale) = (weights(&scores, &statistic(8)?, &statistic(9)?)?, call.float("scale_value")?);
     let weight_grads = dropped(call, 5, &product(&dy, &attention.value, [false, true])?)?;
     let terms = [&weights, &weight_grads, &sum(&mul(&dy, &y)?, &[3])];
     let score_grads = map(terms, |[weight, grad, inner]| weight * (grad - inner) * scale)?;

@@ -47,6 +47,7 @@ const MAX_RANK: usize = 8;
 
 type Result<T> = std::result::Result<T, Refusal>;
 type Outputs = Result<Vec<Tensor>>;
+type Difference = fn(&Call) -> Result<Tensor>;
 
 /// Returns a [`Refusal`] with the formatted message unless the condition holds.
 macro_rules! require {
@@ -85,6 +86,8 @@ pub struct Kernel {
     pub updates: &'static [usize],
     /// Whether the shape of its one output depends on data, so that what is declared is only the largest.
     pub finds_shape: bool,
+    /// What the first generation's kernel subtracts on the way, in its input's dtype, and so can overflow.
+    pub difference: Option<Difference>,
 }
 
 const FAMILIES: &[&[Kernel]] = &[
@@ -121,6 +124,7 @@ impl Kernel {
             mask_output: None,
             updates: &[],
             finds_shape: false,
+            difference: None,
         }
     }
 
@@ -142,6 +146,10 @@ impl Kernel {
 
     const fn updating(self, inputs: &'static [usize]) -> Self {
         Self { updates: inputs, ..self }
+    }
+
+    const fn subtracting(self, difference: Difference) -> Self {
+        Self { difference: Some(difference), ..self }
     }
 
     const fn finding_shape(name: &'static str, compute: fn(&Call) -> Outputs) -> Self {

@@ -16,7 +16,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ReduceAny", |c| reduction(c, |x, axes| Ok(ANY.reduce(x, axes)))),
     Kernel::new("ReduceLogSumExp", |c| reduction(c, log_sum_exp)),
     Kernel::summing("SquareSumV1", &[0], square_sum),
-    Kernel::new("BiasAddGrad", bias_add_grad),
+    Kernel::summing("BiasAddGrad", &[0], bias_add_grad),
     Kernel::new("ReduceStdV2Update", |c| deviation(c, c.flag("if_std")?)),
     Kernel::new("ReduceStdWithMean", |c| deviation(c, true)),
     Kernel::new("LpNormReduceV2", norm_reduce),

@@ -1,12 +1,13 @@
 //! Softmax and its relatives.
 
 use super::compute::{build, larger, map, mul, sum, total};
+use super::reduce::MAX;
 use super::shape::{Lines, axes, expect};
 use super::{Call, Kernel, Outputs, Result};
 use crate::tensor::Tensor;
 
 pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::new("SoftmaxV2", |c| Ok(vec![softmax(c.input(0)?, &axes_of(c, "axes")?, false)])),
+    Kernel::new("SoftmaxV2", |c| Ok(vec![softmax(c.input(0)?, &axes_of(c, "axes")?, false)])).subtracting(below_peak),
     Kernel::new("LogSoftmaxV2", |c| Ok(vec![softmax(c.input(0)?, &axes_of(c, "axes")?, true)])),
     Kernel::new("SoftmaxGrad", |c| Ok(vec![softmax_grad(c.input(0)?, c.input(1)?, &axes_of(c, "axes")?)?])),
     Kernel::new("LogSoftmaxGrad", log_softmax_grad),
@@ -14,6 +15,11 @@ pub(super) const KERNELS: &[Kernel] = &[
 
 fn axes_of(call: &Call, name: &str) -> Result<Vec<usize>> {
     axes(call.ints(name)?, call.input(0)?.rank())
+}
+
+fn below_peak(call: &Call) -> Result<Tensor> {
+    let x = call.input(0)?;
+    map([x, &MAX.reduce(x, &axes_of(call, "axes")?)], |[x, peak]| x - peak)
 }
 
 pub fn softmax(x: &Tensor, axes: &[usize], log: bool) -> Tensor {

@@ -1,8 +1,8 @@
 //! Picks the engine, and the dtypes that its kernel computes in.
 
-use super::{Plan, Port, Precision, Role};
+use super::{Plan, Port, Precision, Role, selectors, support};
 use crate::catalog::{CoreKernel, Family, Pattern, Row};
-use crate::fault::{Result, fault};
+use crate::fault::{Result, ensure, fault};
 use crate::tensor::DType;
 
 /// How far a kernel's dtypes are from the command's, from nearest to furthest.
@@ -16,16 +16,19 @@ enum Fit {
 
 pub(super) fn choose(plan: &mut Plan, precision: Precision) -> Result {
     let excluded = plan.command.text("_exclude_engines") == Some("AiCore");
-    let core = plan.op.core(plan.family).filter(|_| !excluded);
+    let strict = plan.command.is_strict();
+    let declined = support::is_declined(plan) && (strict || cpu_takes(plan));
+    let core = plan.op.core(plan.family).filter(|_| !excluded && !declined);
+    ensure!(!(strict && core.is_some_and(|core| core.is_unbacked)), OP_NOT_FOUND, "this chip has no such kernel");
     let wants_half = precision == Precision::ForceHalf || (precision == Precision::AllowHalf && plan.role.is_cube());
     let wants_half = wants_half && plan.role != Role::Conversion && plan.op.name != "Cast";
-    let strict = plan.command.is_strict();
 
-    let fits = || core.into_iter().flat_map(rows).filter_map(|row| Some((fit(plan, row, precision)?, row)));
+    let fits =
+        || core.into_iter().flat_map(|core| rows(plan, core)).filter_map(|row| Some((fit(plan, row, precision)?, row)));
     let nearest = fits().min_by_key(|(fit, _)| *fit);
     let exact = nearest.is_some_and(|((fit, _), _)| fit == Fit::Exact) || core.is_some_and(|core| unlisted(plan, core));
-    let halved = fits().filter(|((fit, _), row)| *fit == Fit::Halved && halves_all_inputs(plan, row));
-    let halved = if wants_half && (exact || !strict) { halved.min_by_key(|(fit, _)| *fit) } else { None };
+    let halved = || fits().filter(|((fit, _), row)| *fit == Fit::Halved && halves_all_inputs(plan, row));
+    let halved = if wants_half && (exact || !strict) { halved().min_by_key(|(fit, _)| *fit) } else { None };
 
     let row = match nearest {
         _ if halved.is_some() => halved.map(|(_, row)| row),
@@ -37,24 +40,31 @@ pub(super) fn choose(plan: &mut Plan, precision: Precision) -> Result {
         }
         _ => {
             let dtypes: Vec<_> = plan.ports.iter().map(|port| port.operand.dtype.name()).collect();
-            return Err(fault!(UNSUPPORTED_DATA_TYPE, "this chip has no kernel for {}", dtypes.join(", ")));
+            return Err(fault!(
+                UNSUPPORTED_DATA_TYPE,
+                "this chip has no kernel for {} in these shapes",
+                dtypes.join(", ")
+            ));
         }
     };
     for port in &mut plan.ports {
-        if let Some((dtype, _)) = row.and_then(|row| row[port.slot]).filter(|_| !takes_any_dtype(port)) {
+        if let Some((dtype, _)) = row.and_then(|row| row.cells[port.slot]).filter(|_| !takes_any_dtype(port)) {
             port.kernel_dtype = dtype;
         }
     }
     Ok(())
 }
 
-pub(super) fn rows(core: &CoreKernel) -> impl Iterator<Item = &Row> {
-    core.rows.iter().chain(&core.twin_rows)
+/// The rows that are offered for the command's shapes.
+pub(super) fn rows<'a>(plan: &Plan, core: &'a CoreKernel) -> impl Iterator<Item = &'a Row> {
+    core.rows.iter().chain(&core.twin_rows).filter(|row| selectors::holds(plan, row.condition))
 }
 
 /// Whether `row` computes in the dtypes that have been chosen.
 pub(super) fn has_chosen_dtypes(plan: &Plan, row: &Row) -> bool {
-    plan.ports.iter().all(|port| takes_any_dtype(port) || row[port.slot].is_none_or(|cell| cell.0 == port.kernel_dtype))
+    plan.ports
+        .iter()
+        .all(|port| takes_any_dtype(port) || row.cells[port.slot].is_none_or(|cell| cell.0 == port.kernel_dtype))
 }
 
 /// Constant shapes and axes are converted when compiling, and masks never are.
@@ -66,7 +76,7 @@ fn takes_any_dtype(port: &Port) -> bool {
 fn fit(plan: &Plan, row: &Row, precision: Precision) -> Option<(Fit, usize)> {
     plan.ports.iter().try_fold((Fit::Exact, 0), |(worst, casts), port| {
         let given = port.operand.dtype;
-        let fit = match row[port.slot].map_or(given, |cell| cell.0) {
+        let fit = match row.cells[port.slot].map_or(given, |cell| cell.0) {
             wanted if wanted == given || port.is_mask => return Some((worst, casts)),
             wanted if takes_any_dtype(port) && !wanted.is_float() => return Some((worst, casts)),
             _ if plan.op.name == "Cast" => return None,
@@ -84,13 +94,13 @@ fn fit(plan: &Plan, row: &Row, precision: Precision) -> Option<(Fit, usize)> {
 fn halves_all_inputs(plan: &Plan, row: &Row) -> bool {
     // A bias may stay in float32.
     let mut tensors = plan.inputs().filter(|port| port.operand.dtype.is_float() && plan.slot_name(port) != "bias");
-    tensors.all(|port| row[port.slot].is_none_or(|cell| cell.0 == DType::Float16))
+    tensors.all(|port| row.cells[port.slot].is_none_or(|cell| cell.0 == DType::Float16))
 }
 
 /// Whether a kernel takes the dtypes although its rows cannot say so: a selector's rows cover floats at most.
 fn unlisted(plan: &Plan, core: &CoreKernel) -> bool {
     let no_floats = plan.ports.iter().all(|port| !port.operand.dtype.is_float());
-    let silent = rows(core).next().is_none() || (core.pattern == Some(Pattern::Selector) && no_floats);
+    let silent = rows(plan, core).next().is_none() || (core.pattern == Some(Pattern::Selector) && no_floats);
     silent
         && floats_agree(plan)
         && plan.ports.iter().all(|port| port.operand.dtype != DType::Float64 && takes(plan, port, &[]))

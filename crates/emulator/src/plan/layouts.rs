@@ -1,11 +1,10 @@
 //! Picks, among the layouts that a kernel offers, those that need the fewest bytes converted.
 
-use super::{Plan, Port, Role, cost, dtypes};
+use super::{Plan, Port, Role, cost, dtypes, selectors};
 use crate::catalog::Layout::{self, FractalNz, FractalZ, FractalZ3d, Nc1hwc0, Ndc1hwc0, Plain};
-use crate::catalog::{Attr, CoreKernel, Family, Pattern};
+use crate::catalog::{CoreKernel, Family, Pattern, Row};
 use crate::fault::{Result, ensure};
 use crate::layout::lanes;
-use crate::tensor::DType;
 
 /// A layout for each port.
 type Choice = Vec<Layout>;
@@ -29,7 +28,8 @@ pub(super) fn choose(plan: &mut Plan) -> Result {
 }
 
 fn offers(plan: &Plan, core: &CoreKernel) -> Vec<Choice> {
-    let by_rule = core.pattern.is_some() || dtypes::rows(core).flatten().flatten().any(|cell| cell.1 == Layout::Any);
+    let by_rule = core.pattern.is_some()
+        || dtypes::rows(plan, core).flat_map(|row| &row.cells).flatten().any(|cell| cell.1 == Layout::Any);
     let has_mask = plan.ports.iter().any(|port| port.is_mask);
     let with_plain = |blocked: &dyn Fn(Layout) -> Option<Choice>| {
         let stored = |layout: &Layout| plan.ports.iter().any(|port| port.operand.layout() == *layout);
@@ -41,15 +41,16 @@ fn offers(plan: &Plan, core: &CoreKernel) -> Vec<Choice> {
         Role::Reduction if by_rule => with_plain(&|layout| reduction(plan, layout)),
         Role::Cut => with_plain(&|layout| cut(plan, layout)),
         _ => {
-            let of_row = |row: &Vec<Option<(DType, Layout)>>| {
-                let cell = |port: &Port| row[port.slot].map(|cell| cell.1).filter(|layout| *layout != Layout::Any);
+            let of_row = |row: &Row| {
+                let cell =
+                    |port: &Port| row.cells[port.slot].map(|cell| cell.1).filter(|layout| *layout != Layout::Any);
                 plan.ports.iter().map(|port| cell(port).unwrap_or(Plain)).collect::<Choice>()
             };
             if matches!(plan.role, Role::Convolution { .. }) {
                 // The first row is all blocks. Those that differ apply only where a selector says so.
-                return dtypes::rows(core).map(of_row).take(1).collect();
+                return dtypes::rows(plan, core).map(of_row).take(1).collect();
             }
-            let rows = dtypes::rows(core).filter(|row| dtypes::has_chosen_dtypes(plan, row));
+            let rows = dtypes::rows(plan, core).filter(|row| dtypes::has_chosen_dtypes(plan, row));
             let all: Vec<_> = rows.map(of_row).collect();
             let fitting: Vec<_> = all.iter().filter(|choice| fits(plan, choice)).cloned().collect();
             if fitting.is_empty() { all } else { fitting }
@@ -80,10 +81,6 @@ fn blocked_axes(port: &Port, layout: Layout) -> Option<std::ops::Range<usize>> {
     }
 }
 
-fn is_aligned(port: &Port, layout: Layout) -> bool {
-    port.blocking(layout).is_some_and(|blocking| !blocking.has_padding())
-}
-
 /// Whether a row applies to these shapes and attributes.
 fn fits(plan: &Plan, choice: &Choice) -> bool {
     let ranks_fit = plan.ports.iter().zip(choice).all(|(port, &layout)| {
@@ -100,14 +97,10 @@ fn fits(plan: &Plan, choice: &Choice) -> bool {
             (_, Plain) => true,
             ("PadV3", _) => plan.command.text("mode").is_none_or(|mode| mode == "constant"),
             (_, FractalNz) if name.starts_with("LayerNorm") => {
-                is_aligned(x, layout)
-                    && plan.command.int("begin_norm_axis").is_none_or(|axis| last_axis.contains(&axis))
+                x.is_aligned(layout) && plan.command.int("begin_norm_axis").is_none_or(|axis| last_axis.contains(&axis))
             }
             _ if name.starts_with("LayerNorm") => false,
-            ("SoftmaxV2", FractalNz) => match plan.command.attrs.get("axes") {
-                Some(Attr::Ints(axes)) => axes.iter().all(|axis| last_axis.contains(axis)),
-                _ => true,
-            },
+            ("SoftmaxV2", FractalNz) => selectors::softmax_takes_fractals(plan),
             _ => true,
         }
 }
@@ -138,29 +131,20 @@ fn elementwise(plan: &Plan, core: &CoreKernel, layout: Layout) -> Option<Choice>
         let same_lanes = plan.ports.iter().all(|port| lanes(port.operand.dtype) == lanes(result.operand.dtype));
         return result.blocking(layout).filter(|_| same_lanes).map(|_| uniform(plan, layout));
     }
-    let is_scalar = |port: &Port| !port.on_device() || (port.operand.len() == 1 && port.stored.is_none());
     let same_blocks = |port: &Port| {
         let sizes = |port: &Port| Some(port.operand.shape[blocked_axes(port, layout)?].to_vec());
         let whole = port.operand.shape == result.operand.shape && port.blocking(layout).is_some();
         (whole || (sizes(port).is_some() && sizes(port) == sizes(result)))
             && lanes(port.operand.dtype) == lanes(result.operand.dtype)
     };
-    let (aligned, has_scalar) = (is_aligned(result, layout), plan.inputs().any(is_scalar));
-    let is_filter = matches!(layout, FractalZ | FractalZ3d);
-    let refused = match name {
-        "Add" | "Mul" => is_filter && !has_scalar,
-        "RealDiv" => !aligned && !is_scalar(&plan.ports[1]),
-        "Reciprocal" => !aligned,
-        _ => has_scalar && !aligned,
-    };
     // These three broadcast a plain row or column over whole blocks.
-    let mixes = layout == FractalNz && aligned && matches!(name, "Add" | "Mul" | "RealDiv");
+    let mixes = layout == FractalNz && result.is_aligned(layout) && matches!(name, "Add" | "Mul" | "RealDiv");
     let of_port = |port: &Port| match () {
-        _ if is_scalar(port) && !port.is_output => Some(Plain),
+        _ if port.is_scalar() && !port.is_output => Some(Plain),
         _ if same_blocks(port) => Some(layout),
         _ => mixes.then_some(Plain),
     };
-    plan.ports.iter().map(of_port).collect::<Option<_>>().filter(|_| !refused)
+    plan.ports.iter().map(of_port).collect::<Option<_>>().filter(|_| !selectors::withholds(plan, layout))
 }
 
 fn reduction(plan: &Plan, layout: Layout) -> Option<Choice> {
@@ -171,7 +155,7 @@ fn reduction(plan: &Plan, layout: Layout) -> Option<Choice> {
     let still_blocked = result.rank() == x.rank() || (result.rank() == 1 && rank_of(layout).is_some());
     let output = match layout {
         FractalNz if keeps_blocks => layout,
-        FractalNz if is_aligned(x, layout) => Plain,
+        FractalNz if x.is_aligned(layout) => Plain,
         Nc1hwc0 | Ndc1hwc0 if keeps_blocks && still_blocked => layout,
         Nc1hwc0 | Ndc1hwc0 if !keeps_blocks => Plain,
         FractalZ | FractalZ3d if keeps_blocks && result.rank() == x.rank() => layout,

@@ -3,12 +3,15 @@
 mod cost;
 mod dtypes;
 mod layouts;
+mod limits;
 mod prototype;
 mod role;
+mod selectors;
+mod support;
 
 pub(crate) use role::Role;
 
-use crate::catalog::{Family, Layout, Op};
+use crate::catalog::{Attr, Family, Layout, Op};
 use crate::command::{Command, Operand};
 use crate::fault::{Result, ensure, fault};
 use crate::kernels::Kernel;
@@ -82,6 +85,14 @@ impl Port {
         Blocking::new(layout, &self.operand.shape, lanes(self.operand.dtype))
     }
 
+    fn is_aligned(&self, layout: Layout) -> bool {
+        self.blocking(layout).is_some_and(|blocking| !blocking.has_padding())
+    }
+
+    fn is_scalar(&self) -> bool {
+        !self.on_device() || (self.operand.len() == 1 && self.stored.is_none())
+    }
+
     fn rank(&self) -> usize {
         self.operand.shape.len()
     }
@@ -120,6 +131,7 @@ impl Plan {
         if self.is_empty() {
             return Ok(());
         }
+        limits::check(self)?;
         dtypes::choose(self, options.precision)?;
         layouts::choose(self)?;
         self.hf32 = self.family == Family::Ascend910B
@@ -150,6 +162,17 @@ impl Plan {
         self.outputs().chain(self.inputs().filter(|port| self.kernel.updates.contains(&port.position)))
     }
 
+    /// Whether the kernel computes int32 in float32, which rounds values past 2^24.
+    pub fn rounds_integers(&self) -> bool {
+        !self.on_ai_cpu
+            && match self.op.name {
+                "Select" | "SelectV2" | "FloorDiv" | "Mod" => true,
+                "Axpy" => self.command.attrs.get("alpha") != Some(&Attr::Float(1.0)),
+                "Less" => self.family == Family::Ascend910,
+                _ => false,
+            }
+    }
+
     /// The prototype's name for a port.
     pub fn slot_name(&self, port: &Port) -> &'static str {
         self.slot(port).name
@@ -169,8 +192,12 @@ impl Plan {
     /// Which axes of the first input a reduction removes, if they are known when compiling.
     pub fn reduced_axes(&self) -> Option<Vec<bool>> {
         let rank = self.ports[0].rank() as i64;
+        if self.op.name == "BiasAddGrad" {
+            let channels_first = self.command.text("data_format").is_some_and(|format| format.starts_with("NC"));
+            return Some((0..rank).map(|axis| axis != if channels_first { 1 } else { rank - 1 }).collect());
+        }
         let axes = match self.command.attrs.get("axes").or(self.command.attrs.get("axis")) {
-            Some(crate::catalog::Attr::Ints(axes)) => axes.clone(),
+            Some(Attr::Ints(axes)) => axes.clone(),
             _ => self.command.host_ints(1)?,
         };
         Some((0..rank).map(|axis| axes.is_empty() || axes.contains(&axis) || axes.contains(&(axis - rank))).collect())

@@ -1,12 +1,13 @@
 //! One emulated chip.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use jumar_acl::CompileOption;
 
 use super::lock;
 use super::memory::Memory;
+use super::models::Models;
 use super::stream::Streams;
 use crate::Counters;
 use crate::catalog::Family;
@@ -44,8 +45,9 @@ pub(crate) struct State {
     pub overflow: Overflow,
     /// The overflow register: whether a result has saturated since it was last cleared.
     pub saturated: bool,
-    /// The commands that `aclopCompile` has seen.
-    pub compiled: HashSet<String>,
+    /// Whether a command is compiled for its own shapes, rather than given a prebuilt kernel.
+    pub jit: bool,
+    pub models: Models,
     /// The shape of the latest result that depends on data.
     pub found_shape: Option<Vec<usize>>,
     pub broken_op: Option<String>,
@@ -63,7 +65,8 @@ impl Device {
             option_texts: HashMap::new(),
             overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
             saturated: false,
-            compiled: HashSet::new(),
+            jit: chip.family == Family::Ascend910,
+            models: Models::default(),
             found_shape: None,
             broken_op: None,
             trace: None,

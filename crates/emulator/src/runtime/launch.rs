@@ -83,8 +83,7 @@ impl State {
             let address = addresses[plan.ports.partition_point(|other| other.position < port.position)];
             // Kernels store whole blocks, which shows if Jumar leaves no slack after a tensor.
             let size = port.stored_bytes();
-            let spills = plan.command.is_strict() && address.is_multiple_of(BLOCK);
-            let slack = if spills { size.next_multiple_of(BLOCK) - size } else { 0 };
+            let slack = if plan.command.is_strict() { size.next_multiple_of(BLOCK) - size } else { 0 };
             let bytes = self.memory.bytes_mut(address, size, slack).map_err(|fault| freed(port, fault))?;
             result.write_bytes(bytes, self.overflow);
             bytes[size..].fill(JUNK);

@@ -6,6 +6,7 @@
 mod device;
 mod launch;
 mod memory;
+mod models;
 mod pinned;
 mod stream;
 
@@ -16,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub(crate) use device::{Device, State};
 pub(crate) use launch::Buffer;
+pub(crate) use models::Model;
 pub(crate) use pinned::PINNED;
 pub(crate) use stream::Task;
 

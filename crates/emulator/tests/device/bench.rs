@@ -1,7 +1,9 @@
 //! A chip with a stream, and short ways to put tensors on it and run commands.
 
 use half::f16;
-use jumar_acl::{AttrValue, DataType, Device, Error, Format, Memory, Op, Operand, Status, Stream, TensorSpec};
+use jumar_acl::{
+    AttrValue, CompileOption, DataType, Device, Error, Format, Memory, Op, Operand, Status, Stream, TensorSpec,
+};
 use jumar_emulator::{Audit, Emulator};
 
 pub struct Bench {
@@ -21,6 +23,7 @@ pub struct Array {
 pub enum Input<'a> {
     On(&'a Array),
     Ints(&'a [i64]),
+    Absent,
 }
 
 pub type Attrs<'a> = &'a [(&'a str, AttrValue<'a>)];
@@ -31,20 +34,51 @@ pub const UNIT_CONVOLUTION: Attrs = &[
     ("data_format", AttrValue::String("NCHW")),
 ];
 
+fn size(dtype: DataType) -> usize {
+    match dtype {
+        DataType::BOOL | DataType::UINT8 => 1,
+        DataType::FLOAT16 => 2,
+        DataType::INT64 => 8,
+        _ => 4,
+    }
+}
+
 impl Array {
     pub fn operand(&self) -> Operand<'_> {
-        let spec =
-            TensorSpec::plain(self.dtype, if self.shape.len() == 4 { Format::NCHW } else { Format::ND }, &self.shape);
+        let origin = match self.shape.len() {
+            4 => Format::NCHW,
+            5 => Format::NCDHW,
+            _ => Format::ND,
+        };
+        let spec = TensorSpec::plain(self.dtype, origin, &self.shape);
         let spec = self.storage.as_ref().map_or(spec, |(format, shape)| spec.stored_as(*format, shape));
         Operand::Device { spec, bytes: self.memory.size() }
     }
 
-    /// The elements as they are stored now, without waiting.
-    pub fn values(&self) -> Vec<f32> {
+    fn bytes(&self) -> Vec<u8> {
         let mut bytes = vec![0; self.memory.size()];
         self.memory.read(0, &mut bytes).unwrap();
+        bytes
+    }
+
+    /// The elements of an array of integers that are not negative.
+    pub fn ints(&self) -> Vec<i64> {
+        let join = |bytes: &[u8]| bytes.iter().rfold(0, |value, byte| value << 8 | i64::from(*byte));
+        self.bytes().chunks(size(self.dtype)).map(join).collect()
+    }
+
+    /// Sets the first element of an array of integers.
+    pub fn holding(self, value: i64) -> Self {
+        self.memory.write(0, &value.to_le_bytes()[..size(self.dtype)]).unwrap();
+        self
+    }
+
+    /// The elements as they are stored now, without waiting.
+    pub fn values(&self) -> Vec<f32> {
+        let bytes = self.bytes();
         match self.dtype {
             DataType::FLOAT16 => bytes.as_chunks().0.iter().map(|it| f16::from_le_bytes(*it).to_f32()).collect(),
+            DataType::BOOL => bytes.into_iter().map(f32::from).collect(),
             _ => bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)).collect(),
         }
     }
@@ -53,6 +87,7 @@ impl Array {
     pub fn filled(self, values: &[f32]) -> Self {
         let bytes = values.iter().cycle().flat_map(|value| match self.dtype {
             DataType::FLOAT16 => f16::from_f32(*value).to_le_bytes().to_vec(),
+            DataType::BOOL => vec![*value as u8],
             _ => value.to_le_bytes().to_vec(),
         });
         self.memory.write(0, &bytes.take(self.memory.size()).collect::<Vec<_>>()).unwrap();
@@ -67,13 +102,13 @@ impl Bench {
 
     pub fn on(emulator: Emulator) -> Self {
         let device = emulator.open().unwrap();
+        device.set_compile_option(CompileOption::JIT_COMPILE, "enable").unwrap();
         Self { emulator, stream: Stream::new(&device).unwrap(), device }
     }
 
     pub fn array(&self, dtype: DataType, shape: &[i64], storage: Option<(Format, &[i64])>) -> Array {
         let count: i64 = storage.map_or(shape, |storage| storage.1).iter().product();
-        let memory =
-            Memory::new(&self.device, count as usize * if dtype == DataType::FLOAT16 { 2 } else { 4 }).unwrap();
+        let memory = Memory::new(&self.device, count as usize * size(dtype)).unwrap();
         Array { dtype, shape: shape.to_vec(), storage: storage.map(|(format, shape)| (format, shape.to_vec())), memory }
     }
 
@@ -96,12 +131,13 @@ impl Bench {
 
     pub fn issue_all(&self, op_type: &str, inputs: &[Input], outputs: &[&Array], attrs: Attrs) -> Result<(), Error> {
         let constant = |input: &Input| match input {
-            Input::On(_) => Default::default(),
+            Input::On(_) | Input::Absent => Default::default(),
             Input::Ints(ints) => ([ints.len() as i64], ints.iter().flat_map(|int| int.to_le_bytes()).collect()),
         };
         let constants: Vec<([i64; 1], Vec<u8>)> = inputs.iter().map(constant).collect();
         let operands = inputs.iter().zip(&constants).map(|(input, (shape, data))| match input {
             Input::On(array) => array.operand(),
+            Input::Absent => Operand::Absent,
             Input::Ints(_) => Operand::Constant { spec: TensorSpec::plain(DataType::INT64, Format::ND, shape), data },
         });
         let results: Vec<_> = outputs.iter().map(|output| output.operand()).collect();

@@ -60,3 +60,24 @@ fn a_round_trip_cleans_padding() {
     bench.run("Identity", &[On(&x)], &plain, &[]).unwrap();
     assert_eq!(bench.run("Identity", &[On(&plain)], &x, &[]).unwrap(), lanes(0.0));
 }
+
+#[test]
+fn a_bias_reaches_the_padded_rows_that_its_gradient_sums() {
+    let bench = Bench::new("Ascend910A");
+    let matrix =
+        |rows, columns| bench.array(DataType::FLOAT16, &[rows, columns], Some((Format::FRACTAL_NZ, &[1, 1, 16, 16])));
+    let column_sums = |rows, is_biased| {
+        let (x, w) = (bench.halves(&[rows, 1]).filled(&[1.0]), bench.halves(&[1, 2]).filled(&[1.0]));
+        let (bias, y) = (bench.halves(&[2]).filled(&[1.0]), matrix(rows, 2));
+        let stored =
+            bench.run("MatMulV2", &[On(&x), On(&w), On(&bias)][..2 + usize::from(is_biased)], &y, &[]).unwrap();
+        assert!(stored.chunks(16).all(|row| row[2..] == [0.0; 14]));
+        (stored[15 * 16], bench.run("BiasAddGrad", &[On(&y)], &bench.floats(&[2]), &[]).unwrap()[0])
+    };
+    assert_eq!([column_sums(3, false), column_sums(16, true)], [(0.0, 3.0), (2.0, 32.0)]);
+    let (padded_row, sum) = column_sums(3, true);
+    assert!(padded_row != 0.0 && sum.is_nan());
+
+    let dirty_columns = matrix(16, 2).filled(&lanes(1.0));
+    assert_eq!(bench.run("BiasAddGrad", &[On(&dirty_columns)], &bench.floats(&[2]), &[]).unwrap(), [32.0; 2]);
+}

@@ -3,11 +3,11 @@
 use std::{ptr, thread};
 
 use jumar_acl::sys::{aclrtMemMallocPolicy, aclrtMemcpyKind};
-use jumar_acl::{CompileOption, Memory, Op, Status, Stream};
+use jumar_acl::{Address, CompileOption, Memory, Op, Status, Stream};
 use jumar_emulator::drop_in;
 
 use crate::bench::Input::On;
-use crate::bench::{Bench, assert_refused};
+use crate::bench::{Array, Bench, assert_refused};
 
 #[test]
 fn fresh_memory_is_nan_and_work_waits_for_a_synchronize() {
@@ -138,4 +138,24 @@ fn a_stream_that_waits_for_an_event_runs_the_other_only_that_far() {
     };
     assert_eq!(statuses, [Status::SUCCESS; 7]);
     assert!(x.values() == [0.0] && y.values()[0].is_nan());
+}
+
+#[test]
+fn a_kernel_overwrites_the_rest_of_its_last_block_but_a_copy_does_not() {
+    let bench = Bench::new("Ascend910B2");
+    let x = bench.floats(&[3]).filled(&[1.0]);
+    let mut op = Op::new(&bench.device, "Neg", &[x.operand()], &[x.operand()], &[]).unwrap();
+    op.set_input(0, x.memory.address()).unwrap();
+    for start in [0, 1] {
+        let [written, copied] = [(); 2].map(|()| bench.floats(&[12]).filled(&[7.0]));
+        let [output, target] = [&written, &copied].map(|array| Address(array.memory.address().0 + 4 * start));
+        op.set_output(0, output).unwrap();
+        let stream = bench.stream.bind().unwrap();
+        // SAFETY: the arrays outlive the wait.
+        unsafe { op.launch(&stream).and(stream.copy(target, x.memory.address(), 12)) }.unwrap();
+        bench.stream.synchronize().unwrap();
+        let changed = |array: &Array| (0..12).filter(|at| array.values()[*at] != 7.0).collect::<Vec<_>>();
+        assert_eq!(changed(&written), Vec::from_iter(start..start + 8));
+        assert_eq!(changed(&copied), Vec::from_iter(start..start + 3));
+    }
 }
