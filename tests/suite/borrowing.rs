@@ -37,7 +37,7 @@ fn a_program_runs_whatever_the_hosts_jit_setting_and_leaves_it_as_it_was() {
         let blocked = Executable::load(compile(BLOCKED, device.chip()), &device).unwrap();
         let inputs = Samples::new(0).inputs(blocked.program().graph()).unwrap();
         (0..2).for_each(|_| assert_eq!(blocked.run(&inputs).unwrap()["y"], inputs["x"]));
-        assert_eq!(emulator.compile_option(CompileOption::JIT_COMPILE).as_deref(), Some(setting));
+        assert_eq!(emulator.is_jit_on(), setting == "enable");
     }
 }
 

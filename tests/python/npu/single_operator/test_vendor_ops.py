@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 import torch_npu
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 
 
 class Inputs:
