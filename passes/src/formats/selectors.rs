@@ -21,6 +21,8 @@ pub(super) fn elementwise(site: &Site, format: Format) -> Option<Layout> {
     };
     let format_of = |ty: &&TensorType| match rule {
         _ if ty.shape == result.shape => Some(format),
+        // Axpy alone repeats whole matrices along a batch, as it does a mask for each head.
+        _ if node.op().op_type() == "Axpy" && format == Format::FractalNz && shares_blocks(ty) => Some(format),
         FormatRule::SameShape | FormatRule::Planar | FormatRule::Unpadded => None,
         _ if is_scalar(ty) => Some(Format::Plain),
         _ if shares_blocks(ty) => Some(format),
