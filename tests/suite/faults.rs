@@ -104,7 +104,8 @@ fn each_call_of_opening_loading_and_running_may_fail() {
     let failures = Failures::of(&emulator, work);
     failures.assert_unseen_only_in_dropping(2, 1);
     assert_eq!(held(&emulator), (0, 0));
-    let convolution = "Conv2D(f16[1,2,1,1]@NC1HWC0, f16[2,2,1,1]@FRACTAL_Z) -> f16[1,2,1,1]@NC1HWC0 at model.py:3";
+    let convolution =
+        "Conv2D(f16[1,2,1,1]@NC1HWC0, f16[2,2,1,1]@FRACTAL_Z) -> f16[1,2,1,1]@NC1HWC0(junk) at model.py:3";
     for call in ["aclSetTensorFormat", "aclopCompile", "aclopCreateHandle", "aclopExecWithHandle"] {
         assert_mentions(failures.messages(), &[&format!("{convolution}: {call} failed")]);
     }
