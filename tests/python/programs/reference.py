@@ -3,6 +3,8 @@
 from functools import partial
 
 import torch
+from torch._decomp import get_decompositions
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from programs.run import Run
 
@@ -11,6 +13,15 @@ OWN_ERRORS = 2
 """A result may be this many times as far from float64 as PyTorch's own is."""
 SPREADS = 4
 """And further by this many times what PyTorch's result moves when the inputs move by one rounding."""
+
+
+class _NormsByDefinition(TorchDispatchMode):
+    """Where a variance overflows, PyTorch's kernels give NaN or zeros by their order of summation, and these zeros."""
+
+    _DEFINITIONS = get_decompositions([torch.ops.aten.native_layer_norm, torch.ops.aten.native_group_norm])
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        return self._DEFINITIONS.get(op, op)(*args, **kwargs or {})
 
 
 class Reference:
@@ -31,6 +42,10 @@ class Reference:
         overflows = not all(x.isfinite().all() for x in self.own.values())
         jitters = range(JITTERS if overflows else 0)
         self._exact_jittered = [jittered(at_least=torch.float64, jitter=1 + n).results() for n in jitters]
+        self._precisions = [self.own, self._wide, self._exact]
+        if overflows and (program.mentions("layer_norm") or program.mentions("group_norm")):
+            with _NormsByDefinition():
+                self._precisions.append(Run(program).results())
 
     def faults(self, results):
         """What is wrong with each result, by its name."""
@@ -54,8 +69,8 @@ class Reference:
         )
 
     def _accepts(self, name, actual):
-        precisions = torch.stack([results[name].double() for results in (self.own, self._wide, self._exact)])
-        own, _, exact = precisions
+        precisions = torch.stack([results[name].double() for results in self._precisions])
+        own, _, exact = precisions[:3]
         stored = precisions.to(self.own[name].dtype).double()
         is_same = ((actual == stored) | (actual.isnan() & stored.isnan())).any(0)
 
