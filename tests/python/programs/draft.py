@@ -135,7 +135,7 @@ class Draft:
 def is_admissible(program):
     """Whether eager PyTorch runs the program, and on a chip that saturates, with results far from overflow."""
     try:
-        results = Run(program).results()
+        results = Run(program.without_hook()).results()
     except (RuntimeError, IndexError, TypeError, ValueError, AttributeError):
         return False
     limits = {torch.float16: FAR_FROM_OVERFLOW, torch.float32: 1e30}

@@ -1,7 +1,7 @@
 """A program as plain data, which prints as a script that runs it again."""
 
 import re
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 
 import torch
 
@@ -59,6 +59,10 @@ class Program:
     def source(self):
         body = [*self.lines, f"return ({', '.join(self.outputs)},)"]
         return "\n    ".join([f"def function({', '.join(self.calls[0])}):", *body]) + "\n"
+
+    def without_hook(self):
+        """A hook keeps the values, so it must change nothing. But some of PyTorch's CPU kernels ignore its strides."""
+        return replace(self, saved=None)
 
     def mentions(self, name):
         return any(name in names_in(line) for line in (*self.lines, *self.outputs))

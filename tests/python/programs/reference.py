@@ -28,7 +28,7 @@ class Reference:
     """A program's results at its own dtypes, with 16-bit floats widened, and in float64."""
 
     def __init__(self, program, computed_in=None):
-        precision = torch.finfo(computed_in or program.dtype)
+        program, precision = program.without_hook(), torch.finfo(computed_in or program.dtype)
         # Sums are kept in float32, so there each addition rounds as much as the result does, in the device's own order.
         self._step = precision.eps * (4 if precision.bits == 32 else 1)
         self._subnormal_step = precision.smallest_normal * self._step

@@ -43,7 +43,7 @@ def judge(program):
         faults |= _hidden_backend()
     if not faults:
         return Verdict()
-    traced = _faults(reference, _compiled_results(program, "cpu", backend="aot_eager"))
+    traced = _faults(reference, _compiled_results(program.without_hook(), "cpu", backend="aot_eager"))
     if RAISED in faults and RAISED in traced:
         return Verdict(inherited=traced)
     own = {name: fault for name, fault in faults.items() if name not in traced}
