@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use jumar::testing::{Samples, Tolerance};
-use jumar::{Chip, Device, Error, Executable, Graph, Pipeline, Program, Result, Stage, Target, Tensors};
+use jumar::{Chip, Device, Error, Executable, Graph, Pass, Pipeline, Program, Result, Stage, Target, Tensors};
 
 use super::ties::{TAP, Tapped};
 use super::values::Values;
+use crate::common::assert_mentions;
 use crate::text::assert_parses_back;
 
 /// The passes to compare with none: all, or all but one.
@@ -138,4 +139,36 @@ fn samples(case: &str) -> Samples {
         case.contains(&format!("%{name} =")).then_some((name, start.parse().ok()?..end.parse().ok()?))
     };
     case.lines().filter_map(range).fold(Samples::new(0), |samples, (name, range)| samples.with_range(name, range))
+}
+
+/// The whole pipeline, with a pass that makes one mistake.
+fn miscompiling(right: &'static str, wrong: &'static str) -> Pipeline {
+    let mistake = Pass::new("mistake", move |graph, _| Ok(graph.to_string().replace(right, wrong).parse()?));
+    pipeline(None).with_pass_after("infer-shapes", mistake).unwrap()
+}
+
+#[test]
+fn a_relu_may_go_the_other_way_only_within_rounding() {
+    let is_tie = |margin: f64| {
+        let case = format!(
+            "# range: x {margin}..{margin}\njir 1\n%x = input : f32[8]\n%y = aten.abs(%x)\nbackward:\n\
+             %dy = input : f32[8]\n%dx = aten.threshold_backward(%dy, %y, 0)\noutput %dx"
+        );
+        let trial = Trial::new(&case, Setting { chip: Chip::default(), seed: 0, wild: Values::Tame }).unwrap().unwrap();
+        trial.check(&miscompiling("aten.abs(", "aten.neg(")).map(|()| trial.has_tie.get())
+    };
+    assert!(is_tie(1e-6).unwrap());
+    assert_mentions(is_tie(1e-2).unwrap_err(), &[TAP]);
+}
+
+#[test]
+fn a_rewrite_that_is_right_only_for_finite_values_is_found() {
+    let case = "jir 1\n%x = input : f32[64]\n%y = aten.sub(%x, %x)\noutput %y";
+    let is_found = |wild| {
+        (0..32).any(|seed| {
+            let trial = Trial::new(case, Setting { chip: Chip::default(), seed, wild }).unwrap().unwrap();
+            trial.check(&miscompiling("aten.sub(%x, %x)", "aten.zeros_like(%x)")).is_err()
+        })
+    };
+    assert_eq!([Values::Tame, Values::Infinities, Values::NaNs].map(is_found), [false, true, true]);
 }
