@@ -4,7 +4,7 @@ import torch_npu
 from programs.generate import KINDS
 from programs.share import check_share, each_kind
 
-SEEDS = range(3 * len(KINDS))
+SEEDS = range(4 * len(KINDS))
 
 
 @each_kind

@@ -8,6 +8,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from programs.run import Run
 
+aten = torch.ops.aten
+
 JITTERS = 6
 OWN_ERRORS = 2
 """A result may be this many times as far from float64 as PyTorch's own is."""
@@ -15,10 +17,15 @@ SPREADS = 4
 """And further by this many times what PyTorch's result moves when the inputs move by one rounding."""
 
 
-class _NormsByDefinition(TorchDispatchMode):
-    """Where a variance overflows, PyTorch's kernels give NaN or zeros by their order of summation, and these zeros."""
+class _ByDefinition(TorchDispatchMode):
+    """Runs PyTorch's decompositions of the ops whose CPU kernels have no one answer for a special value.
 
-    _DEFINITIONS = get_decompositions([torch.ops.aten.native_layer_norm, torch.ops.aten.native_group_norm])
+    A variance that overflows gives NaN or zeros by the order of summation. The gradient of `hardtanh` is stopped by a
+    NaN in the vectorised loop, but not in its scalar tail.
+    """
+
+    CALLERS = ("layer_norm", "group_norm", "hardtanh", "relu6")
+    _DEFINITIONS = get_decompositions([aten.native_layer_norm, aten.native_group_norm, aten.hardtanh_backward])
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         return self._DEFINITIONS.get(op, op)(*args, **kwargs or {})
@@ -43,8 +50,8 @@ class Reference:
         jitters = range(JITTERS if overflows else 0)
         self._exact_jittered = [jittered(at_least=torch.float64, jitter=1 + n).results() for n in jitters]
         self._precisions = [self.own, self._wide, self._exact]
-        if overflows and (program.mentions("layer_norm") or program.mentions("group_norm")):
-            with _NormsByDefinition():
+        if overflows and any(map(program.mentions, _ByDefinition.CALLERS)):
+            with _ByDefinition():
                 self._precisions.append(Run(program).results())
 
     def faults(self, results):

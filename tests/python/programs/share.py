@@ -1,6 +1,8 @@
 """The share of the programs that pytest runs."""
 
+import logging
 import warnings
+from unittest import mock
 
 import pytest
 
@@ -15,6 +17,8 @@ class TracingFaultWarning(UserWarning):
     """`aot_eager` differs from eager PyTorch too."""
 
 
+# pytest gives this logger a handler, upon which PyTorch renders every graph for it.
+@mock.patch.object(logging.getLogger("torch.__trace"), "handlers", [])
 def check_share(kind, seeds, device="cpu", soc=None):
     """Fails with every seed of the kind that disagrees. Only the first is reduced, which takes many compiles."""
     programs = {seed: generate(seed, device, soc) for seed in seeds if kind_of(seed) == kind}
