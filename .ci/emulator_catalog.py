@@ -43,6 +43,14 @@ REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d",
 RUNS_AS_V2 = {"Conv3DBackpropInput", "Conv3DBackpropFilter", "Conv3DTranspose"}
 # The selectors of these were not sampled. Their sources offer the formats of the other op.
 SELECTS_LIKE = {"BNTrainingUpdateV2": "BNTrainingUpdate"}
+# Nor were these. Their sources offer the same rows for every shape, on both families.
+SEGMENT_ROWS = [
+    [f"{values}:ND", f"{ids}:ND", f"{count}:ND", f"{values}:ND"]
+    for values in ("float16", "float32", "int32")
+    for ids in ("int32", "int64")
+    for count in ("int32", "int64")
+]
+SELECTED_ROWS = {"UnsortedSegmentMax": SEGMENT_ROWS, "UnsortedSegmentMin": SEGMENT_ROWS}
 # The selectors of these offer other rows for a shape of whole tiles.
 SELECTS_BY_TILES = {"LayerNorm", "LayerNormV3", "LayerNormXBackpropV3"}
 # The tables list these, but the operator's definition gives that family no kernel.
@@ -135,8 +143,8 @@ class Facts:
         if kernel:
             if pattern := PATTERNS.get(kernel.get("pattern")) or (not kernel["rows"] and "selector"):
                 yield pattern
-            if kernel["rows"]:
-                yield from row_lines(prototype, kernel, kernel["rows"])
+            if rows := kernel["rows"] or SELECTED_ROWS.get(name):
+                yield from row_lines(prototype, kernel, rows)
             else:
                 yield from selected_lines(name, prototype, kernel, self.samples.get((name, FAMILIES[letter]), []))
         if name in RUNS_AS_V2 and (successor := self.kernels[letter].get(name + "V2")):

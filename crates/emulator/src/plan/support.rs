@@ -1,7 +1,7 @@
 //! What each kernel's `check_supported` turns down although its rows allow it, and so leaves to the AI CPU.
 
 use super::Plan;
-use crate::catalog::Family;
+use crate::catalog::{Attr, Family};
 use crate::tensor::DType::{self, BFloat16, Bool, Float16, Float32, Int8, Int16, Int32, Int64, UInt8};
 
 /// Whether the AI Core's kernel turns the command down. One that is malformed is left to the kernel to refuse.
@@ -21,10 +21,49 @@ pub(super) fn is_declined(plan: &Plan) -> bool {
         "StridedSlice" => plan.command.host_ints(3).map(|steps| steps.iter().all(|step| *step > 0)),
         "StridedSliceGrad" => takes_slice_grad(plan),
         "GatherElements" => takes_gather(plan),
+        "GatherV2" => is_slow_lookup(plan).map(|is_slow| !is_slow),
+        "InplaceIndexAdd" => Some(plan.inputs().all(|port| plan.slot_name(port) != "alpha") || scales(plan, dtype)),
+        "GridSampler2D" => Some(is_among(plan, "interpolation_mode", &["bilinear", "bicubic"])),
+        "GridSampler3D" => Some(
+            is_among(plan, "interpolation_mode", &["bilinear"]) && is_among(plan, "padding_mode", &["zeros", "border"]),
+        ),
+        "AvgPoolV2" => takes_average(plan),
+        // The selectors of these two offer no such rows.
+        "Sort" => Some(dtype.is_float()),
+        "Select" => plan.ports.get(1).map(|values| values.operand.dtype != Bool),
         "Cast" => plan.outputs().next().map(|result| takes_cast(plan.family, dtype, result.operand.dtype)),
         _ => None,
     };
     is_taken == Some(false)
+}
+
+/// Whether an attribute is one of `options`, the first of which is its default.
+fn is_among(plan: &Plan, name: &str, options: &[&str]) -> bool {
+    plan.command.text(name).is_none_or(|text| options.contains(&text))
+}
+
+/// Whether the chip can multiply a vector of this dtype by a scalar.
+fn scales(plan: &Plan, dtype: DType) -> bool {
+    matches!(dtype, Float16 | BFloat16 | Float32)
+        || (plan.family == Family::Ascend910B && matches!(dtype, Int16 | Int32))
+}
+
+/// The first generation's kernel names a few shapes for which the AI CPU is faster.
+fn is_slow_lookup(plan: &Plan) -> Option<bool> {
+    let (table, indices) = (&plan.ports[0].operand.shape[..], &plan.ports.get(1)?.operand.shape[..]);
+    let is_listed = matches!(table, [7709 | 17191, 512]) && matches!(indices, [1] | [128] | [64, 128]);
+    Some(plan.family == Family::Ascend910 && is_listed)
+}
+
+/// The cube computes it, as a convolution.
+fn takes_average(plan: &Plan) -> Option<bool> {
+    let spatial = |name: &str| match plan.command.attrs.get(name)? {
+        Attr::Ints(values) => values.last_chunk::<2>().copied(),
+        _ => None,
+    };
+    let ([height, width], strides) = (spatial("ksize")?, spatial("strides")?);
+    let has_small_divisor = (0..=255).contains(&plan.command.int("divisor_override").unwrap_or(0));
+    Some(height.saturating_mul(width) <= 255 && strides.iter().all(|stride| *stride <= 63) && has_small_divisor)
 }
 
 fn takes_slice_grad(plan: &Plan) -> Option<bool> {

@@ -113,7 +113,9 @@ fn what_a_kernel_declines_runs_on_the_ai_cpu() {
         let (x, y) = (of(dtype, &[4]), of(dtype, &[6]));
         assert_eq!(is_on_ai_cpu(bench, c"PadV3", &[On(&x), Ints(&[1, 1])], &y, &[]), expected);
         for op_type in [c"UnsortedSegmentMax", c"UnsortedSegmentMin"] {
-            assert_eq!(is_on_ai_cpu(bench, op_type, &[On(&x), On(&index), Ints(&[6])], &y, &[]), expected);
+            for ids in [&index, &of(DataType::INT64, &[4])] {
+                assert_eq!(is_on_ai_cpu(bench, op_type, &[On(&x), On(ids), Ints(&[6])], &y, &[]), expected);
+            }
         }
     }
 
@@ -131,6 +133,52 @@ fn what_a_kernel_declines_runs_on_the_ai_cpu() {
 
     let mask = of(DataType::BOOL, &[4]);
     assert!(!is_on_ai_cpu(bench, c"Cast", &[On(&x)], &mask, &[(c"dst_type", DataType::BOOL.0.into())]));
+}
+
+#[test]
+fn attributes_dtypes_and_listed_shapes_choose_the_engine() {
+    let (old, new) = (&dry("Ascend910A"), &dry("Ascend910B2"));
+    let on_cpu = |bench: &Bench, op_type, inputs: &[&Array], outputs: &[&Array], attrs: &[(&str, AttrValue)]| {
+        let issued =
+            bench.issue_all(op_type, &inputs.iter().map(|input| On(input)).collect::<Vec<_>>(), outputs, attrs);
+        // No handle can launch such a command.
+        issued.inspect_err(|error| assert!(error.message.contains("runs on the AI CPU"), "{error}")).is_err()
+    };
+    let ints = |bench: &Bench, shape: &[i64]| bench.array(DataType::INT32, shape, None);
+
+    let add = |bench| {
+        let (x, alpha) = (&ints(bench, &[4]), &ints(bench, &[1]));
+        on_cpu(bench, "InplaceIndexAdd", &[x, x, x, alpha], &[&ints(bench, &[4])], &[("axis", AttrValue::Int(0))])
+    };
+    assert_eq!([old, new].map(add), [true, false]);
+
+    let look_up = |bench: &Bench| {
+        let inputs = [&bench.floats(&[7709, 512]), &ints(bench, &[128]), &ints(bench, &[1])];
+        on_cpu(bench, "GatherV2", &inputs, &[&bench.floats(&[128, 512])], &[])
+    };
+    assert_eq!([old, new].map(look_up), [true, false]);
+
+    let sample = |op_type, image: &[i64], grid: &[i64], name, text: &'static str| {
+        let attrs = [(name, AttrValue::String(text))];
+        on_cpu(new, op_type, &[&new.floats(image), &new.floats(grid)], &[&new.floats(image)], &attrs)
+    };
+    let flat = |mode| sample("GridSampler2D", &[1; 4], &[1, 1, 1, 2], "interpolation_mode", mode);
+    assert_eq!(["bicubic", "nearest"].map(flat), [false, true]);
+    let deep = |mode| sample("GridSampler3D", &[1; 5], &[1, 1, 1, 1, 3], "padding_mode", mode);
+    assert_eq!(["border", "reflection"].map(deep), [false, true]);
+
+    let average = |side| {
+        let window = [1, 1, side, side];
+        let attrs = [("ksize", AttrValue::Ints(&window)), ("strides", AttrValue::Ints(&window))];
+        on_cpu(new, "AvgPoolV2", &[&new.halves(&[1, 1, side, side])], &[&new.halves(&[1; 4])], &attrs)
+    };
+    assert_eq!([15, 16].map(average), [false, true]);
+
+    let of = |dtype| new.array(dtype, &[4], None);
+    let sort = |dtype| on_cpu(new, "Sort", &[&of(dtype)], &[&of(dtype), &ints(new, &[4])], &[]);
+    assert_eq!([DataType::FLOAT16, DataType::INT32].map(sort), [false, true]);
+    let select = |dtype| on_cpu(new, "Select", &[&of(DataType::BOOL), &of(dtype), &of(dtype)], &[&of(dtype)], &[]);
+    assert_eq!([DataType::INT32, DataType::BOOL].map(select), [false, true]);
 }
 
 #[test]

@@ -386,7 +386,7 @@ def test_the_docs_list_the_kernels_that_no_case_reaches_and_the_compiler_issues_
     in_new_process("import test_vendor_ops; test_vendor_ops.issue_all()", JUMAR_EMULATOR_TRACE=str(trace))
     issued = {json.loads(line).get("launch", {}).get("op") for line in trace.read_text().splitlines()}
     kernels = re.findall(r"\n\n(\w+)\n", (ROOT / "crates/emulator/src/catalog/ops.txt").read_text())
-    unreached = set(kernels) - issued
+    unreached = set(kernels) - issued - {"ReluV2", "ReluGradV2"}  # Only stored graphs hold these.
 
     listed = (ROOT / "docs/emulator.md").read_text().partition("sources alone:")[2].partition(".")[0]
     assert re.findall(r"\w+", listed) == sorted(unreached), ", ".join(sorted(unreached))
