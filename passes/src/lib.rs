@@ -13,6 +13,7 @@ mod fuse_epilogues;
 mod fuse_norms;
 mod hoist_constants;
 mod infer_shapes;
+mod infinite_masks;
 mod lower;
 mod masked_poles;
 mod memory;

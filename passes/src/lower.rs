@@ -4,11 +4,12 @@ use jumar_ir::{Builder, Call, Dialect, Format, Generation, Graph, InputKind, Nod
 
 use crate::formats::convert;
 use crate::value_map::ValueMap;
-use crate::{Error, Result, masked_poles, retired};
+use crate::{Error, Result, infinite_masks, masked_poles, retired};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let saturates = target.chip.generation == Generation::Ascend910;
-    let graph = &if saturates { masked_poles::run(graph, target)? } else { graph.clone() };
+    let graph =
+        &if saturates { infinite_masks::run(&masked_poles::run(graph, target)?, target)? } else { graph.clone() };
     let mut is_read = ValueMap::new(graph);
     let operands = graph.nodes().flat_map(|(_, node)| node.operands());
     operands.chain(graph.outputs().iter().map(|output| output.value)).for_each(|value| is_read[value] = true);

@@ -129,6 +129,7 @@ ON_INTEGERS = {
     "mv": lambda x, y, i: x @ y[0] + y[0] @ y[0],
     "reductions": lambda x, y, i: torch.stack([y.sum(1), y.prod(1), y.amax(1), y.argmin(1)]),
     "scans": lambda x, y, i: torch.stack([y.cumsum(1), y.cumprod(1), y.sort().values]),
+    "where of one shape": lambda x, y, i: torch.where(x > y, x, y),
     "bytes": lambda x, y, i: x.to(torch.uint8),
     "truths": lambda x, y, i: x.bool(),
 }
@@ -190,3 +191,23 @@ def test_nan_and_infinity_in_windows_and_segments():
         "amin": lambda x: x.detach().scatter_reduce(1, first, x.detach(), "amin", include_self=False),
     }
     check_each(functions, torch.tensor(rows, requires_grad=True))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_batch_whose_variance_overflows(dtype):
+    def normalized(x):
+        mean, variance = torch.zeros(3, dtype=dtype), torch.ones(3, dtype=dtype)
+        y = F.batch_norm(x, mean, variance, bias=torch.full_like(mean, 0.5), training=True)
+        return y[0, :, 0], mean
+
+    x = torch.ones(4, 3, 8, dtype=dtype)
+    x[1, 0, 2], x[2, 1, 3] = -INF, 2.0**100
+    (y, mean), expected_mean = oracle.compiled(normalized)(x), normalized(x)[1]
+    torch.testing.assert_close(mean, expected_mean)
+    assert y.isfinite().tolist() == normalized(x)[0].isfinite().tolist()
+
+
+def test_an_update_through_a_decomposition_keeps_its_strides():
+    x, y = torch.randn(2, 4, 5).bfloat16()
+    strided = torch.ops.prims.copy_strided.default
+    check_each({"lerp_": lambda x, y: x.t().lerp_(y.t(), 0.25), "copy": lambda x, y: strided(x, (1, 4))}, x, y)

@@ -1,4 +1,4 @@
-"""On CPU tensors a 910A's gradients are Inf if one of them overflows, and otherwise PyTorch's."""
+"""On CPU tensors a 910A's gradients are Inf if one of them overflows. Otherwise they and its masks are PyTorch's."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,3 +51,23 @@ def test_each_thread_sees_its_own_overflows():
     with ThreadPoolExecutor(2) as threads:
         seen = threads.map(lambda gradient: {overflows(function, gradient) for _ in range(300)}, [1.0, 6e4])
     assert list(seen) == [{False}, {True}]
+
+
+LOWEST = torch.finfo(torch.float16).min
+PADDING = torch.tensor([True, True, False, False])
+FLOAT16_MASKS = {
+    "two levels": lambda x, future: (x.masked_fill(future, -torch.inf) + PADDING.half() * LOWEST).softmax(-1),
+    "two that overflow": lambda x, future: (x + (future.half() * LOWEST + PADDING.half() * LOWEST)).softmax(-1),
+    "an empty row": lambda x, future: x.masked_fill(future | PADDING, -torch.inf).softmax(-1).nan_to_num(),
+    "scaled afterwards": lambda x, future: (x.masked_fill(future | PADDING, -torch.inf) / 1e4).log_softmax(0).isnan(),
+    "by hand": lambda x, future: (x.masked_fill(future, -torch.inf) / 6e4).exp(),
+    "safe softmax": lambda x, future: torch.ops.aten._safe_softmax(x.masked_fill(future | PADDING, -torch.inf), -1),
+}
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("name", FLOAT16_MASKS)
+def test_a_float16_mask_keeps_its_infinity(name, optimize):
+    function, arguments = FLOAT16_MASKS[name], (saturating.rows().detach(), saturating.FUTURE)
+    actual = oracle.compiled(function, optimize=optimize, **CHIP)(*arguments)
+    torch.testing.assert_close(actual, function(*arguments), rtol=2e-3, atol=0)

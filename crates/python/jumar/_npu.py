@@ -37,7 +37,8 @@ class NpuTensors:
         with torch_npu.npu.device(torch_device):
             # torch_npu sets its compile options, and so Jumar's, when it issues its first single-operator command.
             # It has no other way to run this op.
-            torch_npu.npu_slice(torch.empty(2, device=torch_device), [0], [1])
+            matrix, transposed = (torch.empty(2, 2, device=torch_device) for _ in range(2))
+            torch_npu.npu_transpose(matrix, [1, 0], out=transposed)
             torch_npu.npu.synchronize()
             self.native = _native.Device.borrow_current()
 

@@ -16,7 +16,11 @@ from jumar._trace import view_source
 aten = torch.ops.aten
 
 # Each with the position of its argument `storage_offset`.
-_ADDRESSING = {aten.as_strided.default: 3, aten.as_strided_copy.default: 3, aten.as_strided_scatter.default: 4}
+_ADDRESSING: dict[object, int] = {
+    aten.as_strided.default: 3,
+    aten.as_strided_copy.default: 3,
+    aten.as_strided_scatter.default: 4,
+}
 # What a change through a view becomes.
 _SCATTERS = {getattr(aten, f"{view}_scatter").default for view in ("as_strided", "diagonal", "select", "slice")}
 

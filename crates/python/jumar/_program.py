@@ -246,7 +246,9 @@ class Program:
         traced, storage_format = node.meta["val"], self._context.formats.get(node, PLAIN)
         layout = self._context.sizes.layout(traced)
         shape = (layout.span,) if storage_format == PLAIN else layout.shape
-        return _native.storage_bytes(DTYPES[traced.dtype], shape, storage_format)
+        size = _native.storage_bytes(DTYPES[traced.dtype], shape, storage_format)
+        assert size is not None, "the graph's input was built in this format"
+        return size
 
 
 def _restride(layout: Layout, root_offset: int, root: torch.Tensor) -> torch.Tensor:

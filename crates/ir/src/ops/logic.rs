@@ -93,15 +93,14 @@ fn lower_comparison(b: &mut Builder, call: &Call, op_type: &str, ty: &TensorType
 }
 
 fn lower_where(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
-    // No kernel selects bools.
-    let dtype = if ty.dtype == DType::Bool { DType::U8 } else { ty.dtype };
-    let mut given = [call.operand(), b.cast(call.tensor("self"), dtype)?, b.cast(call.tensor("other"), dtype)?];
-    // Select takes blocked formats. SelectV2 broadcasts, but takes int32 through float32.
-    if dtype == DType::I32 {
-        for operand in &mut given {
-            *operand = b.expand(*operand, &ty.shape)?;
-        }
-    }
+    let dtype = match ty.dtype {
+        // No kernel selects bools, and they take int32 through float32.
+        DType::Bool => DType::U8,
+        DType::I32 => DType::I64,
+        dtype => dtype,
+    };
+    let given = [call.operand(), b.cast(call.tensor("self"), dtype)?, b.cast(call.tensor("other"), dtype)?];
+    // Select takes blocked formats, and SelectV2 broadcasts.
     let op_type = if given.iter().all(|&operand| b.shape(operand) == ty.shape) { "Select" } else { "SelectV2" };
     let selected = b.ascend(op_type, args![given[0], given[1], given[2]], &ty.with_dtype(dtype))?;
     b.cast(selected, ty.dtype)

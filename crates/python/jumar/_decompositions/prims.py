@@ -44,6 +44,11 @@ def _broadcast_in_dim(x: Tensor, shape: Sequence[int], axes: Sequence[int]) -> T
     return x.view([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
 
 
+@rewrites(prims.copy_strided.default)
+def _copy_strided(x: Tensor, strides: Sequence[int]) -> Tensor:
+    return aten.copy(x.new_empty_strided(x.shape, strides), x)
+
+
 @rewrites(prims.split_dim.default)
 def _split_dim(x: Tensor, dim: int, outer: int) -> Tensor:
     return x.view(*x.shape[:dim], outer, x.shape[dim] // outer, *x.shape[dim + 1 :])

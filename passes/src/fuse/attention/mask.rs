@@ -82,36 +82,6 @@ fn levels(g: &Graph, mask: Value, depth: usize) -> Option<Levels> {
     numbers.into_iter().try_fold(Levels::default(), |levels, number| levels.with(held(number, dtype)))
 }
 
-/// A mask of known [`Levels`] in float32. Its float16 steps are built again, since a chip that saturates would turn
-/// their -inf into the lowest finite number, and set its overflow flag.
-pub(super) fn in_float32(b: &mut Builder, mask: Value) -> Result<Value> {
-    let (dtype, mut call) = (b.dtype(mask), b.producer(mask).call.clone());
-    if let Some(number) = constant(b, &mask.into()).as_scalar() {
-        return b.full(b.shape(mask), rounded(number, dtype), DType::F32);
-    }
-    for operand in call.operands_mut() {
-        if b.dtype(*operand).is_float() {
-            *operand = in_float32(b, *operand)?;
-        }
-    }
-    let (is_cast, is_sum) = (call.op().family() == Family::Cast, call.op().name() == "aten.add");
-    let wide = if is_cast { call.operand() } else { b.apply(call)?[0] };
-    if dtype == DType::F32 || !(is_cast || is_sum) {
-        return Ok(wide);
-    }
-    // The step rounds: to its one finite level, or past the end of its dtype's range to -inf.
-    let Levels { finite, .. } = levels(b, mask, 0).unwrap_or_default();
-    let is_low = b.op("aten.lt", args![wide, 0.0])?;
-    let rounded = super::either(b, is_low, [finite.unwrap_or(0.0), 0.0], DType::F32)?;
-    let overflows = b.op("aten.le", args![wide, first_overflow(dtype)])?;
-    b.op("aten.masked_fill", args![rounded, overflows, f64::NEG_INFINITY])
-}
-
-/// The highest negative number that a 16-bit float rounds to -inf.
-fn first_overflow(dtype: DType) -> f64 {
-    if dtype == DType::F16 { -65520.0 } else { f32::from_bits(0xff7f_8000).into() }
-}
-
 /// A mask as `[batch or 1, heads or 1, rows, columns]`, with the batch whole if the heads are.
 pub(super) fn for_scores(b: &mut Builder, found: &Match, mask: Value) -> Result<Value> {
     let ([q, k], own) = (["q", "k"].map(|name| b.shape(found.accepted(name))), shape::with_rank(&b.shape(mask), 4));

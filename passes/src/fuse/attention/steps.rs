@@ -85,27 +85,18 @@ fn hidden_as_written(b: &mut Builder, found: &Match, scale: f64, levels: Option<
     found.tensor("hidden").map_or(Ok(scores), |hidden| filled(b, found, scores, hidden, f64::NEG_INFINITY))
 }
 
-/// The masked scores on a chip that saturates, in float32, which keeps -inf apart from every finite number.
+/// The masked scores on a chip that saturates, in float32, where the softmax cannot overflow.
 fn hidden_in_float32(b: &mut Builder, found: &Match, scale: f64) -> Result<Value> {
-    let (mut scores, mut infinite_part) = (scaled_product(b, found, scale)?, None);
-    if let Some(mut bias) = found.tensor("bias") {
-        if Levels::of(b, found).is_some_and(|levels| levels.infinite) {
-            let wide = mask::in_float32(b, bias)?;
-            let is_infinite = b.op("aten.eq", args![wide, f64::NEG_INFINITY])?;
-            bias = b.op("aten.masked_fill", args![wide, is_infinite, 0.0])?;
-            infinite_part = Some(either(b, is_infinite, [f64::NEG_INFINITY, 0.0], DType::F32)?);
-        }
-        scores = biased(b, found, scores, bias)?;
-    }
+    let scores = scaled_product(b, found, scale)?;
+    let scores = found.tensor("bias").map_or(Ok(scores), |bias| biased(b, found, scores, bias))?;
     let scores = b.cast(scores, DType::F32)?;
-    let scores = infinite_part.map_or(Ok(scores), |part| b.add(scores, part))?;
     found.tensor("hidden").map_or(Ok(scores), |hidden| filled(b, found, scores, hidden, f64::NEG_INFINITY))
 }
 
 /// Float16 scores with the same softmax as the masked ones, of which none is infinite or far from the rest.
 fn hidden_within_range(b: &mut Builder, found: &Match, scale: f64, levels: Levels) -> Result<Value> {
     let (mut q, dtype) = (found.accepted("q"), b.dtype(found.accepted("q")));
-    let bias = found.tensor("bias").map(|bias| mask::in_float32(b, bias)).transpose()?;
+    let bias = found.tensor("bias").map(|bias| b.cast(bias, DType::F32)).transpose()?;
     let low = bias.map(|bias| b.op("aten.lt", args![bias, 0.0])).transpose()?;
     let Some(mut hidden) = mask::union(b, [low, found.tensor("hidden")])? else {
         return scaled_product(b, found, scale);

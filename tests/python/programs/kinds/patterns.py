@@ -78,7 +78,8 @@ def pooling(d: Draft):
     d.backward = d.chance(0.6)
     channels = d.pick(3, 16, 20)
     if d.saturates or d.chance(0.3):
-        d.dtype = d.pick(*d.halves)
+        # A convolution spreads a NaN over whole windows, and the kernel chooses which of several gets the gradient.
+        d.dtype, d.is_wild = d.pick(*d.halves), d.is_wild and not d.backward
         image, filters = (d.tensor(shape, None, "whole", 2) for shape in [(2, 3, 5, d.pick(6, 8)), (channels, 3, 1, 1)])
         x = d.let(f"F.conv2d({image}, {filters})")
     else:

@@ -1,11 +1,8 @@
 //! Scaled dot-product attention as it arrives for CPU tensors, written out so that passes see one form of it.
 
 use super::arguments::{floating, ranked, typed};
-use super::softmax::in_float32;
+use super::softmax::without_empty_rows;
 use crate::{Builder, Call, DType, OpDef, Result, Value, Values, args, check, shape};
-
-/// How many of the ops that made a float16 mask are built again in float32.
-const MASK_DEPTH: usize = 6;
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -45,14 +42,14 @@ impl Attention {
         let future = call.flag("is_causal").then(|| future(b, &size)).transpose()?;
         let mut kept_rows = None;
         if call.has("attn_mask") {
-            let mut mask = in_float32(b, floating(b, call, "attn_mask")?, MASK_DEPTH)?;
+            let mut mask = b.cast(floating(b, call, "attn_mask")?, DType::F32)?;
             let fits = shape::broadcast("attn_mask", &size, &b.shape(mask))? == size;
             check!(fits, "attn_mask", "is {}, which does not broadcast to {size:?}", b.ty(call.tensor("attn_mask")));
             if let Some(future) = future {
                 mask = b.op("aten.masked_fill", args![mask, future, f64::NEG_INFINITY])?;
             }
             if b.ty(scores).numel() > 0 {
-                (mask, kept_rows) = without_empty_rows(b, mask).map(|(mask, kept)| (mask, Some(kept)))?;
+                (mask, kept_rows) = without_empty_rows(b, mask, 4, 3).map(|(mask, kept)| (mask, Some(kept)))?;
             }
             scores = b.add(scores, mask)?;
         } else if let Some(future) = future {
@@ -70,15 +67,6 @@ fn future(b: &mut Builder, size: &[i64]) -> Result<Value> {
     let ones = b.full(&size[2..], 1.0, DType::F32)?;
     let above = b.op("aten.triu", args![ones, 1])?;
     b.op("aten.gt", args![above, 0.0])
-}
-
-/// `mask` with zeros in the rows that it hides wholly, and a factor for each row's weights, which is 0 for those. So
-/// such a row is zero unless a score in it is NaN, as in PyTorch, and no NaN arises from the mask itself.
-fn without_empty_rows(b: &mut Builder, mask: Value) -> Result<(Value, Value)> {
-    let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), 4))?;
-    let largest = b.op("aten.amax", args![mask, [3], true])?;
-    let is_empty = b.op("aten.eq", args![largest, f64::NEG_INFINITY])?;
-    Ok((b.op("aten.masked_fill", args![mask, is_empty, 0.0])?, b.op("aten.where.Scalar", args![is_empty, 0.0, 1.0])?))
 }
 
 /// Repeats the heads of the keys or values that several of the query's share.

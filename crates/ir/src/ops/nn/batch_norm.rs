@@ -234,13 +234,25 @@ fn floored(b: &mut Builder, x: Value, sums: &[Value]) -> Result<Values> {
     Ok([sums[0], b.op("aten.maximum", args![sums[1], least])?].into())
 }
 
+/// The sums of a centred map, with zero where one is NaN or too large to square. The centre has that mean
+/// already, and the kernel would make NaN of a variance that is only infinite.
+fn without_overflow(b: &mut Builder, x: Value, sums: Value) -> Result<Value> {
+    let magnitudes = b.op("aten.abs", args![sums])?;
+    let is_small = b.op("aten.lt", args![magnitudes, (f64::from(f32::MAX) * population(b, x)).sqrt()])?;
+    b.op("aten.where.Scalar", args![is_small, sums, 0.0])
+}
+
 fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result<Values> {
     let (mut sums, eps) = (lower_sums(b, x)?, call.float("eps"));
     // The 3-D kernel has no form without running statistics.
     let tracks = b.rank(x) != 4 || call.has("running_mean");
     let kernel_floors = tracks && b.target().chip.generation != Generation::Ascend910;
+    let is_centred = x != call.operand();
+    if is_centred {
+        sums[0] = without_overflow(b, x, sums[0])?;
+    }
     // In 16 bits centring leaves a mean of at most ten deviations, or zeros.
-    let cannot_cancel = b.dtype(x) != DType::F32 && x != call.operand();
+    let cannot_cancel = b.dtype(x) != DType::F32 && is_centred;
     if !kernel_floors && !cannot_cancel {
         sums = floored(b, x, &sums)?;
     }

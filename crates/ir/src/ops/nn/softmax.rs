@@ -65,17 +65,25 @@ fn with_an_axis(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
 /// Attention scores are a matrix product, which is finite unless it overflows, plus a mask. Then the mask alone says
 /// which rows are empty, and it is far smaller than the scores.
 pub fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
-    let y = b.op("aten._softmax", args![x, axis])?;
     if b.ty(x).numel() == 0 || is_product(b, x) {
-        return Ok(y);
+        return b.op("aten._softmax", args![x, axis]);
     }
     let sum = made_by(b, x, "aten.add").filter(|sum| is_product(b, sum.operand()) && sum.float("alpha") == 1.0);
-    let mask = sum.and_then(|sum| sum.arg("other").as_value()).unwrap_or(x);
-    let mask = in_float32(b, mask, 6)?;
-    let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), b.rank(x)))?;
+    let terms = sum.and_then(|sum| Some((sum.operand(), sum.arg("other").as_value()?)));
+    let (mask, kept_rows) = without_empty_rows(b, terms.map_or(x, |(_, mask)| mask), b.rank(x), axis)?;
+    let scores = terms.map_or(Ok(mask), |(product, _)| b.add(product, mask))?;
+    let weights = b.op("aten._softmax", args![scores, axis])?;
+    b.mul(weights, kept_rows)
+}
+
+/// `mask` with `rank` axes and zeros in the rows along `axis` that it hides wholly, and a factor for each row's weights,
+/// which is 0 for those. So such a row is zero unless a score in it is NaN, as in PyTorch, and the mask itself gives no NaN.
+pub(super) fn without_empty_rows(b: &mut Builder, mask: Value, rank: usize, axis: usize) -> Result<(Value, Value)> {
+    let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), rank))?;
     let largest = b.op("aten.amax", args![mask, [axis as i64], true])?;
     let is_empty = b.op("aten.eq", args![largest, f64::NEG_INFINITY])?;
-    b.op("aten.masked_fill", args![y, is_empty, 0.0])
+    let (zero, one) = (b.full([], 0.0, b.dtype(mask))?, b.full([], 1.0, b.dtype(mask))?);
+    Ok((b.op("aten.where", args![is_empty, zero, mask])?, b.op("aten.where", args![is_empty, zero, one])?))
 }
 
 /// Whether `x` is a matrix product, perhaps reshaped, cast or scaled.
@@ -89,28 +97,4 @@ fn is_product(b: &Builder, mut x: Value) -> bool {
         }
         x = node.operand();
     }
-}
-
-/// `mask` in float32, built again through up to `depth` of the ops that placed its values. The 910A would turn their
-/// -inf into the lowest finite float16.
-pub(super) fn in_float32(b: &mut Builder, mask: Value, depth: usize) -> Result<Value> {
-    let (mut call, family) = (b.producer(mask).call.clone(), b.producer(mask).family());
-    let moves = matches!(family, Family::Reshape | Family::Broadcast | Family::Permute | Family::Slice | Family::Fill);
-    let selects = matches!(call.op().name(), "aten.where" | "aten.triu" | "aten.tril");
-    if family == Family::Cast && depth > 0 && b.dtype(mask) == DType::F32 {
-        return in_float32(b, call.operand(), depth - 1);
-    }
-    if b.dtype(mask) != DType::F16 || depth == 0 || !(moves || selects) {
-        return b.cast(mask, DType::F32);
-    }
-    for operand in call.operands_mut() {
-        if b.dtype(*operand) == DType::F16 {
-            *operand = in_float32(b, *operand, depth - 1)?;
-        }
-    }
-    if family == Family::Fill {
-        call.set("dtype", DType::F32)?;
-    }
-    let rebuilt = b.apply(call)?[0];
-    b.cast(rebuilt, DType::F32)
 }
