@@ -1,7 +1,7 @@
 //! Gives layer norms and RMS norms the work around them: casts, which their kernels do anyway, and residual sums.
 
 use jumar_ir::{
-    Builder, Call, DEVICE_RANK, DType, Family, Generation, Graph, Node, NodeId, Result, Target, Value, Values, args,
+    Builder, Call, DEVICE_RANK, DType, Family, Graph, Node, NodeId, Op, Result, Target, Value, Values, args,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,13 +20,14 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     }
     let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
     let mut done: FxHashMap<NodeId, Values> = FxHashMap::default();
+    let has_add_layer_norm = Op::find("ascend.AddLayerNorm")?.runs_on(&target.chip);
     graph.rewrite(|b, id, call| {
         if is_norm(call) {
             let narrow = narrowed_to(graph, &outputs, id.result(0), 0);
             let narrowed = narrow.map(|dtype| on_narrow_operands(b, call, dtype)).transpose()?.flatten();
             return Ok(done.remove(&id).or(narrowed));
         }
-        let has_kernel = target.chip.generation == Generation::Ascend910B && call.op().name() == "aten.add";
+        let has_kernel = has_add_layer_norm && call.op().name() == "aten.add";
         let Some((norm_id, norm)) = has_kernel.then(|| norm_of_sum(graph, id)).flatten() else { return Ok(None) };
         // The kernel widens one addend itself.
         let mut addends = [call.tensor("self"), call.tensor("other")];

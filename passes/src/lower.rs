@@ -1,13 +1,13 @@
 //! Replaces each ATen op with the vendor's ops, and lists every one that cannot be replaced.
 
-use jumar_ir::{Builder, Call, Dialect, Format, Generation, Graph, InputKind, NodeId, Target, Value, Values};
+use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, Values};
 
 use crate::formats::convert;
 use crate::value_map::ValueMap;
 use crate::{Error, Result, infinite_masks, masked_poles, retired};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
-    let saturates = target.chip.generation == Generation::Ascend910;
+    let saturates = target.chip.capabilities().saturates;
     let graph =
         &if saturates { infinite_masks::run(&masked_poles::run(graph, target)?, target)? } else { graph.clone() };
     let mut is_read = ValueMap::new(graph);

@@ -1,16 +1,16 @@
 //! Vendor ops that stored graphs hold, but that a device refuses or runs wrongly as they stand.
 
-use jumar_ir::{Args, Builder, Call, DType, Format, Generation, Graph, Node, Result, Target, Types, Values, shape};
+use jumar_ir::{Args, Builder, Call, DType, Format, Graph, Node, Result, Target, Types, Values, shape};
 
 use crate::formats::convert;
 
 /// Results for `node`, whose operands are now those of `call`, if it must be issued another way.
 pub(crate) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target) -> Result<Option<Values>> {
-    let is_first_generation = target.chip.generation == Generation::Ascend910;
+    let must_split = !target.chip.capabilities().has_whole_layer_norm_gradient;
     let primitive = match call.op().op_type() {
         "ReluV2" if node.types.len() == 2 => Some("prim.relu_with_mask"),
         "ReluGradV2" => Some("prim.relu_with_mask_backward"),
-        "LayerNormGradV3" if is_first_generation && node.types.iter().all(|ty| ty.dtype == DType::F32) => {
+        "LayerNormGradV3" if must_split && node.types.iter().all(|ty| ty.dtype == DType::F32) => {
             Some("prim.layer_norm_backward")
         }
         "LayerNormV3" | "LayerNormXBackpropV3" if may_round_its_statistics(b, call) => None,

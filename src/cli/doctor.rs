@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::path::Path;
-use std::{env, fs};
+use std::{env, fs, iter};
 
 use jumar_acl::Acl;
 use jumar_ir::Generation;
@@ -38,9 +38,8 @@ pub fn execute() -> Outcome {
 impl Examination {
     fn examine(&mut self) -> Outcome {
         note("Jumar", env!("CARGO_PKG_VERSION"))?;
-        for (subject, generation) in [("chips", Generation::Ascend910), ("", Generation::Ascend910B)] {
-            let chips = Chip::ALL.iter().filter(|chip| chip.generation == generation);
-            note(subject, chips.map(|chip| chip.name).collect::<Vec<_>>().join(", "))?;
+        for (subject, generation) in iter::once("chips").chain(iter::repeat("")).zip(Generation::ALL) {
+            note(subject, generation.chips().map(|chip| chip.name).collect::<Vec<_>>().join(", "))?;
         }
         // Opened before anything else loads ACL, which would make Jumar take the compile options for another client's.
         let first = Device::find(0);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jumar_acl::{Address, Memory, Stream};
-use jumar_ir::{Builder, Chip, DType, Generation, InputKind, Origin, Output, Stage, Target, TensorType, args};
+use jumar_ir::{Builder, Chip, DType, InputKind, Origin, Output, Stage, Target, TensorType, args};
 use jumar_passes::Program;
 
 use super::{Bindings, Device, Executable};
@@ -42,7 +42,7 @@ pub(crate) struct OverflowFlag {
 impl OverflowFlag {
     /// `None` on a chip that has infinities.
     pub(super) fn new(device: &Device) -> Result<Option<Self>> {
-        if device.chip().generation != Generation::Ascend910 {
+        if !device.chip().capabilities().saturates {
             return Ok(None);
         }
         let actions = Box::new(Executable::prepare(actions(device.chip())?, device, |_, _| {})?);

@@ -1,6 +1,6 @@
 //! What a host framework's compile options do to a program's float32 commands.
 
-use jumar_ir::{DType, Family, Generation};
+use jumar_ir::{DType, Family};
 use jumar_passes::{Command, Program};
 
 use super::command::{all_commands, device_operands, located};
@@ -11,7 +11,7 @@ use super::command::{all_commands, device_operands, located};
 /// Jumar leaves a host framework's `ACL_PRECISION_MODE` and `ACL_ALLOW_HF32` alone, and ACL does not give their values
 /// back. So the host states them, as it passed them to `aclSetCompileopt`; `None` stands for CANN's default.
 pub fn precision_loss(program: &Program, precision_mode: Option<&str>, allow_hf32: Option<&str>) -> Option<String> {
-    let has_hf32 = program.chip().generation != Generation::Ascend910;
+    let has_hf32 = program.chip().capabilities().cube_has_float32;
     // CANN's defaults. HF32 has a digit for convolutions and then one for matrix products.
     let mode = precision_mode.unwrap_or(if has_hf32 { "must_keep_origin_dtype" } else { "allow_fp32_to_fp16" });
     let hf32 = allow_hf32.unwrap_or("10");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use jumar_ir::{Chip, Generation};
+use jumar_ir::Chip;
 
 /// By context, since one may be opened or borrowed many times.
 static LOCKS: Mutex<BTreeMap<usize, Weak<Mutex<()>>>> = Mutex::new(BTreeMap::new());
@@ -14,7 +14,7 @@ pub(crate) struct Turns(Option<Arc<Mutex<()>>>);
 
 impl Turns {
     pub(super) fn of(context: &jumar_acl::Device, chip: &Chip) -> Self {
-        if chip.generation != Generation::Ascend910 {
+        if !chip.capabilities().saturates {
             return Self(None);
         }
         let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);

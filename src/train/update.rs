@@ -3,7 +3,7 @@
 //! A step whose gradients overflowed is skipped without asking the host: its gradient and learning rate become 0, and
 //! its moments keep all of themselves.
 
-use jumar_ir::{Builder, Chip, DType, Generation, InputKind, Origin, Output, Result, Stage, TensorType, Value, args};
+use jumar_ir::{Builder, Chip, DType, InputKind, Origin, Output, Result, Stage, TensorType, Value, args};
 
 use super::layout::{Group, Layout};
 use super::step::{GRADIENTS, LOSS_SCALE};
@@ -79,8 +79,7 @@ impl Update<'_> {
         let squares = self.b.op("prim.square_sum", args![gradients])?;
         let mut factor = None;
         if let Some(scale) = scale {
-            let saturates = chip.generation == Generation::Ascend910;
-            let limit = if saturates { SATURATED_NORM.powi(2) } else { f32::MAX.into() };
+            let limit = if chip.capabilities().saturates { SATURATED_NORM.powi(2) } else { f32::MAX.into() };
             self.is_good = Some(self.b.op("aten.lt", args![squares, limit])?);
             self.adjust_scale(scale, recipe.growth_interval)?;
             factor = Some(self.b.op("aten.reciprocal", args![scale])?);

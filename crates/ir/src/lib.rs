@@ -29,6 +29,8 @@ pub use arg::{Arg, Args, Scalar};
 pub use ascend::{Engine, FormatRule, Kernel, PaddingRule};
 pub use builder::{Builder, DEVICE_RANK, Target};
 pub use call::Call;
+#[doc(hidden)]
+pub use chip::Capabilities;
 pub use chip::{Chip, Generation};
 pub use error::{Error, Result};
 pub use graph::{Graph, InputKind, Node, NodeId, Output, Stage, Value, Values};

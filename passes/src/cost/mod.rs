@@ -2,7 +2,7 @@
 
 mod prices;
 
-use jumar_ir::{Arg, Chip, DType, Engine, Family, Format, Generation, Graph, Node, TensorType};
+use jumar_ir::{Arg, Chip, DType, Engine, Family, Format, Graph, Node, TensorType};
 
 pub(crate) use prices::Prices;
 
@@ -103,10 +103,10 @@ fn roofline(chip: &Chip, bytes: u64, cube_seconds: f64) -> f64 {
     LAUNCH_SECONDS + cube_seconds.max(bytes as f64 / chip.memory_bandwidth)
 }
 
-/// The first generation's cube unit has no float32, and so no rate for it.
+/// A cube unit that has no float32 has no rate for it.
 fn cube_rate(graph: &Graph, node: &Node, chip: &Chip) -> f64 {
     let is_float32 = node.operands().next().is_some_and(|factor| graph.dtype(factor) == DType::F32);
-    if is_float32 && chip.generation != Generation::Ascend910 {
+    if is_float32 && chip.capabilities().cube_has_float32 {
         chip.cube_flops / FLOAT32_SLOWDOWN
     } else {
         chip.cube_flops
@@ -121,7 +121,7 @@ fn sum(bytes: impl IntoIterator<Item = u64>) -> u64 {
 /// In a program only convolutions have any: ACL has no name for the blocks of a grouped filter, or for those of float32.
 /// Before formats are chosen, they also stand for what a first-generation product will need.
 fn hidden_conversions(graph: &Graph, node: &Node, chip: &Chip) -> Vec<HiddenConversion> {
-    let is_blocked_product = node.family() == Family::MatMul && chip.generation == Generation::Ascend910;
+    let is_blocked_product = node.family() == Family::MatMul && chip.capabilities().cube_needs_blocks;
     if node.family() != Family::Convolution && !is_blocked_product {
         return Vec::new();
     }

@@ -2,9 +2,7 @@
 
 use std::iter::repeat_n;
 
-use jumar_ir::{
-    Arg, Chip, DType, Dialect, Engine, Family, Format, FormatRule, Generation, Graph, Kernel, Node, TensorType,
-};
+use jumar_ir::{Arg, Chip, DType, Dialect, Engine, Family, Format, FormatRule, Graph, Kernel, Node, TensorType};
 use smallvec::SmallVec;
 
 use super::conversion::is_convertible;
@@ -53,7 +51,7 @@ impl<'g> Site<'g> {
         let prefers_blocked = match self.node.op().format_rule() {
             FormatRule::Convolution | FormatRule::Depthwise if self.types[0].dtype == DType::F32 => return plain,
             FormatRule::Blocked | FormatRule::Convolution | FormatRule::Depthwise => true,
-            FormatRule::MatMul => chip.generation == Generation::Ascend910,
+            FormatRule::MatMul => chip.capabilities().cube_needs_blocks,
             FormatRule::Listed => !self.listed(chip).any(|layout| layout.is_plain()),
             _ => false,
         };

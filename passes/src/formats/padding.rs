@@ -3,15 +3,10 @@
 //! Any real element may be Inf, NaN, zero or huge. Padding must still change no real result, and on a chip with an
 //! overflow flag it must not set that flag where the real lanes would not.
 
-use jumar_ir::{Call, Chip, DType, Family, Format, Generation, Graph, Node, PaddingRule, TensorType};
+use jumar_ir::{Call, Chip, DType, Family, Format, Graph, Node, PaddingRule, TensorType};
 
 use super::lanes::{Lanes, Tolerance};
 use super::lanewise::Lanewise;
-
-/// Whether the chip's cube unit gives no Inf or NaN, and any overflow sets a flag.
-fn saturates(chip: &Chip) -> bool {
-    chip.generation == Generation::Ascend910
-}
 
 /// The worst that `node` accepts in the padding of the tensor that it reads at `slot`.
 pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) -> Tolerance {
@@ -26,7 +21,7 @@ pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) ->
         PaddingRule::Unknown | PaddingRule::Sums | PaddingRule::MatMul => Tolerance::Zero,
         PaddingRule::Moves => Tolerance::Anything,
         // The rest keep each lane to itself, so only the flag can tell what they meet.
-        _ if !saturates(chip) || !is_float() => Tolerance::Anything,
+        _ if !chip.capabilities().saturates || !is_float() => Tolerance::Anything,
         _ if Lanewise::of(node).is_some_and(|op| op.is_finite_on_small_lanes(graph)) => Tolerance::SmallIfFinite,
         _ => Tolerance::ZeroIfFinite,
     }
@@ -34,7 +29,7 @@ pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) ->
 
 /// Whether even zeros in its padding may set the chip's overflow flag, as in a logarithm.
 pub(super) fn may_set_the_flag(node: &Node, chip: &Chip) -> bool {
-    saturates(chip)
+    chip.capabilities().saturates
         && match node.op().padding_rule() {
             PaddingRule::Unknown | PaddingRule::Dirties => true,
             _ => Lanewise::of(node).is_some_and(|op| op.overflows_on_zeros()),
@@ -59,7 +54,9 @@ fn left(node: &Node, operands: &[Option<Lanes>], ty: &TensorType, chip: &Chip) -
         (PaddingRule::KeepsZero, Lanes::Zero) => Lanes::Zero,
         (PaddingRule::Normalizes | PaddingRule::Rescales, _) if divides_by_zero(node) => Lanes::Junk,
         // One element that is not finite spoils the statistics, and so the whole of each real channel.
-        (PaddingRule::Normalizes, Lanes::ZeroIfFinite) if ty.rank() > 1 && !saturates(chip) => Lanes::Zero,
+        (PaddingRule::Normalizes, Lanes::ZeroIfFinite) if ty.rank() > 1 && !chip.capabilities().saturates => {
+            Lanes::Zero
+        }
         (PaddingRule::Normalizes | PaddingRule::Rescales, _) if found.is_zero_if_finite() => found,
         _ => Lanes::Junk,
     }
@@ -71,7 +68,7 @@ fn left_by_product(node: &Node, found: Lanes, ty: &TensorType, chip: &Chip) -> L
     let has_padded_rows = || ty.shape.iter().rev().nth(1).is_some_and(|rows| rows % Format::lanes(DType::F16) != 0);
     // A bias is added to every stored row.
     let is_zero = found == Lanes::Zero && !(is_matmul && node.has("bias") && has_padded_rows());
-    match (is_zero, saturates(chip)) {
+    match (is_zero, chip.capabilities().saturates) {
         (true, true) => Lanes::Zero,
         (true, false) => Lanes::ZeroIfFinite,
         (false, true) if is_matmul => Lanes::any_finite(ty.dtype),

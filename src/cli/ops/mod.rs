@@ -1,7 +1,7 @@
 //! `jumar ops`, whose output is also `docs/ops.md`.
 
 use clap::Args;
-use jumar_ir::{Chip, DType, Dialect, Engine, Generation, Op};
+use jumar_ir::{DType, Dialect, Engine, Generation, Op};
 
 use super::{Outcome, console};
 
@@ -53,16 +53,18 @@ fn aten_section(ops: &[Op]) -> Option<String> {
 
 fn vendor_section(ops: &[Op]) -> Option<String> {
     let row = |&op: &Op| {
-        let [first, second] = [Generation::Ascend910, Generation::Ascend910B].map(|chips| kernels(op, chips));
-        vec![format!("`{}`", op.op_type()), first, second, evidence(op)]
+        let on_each = Generation::ALL.iter().map(|&generation| kernels(op, generation));
+        [format!("`{}`", op.op_type())].into_iter().chain(on_each).chain([evidence(op)]).collect()
     };
     let rows = ops.iter().filter(|op| op.dialect() == Dialect::Ascend).map(row);
-    table("Ascend operators", &["Operator", "910A", "910B", "Evidence"], rows)
+    let chips = Generation::ALL.iter().map(|generation| generation.capabilities().label);
+    let columns: Vec<_> = ["Operator"].into_iter().chain(chips).chain(["Evidence"]).collect();
+    table("Ascend operators", &columns, rows)
 }
 
 /// The float dtypes that the AI Core takes, then those that only the AI CPU does.
 fn kernels(op: Op, generation: Generation) -> String {
-    let chip = Chip::ALL.iter().find(|chip| chip.generation == generation);
+    let chip = generation.chips().next();
     let on = |engine| chip.into_iter().flat_map(move |chip| op.kernels(chip)).filter(move |k| k.engine == engine);
     let engine_of = |dtype| [Engine::AiCore, Engine::AiCpu].into_iter().find(|&e| on(e).any(|k| k.computes_in(dtype)));
     let floats_on = |engine| {

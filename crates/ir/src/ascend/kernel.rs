@@ -62,7 +62,7 @@ impl Kernel {
     fn parse_line(line: &str) -> Option<Vec<Self>> {
         let (head, rows) = line.split_once(": ")?;
         let mut words = head.split_whitespace().peekable();
-        let generation = if words.next()? == "910A" { Generation::Ascend910 } else { Generation::Ascend910B };
+        let generation = Generation::from_label(words.next()?)?;
         let engine = if words.next()? == "core" { Engine::AiCore } else { Engine::AiCpu };
         let shapes = match words.next_if(|word| word.ends_with("tiled")) {
             Some("tiled") => Shapes::Tiled,

@@ -91,8 +91,14 @@ impl Op {
     #[doc(hidden)]
     pub fn kernels(self, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
         let parsed = |facts: &'static VendorFacts| facts.kernels.get_or_init(|| Kernel::parse_all(facts.kernel_lines));
-        let generation = chip.generation;
-        self.vendor_facts().into_iter().flat_map(parsed).filter(move |kernel| kernel.generation == generation)
+        let chip = *chip;
+        self.vendor_facts().into_iter().flat_map(parsed).filter(move |kernel| chip.runs_kernels_of(kernel.generation))
+    }
+
+    /// Whether `chip` has any kernel for a vendor op.
+    #[doc(hidden)]
+    pub fn runs_on(self, chip: &Chip) -> bool {
+        self.kernels(chip).next().is_some()
     }
 
     /// The parameter whose buffer a vendor op overwrites with its result at `position`. The prototypes say so by

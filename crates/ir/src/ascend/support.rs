@@ -6,7 +6,7 @@
 use super::kernel::{Engine, Kernel, Shapes};
 use crate::arg::Arg;
 use crate::call::Call;
-use crate::chip::{Chip, Generation};
+use crate::chip::{Capabilities, Chip};
 use crate::graph::Graph;
 use crate::shape::{self, Shape};
 use crate::types::{DType, TensorType};
@@ -23,8 +23,7 @@ impl Support {
 
     /// `dtypes` are those that the call's inputs and results will have, which may be wider than they are now.
     pub fn of(graph: &Graph, call: &Call, types: &[TensorType], dtypes: &[Option<DType>], chip: &Chip) -> Self {
-        let is_first_generation = chip.generation == Generation::Ascend910;
-        let command = Command { graph, call, types, dtypes, is_first_generation };
+        let command = Command { graph, call, types, dtypes, chip: chip.capabilities() };
         let shapes = match call.op().op_type() {
             "LayerNormV3" | "LayerNormXBackpropV3" => command.layer_norm_shapes(),
             _ => None,
@@ -49,7 +48,7 @@ struct Command<'c> {
     call: &'c Call,
     types: &'c [TensorType],
     dtypes: &'c [Option<DType>],
-    is_first_generation: bool,
+    chip: &'c Capabilities,
 }
 
 impl Command<'_> {
@@ -57,8 +56,9 @@ impl Command<'_> {
         Some(match self.call.op().op_type() {
             "AvgPoolV2" => self.pools_on_core()?,
             "GatherElements" => self.gathers_elements_on_core()?,
-            "GatherV2" if self.is_first_generation => {
-                let is_listed_table = matches!(self.shape("x")?[..], [7709 | 17191, 512]);
+            "GatherV2" => {
+                let table = self.shape("x")?;
+                let is_listed_table = self.chip.tables_gathered_on_cpu.iter().any(|listed| table[..] == *listed);
                 !(is_listed_table && matches!(self.shape("indices")?[..], [1 | 128] | [64, 128]))
             }
             "GridSampler2D" => self.is_among("interpolation_mode", &["bilinear", "bicubic"]),
@@ -68,10 +68,9 @@ impl Command<'_> {
             }
             // The vector unit must be able to multiply by `alpha`.
             "InplaceIndexAdd" if self.call.has("alpha") => {
-                self.dtype(0)?.is_float() || (self.dtype(0)? == DType::I32 && !self.is_first_generation)
+                self.dtype(0)?.is_float() || (self.dtype(0)? == DType::I32 && self.chip.has_integer_instructions)
             }
-            // The first generation's table lists it, but only so that a pass of CANN's can split it.
-            "LayerNormGradV3" => !self.is_first_generation,
+            "LayerNormGradV3" => self.chip.has_whole_layer_norm_gradient,
             "MaxPool3DGrad" => matches!(self.dtype(0)?, DType::F16 | DType::F32) && self.dtype(3)? == DType::F32,
             "PadV3Grad" => self.unpads_on_core()?,
             "StridedSliceGrad" => {
@@ -99,7 +98,7 @@ impl Command<'_> {
     }
 
     fn unpads_on_core(&self) -> Option<bool> {
-        let (rows, columns) = if self.is_first_generation { (960, 1920) } else { (800, 1500) };
+        let (rows, columns) = self.chip.largest_unpadded_image;
         let scale = if self.dtype(0)? == DType::F16 { 2 } else { 1 };
         let shape = self.shape("x")?;
         let &[.., height, width] = &shape[..] else { return None };
@@ -122,13 +121,13 @@ impl Command<'_> {
         if axis + 1 != x.len() || index.len() != x.len() {
             return Some(false);
         }
-        let buffer = (if self.is_first_generation { 256 } else { 192 } - 2) * 1024;
+        let buffer = self.chip.buffer_bytes - 2 * 1024;
         let (picks, row_bytes, per_block) = (index[axis], x[axis] * width, 32 / width.min(index_width));
         let working_set = row_bytes + picks * (width + index_width);
         if x[..axis] != index[..axis] {
             return Some(picks >= per_block && working_set < buffer);
         }
-        let has_vector_gather = !self.is_first_generation && matches!(self.dtype(0)?, DType::F16 | DType::BF16);
+        let has_vector_gather = self.chip.has_vector_gather && matches!(self.dtype(0)?, DType::F16 | DType::BF16);
         let rows_at_once = (1..=per_block).find(|rows| rows * picks % per_block == 0)?;
         Some(
             (has_vector_gather && working_set + picks * index_width < buffer)

@@ -1,6 +1,6 @@
 //! Keeps numbers from losing digits on their way into a kernel, or inside one.
 
-use crate::{Arg, Builder, Call, DType, Generation, Literal, Result, Scalar, Value};
+use crate::{Arg, Builder, Call, DType, Literal, Result, Scalar, Value};
 
 /// The magnitudes that float16 holds with all its digits.
 const NORMAL_FLOAT16: std::ops::RangeInclusive<f64> = 6.103515625e-5..=65504.0;
@@ -28,7 +28,7 @@ pub(super) fn fits_attribute(number: f64, dtype: DType) -> bool {
 
 /// Whether the chip has no int32 instructions for comparisons, powers and narrowing, and so takes them through floats.
 pub(super) fn lacks_integer_instructions(b: &Builder) -> bool {
-    b.target().chip.generation == Generation::Ascend910
+    !b.target().chip.capabilities().has_integer_instructions
 }
 
 /// An elementwise call on operands widened to `wide`, with a result of the dtype `result`.

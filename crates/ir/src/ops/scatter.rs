@@ -5,9 +5,7 @@ use super::axes;
 use super::gather::{self, Selection};
 use super::pointwise::as_tensor;
 use crate::shape::{self, Shape};
-use crate::{
-    Arg, Builder, Call, DType, Generation, OpDef, Result, Scalar, TensorType, Value, Values, args, check, refuse,
-};
+use crate::{Arg, Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, Values, args, check, refuse};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -83,7 +81,7 @@ fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, neutral: f64, ty: 
     let (values, segments) = (joined([call.operand(), call.tensor("src")])?, joined([own, targets])?);
     let flat = ty.with_shape([ty.numel()]);
     let mut extremes = b.ascend(op_type, args![values, segments, [ty.numel()]], &flat)?;
-    let has_infinities = ty.dtype.is_float() && b.target().chip.generation != Generation::Ascend910;
+    let has_infinities = ty.dtype.is_float() && !b.target().chip.capabilities().saturates;
     if has_infinities {
         // The kernel starts from the last finite number, which a segment of nothing but `neutral` would keep.
         let counts = b.op("aten.ne", args![values, neutral]).and_then(|counts| b.cast(counts, DType::F32))?;

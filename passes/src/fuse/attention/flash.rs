@@ -4,7 +4,7 @@
 //! hidden NaN, and a row with nothing above that number attends evenly to every key. Where PyTorch gives such a row NaN
 //! or zeros, a factor for each row puts that right.
 
-use jumar_ir::{Arg, Builder, DType, Generation, Graph, Result, Target, Value, args, shape};
+use jumar_ir::{Arg, Builder, DType, Graph, Op, Result, Target, Value, args, shape};
 
 use super::mask::{self, LARGEST_FLOAT16, Levels};
 use super::{Wanted, either, scale};
@@ -33,7 +33,7 @@ pub(super) fn fits(g: &Graph, found: &Match, target: &Target) -> bool {
     // The kernel has one way to hide a score.
     let has_one_mask = found.get("bias").is_none() || found.get("hidden").is_none();
     let has_one_level = |levels: Levels| !(levels.finite.is_some() && levels.infinite);
-    target.chip.generation == Generation::Ascend910B
+    Op::find("ascend.FlashAttentionScore").is_ok_and(|op| op.runs_on(&target.chip))
         && takes_shapes
         && (found.get("bits").is_none() || takes_dropout())
         && has_one_mask

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use jumar_ir::{Builder, DType, Generation, Result, Target, Value, args};
+use jumar_ir::{Builder, DType, Result, Target, Value, args};
 
 use super::mask::{self, Levels};
 use super::{Wanted, either, scale};
@@ -19,7 +19,7 @@ pub(super) fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wan
     let dropped = |b: &mut Builder, x: Value| {
         found.tensor("bits").map_or(Ok(x), |bits| b.op("prim.apply_dropout", args![x, bits, found.number("p")]))
     };
-    let scores = match (target.chip.generation == Generation::Ascend910, Levels::that_only_hide(b, found)) {
+    let scores = match (target.chip.capabilities().saturates, Levels::that_only_hide(b, found)) {
         (true, Some(levels)) if SMALL_SCALES.contains(&scale) => hidden_within_range(b, found, scale, levels)?,
         (true, _) => hidden_in_float32(b, found, scale)?,
         (false, levels) => hidden_as_written(b, found, scale, levels)?,

@@ -4,9 +4,7 @@ use super::arguments::{batched, batched_shape, floating, joined, typed, unbatche
 use super::max_pool::{pooled, within_limits};
 use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
-use crate::{
-    Args, Builder, Call, DType, Generation, Graph, OpDef, Result, Shape, TensorType, Types, Value, args, check, shape,
-};
+use crate::{Args, Builder, Call, DType, Graph, OpDef, Result, Shape, TensorType, Types, Value, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -125,7 +123,7 @@ impl Pool {
         } else if is_half && self.input.rank() == 4 {
             Some(Kernel::Planar)
         } else {
-            (is_half || b.target().chip.generation != Generation::Ascend910).then_some(Kernel::Volumetric)
+            (is_half || b.target().chip.capabilities().pools_every_float).then_some(Kernel::Volumetric)
         }
     }
 

@@ -4,8 +4,7 @@ use super::arguments::{
     along_channels, floating, made_by, masked, parameter, parameter_or, ranked, typed, undefined, zeros,
 };
 use crate::{
-    Builder, Call, DType, Family, Generation, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args,
-    check, shape,
+    Builder, Call, DType, Family, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
 };
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -246,7 +245,7 @@ fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result
     let (mut sums, eps) = (lower_sums(b, x)?, call.float("eps"));
     // The 3-D kernel has no form without running statistics.
     let tracks = b.rank(x) != 4 || call.has("running_mean");
-    let kernel_floors = tracks && b.target().chip.generation != Generation::Ascend910;
+    let kernel_floors = tracks && b.target().chip.capabilities().floors_batch_variance;
     let is_centred = x != call.operand();
     if is_centred {
         sums[0] = without_overflow(b, x, sums[0])?;

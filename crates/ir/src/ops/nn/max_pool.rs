@@ -3,9 +3,7 @@
 use super::arguments::{batched, joined, made_by, ranked, typed, unbatched, zeros};
 use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
-use crate::{
-    Args, Builder, Call, DType, Family, Generation, Graph, OpDef, Result, TensorType, Types, Value, Values, args, shape,
-};
+use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, shape};
 
 /// The most elements in a window of the pooling kernels, and their largest stride.
 const MOST_TAPS: i64 = 255;
@@ -129,7 +127,7 @@ fn by_gathering(b: &mut Builder, call: &Call) -> Result<(Value, Value)> {
 
 /// The 910A pools only float16, no kernel dilates, and the 3-D gradient has no `ceil_mode`.
 fn has_kernel(b: &Builder, window: &Window, dtype: DType) -> bool {
-    let has_dtype = dtype == DType::F16 || (dtype.is_float() && b.target().chip.generation != Generation::Ascend910);
+    let has_dtype = dtype == DType::F16 || (dtype.is_float() && b.target().chip.capabilities().pools_every_float);
     has_dtype && within_limits(window) && !window.is_dilated() && !(window.ceil_mode && window.kernel.len() == 3)
 }
 

@@ -1,24 +1,18 @@
 //! The chips that Jumar compiles for.
 
+mod capabilities;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
+pub use capabilities::{Capabilities, Generation};
+
 use crate::error::Error;
 use crate::types::DType;
 
 const BRAND: &str = "Ascend";
-
-/// Chips of one generation share their kernels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Generation {
-    /// The 910A and its variants: a float16 cube unit that needs blocked formats, and arithmetic that saturates.
-    Ascend910,
-    /// The 910B series and the A3: float32 and bfloat16 on the cube unit too, plain matrices, and Inf and NaN.
-    Ascend910B,
-}
 
 /// One chip. Its rates follow from core counts and clocks, and are not measured.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -76,7 +70,26 @@ impl Chip {
 
     /// Whether it computes in `dtype` at all.
     pub fn has_dtype(&self, dtype: DType) -> bool {
-        dtype != DType::BF16 || self.generation != Generation::Ascend910
+        !dtype.is_float() || self.capabilities().floats.contains(&dtype)
+    }
+
+    /// What it can do.
+    #[doc(hidden)]
+    pub fn capabilities(&self) -> &'static Capabilities {
+        self.generation.capabilities()
+    }
+
+    /// Whether it runs the kernels that were built for `generation`.
+    pub(crate) fn runs_kernels_of(&self, generation: Generation) -> bool {
+        self.generation == generation
+    }
+}
+
+impl Generation {
+    /// Its chips whose rates are known.
+    #[doc(hidden)]
+    pub fn chips(self) -> impl Iterator<Item = &'static Chip> {
+        Chip::ALL.iter().filter(move |chip| chip.generation == self)
     }
 }
 
