@@ -1,36 +1,19 @@
 //! The passes that turn a Jumar graph into a program for one Ascend chip. `docs/passes.md` describes each.
+//!
+//! A graph goes through `optimize`, `lower`, `layout`, `stages` and `memory`, in that order, with `cleanup` between them.
 
 mod autodiff;
-mod common_subexpressions;
+mod cleanup;
 mod cost;
-mod cut_stages;
-mod dead_code;
 mod error;
-mod fold_transposes;
-mod formats;
-mod fuse;
-mod fuse_epilogues;
-mod fuse_norms;
-mod hoist_constants;
-mod infer_shapes;
-mod infinite_masks;
+mod layout;
 mod lower;
-mod masked_poles;
 mod memory;
-mod merge_moves;
-mod min_cut;
-mod peephole;
-mod permute_weights;
+mod optimize;
 mod pipeline;
 mod program;
-mod readers;
-mod rearrangement;
-mod restage;
-mod retired;
-mod save_less;
-mod simplify;
-mod sink_reshapes;
-mod value_map;
+mod stages;
+mod toolbox;
 
 pub use autodiff::differentiate;
 #[doc(hidden)]
@@ -39,7 +22,11 @@ pub use error::{Error, Result};
 pub use pipeline::{Pass, Pipeline};
 pub use program::{Command, Operand, Place, Program, Region, StagePlan};
 
+use cleanup::{common_subexpressions, dead_code, infer_shapes};
+use layout::{formats, merge_moves, permute_weights};
+use optimize::{fold_transposes, fuse, save_less, simplify, sink_reshapes};
 use pipeline::WhenOff;
+use stages::{cut_stages, hoist_constants};
 
 fn standard_passes() -> Vec<Pass> {
     let dead_code = Pass::new("dead-code", dead_code::run);
@@ -53,14 +40,14 @@ fn standard_passes() -> Vec<Pass> {
         simplify.clone(),
         fold_transposes.clone(),
         cse.clone(),
-        Pass::new("fuse-patterns", fuse::run),
+        Pass::new("fuse-patterns", fuse::patterns::run),
         cse.clone(),
-        Pass::new("fuse-norms", fuse_norms::run),
+        Pass::new("fuse-norms", fuse::norms::run),
         simplify,
         fold_transposes,
         Pass::new("sink-reshapes", sink_reshapes::run),
         cse.clone(),
-        Pass::new("fuse-epilogues", fuse_epilogues::run),
+        Pass::new("fuse-epilogues", fuse::epilogues::run),
         Pass::new("save-less", save_less::run),
         dead_code.clone(),
         Pass::new("lower", lower::run).when_off(WhenOff::Refuse),

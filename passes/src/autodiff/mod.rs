@@ -13,7 +13,8 @@ use jumar_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::site::Site;
-use crate::{Result, dead_code};
+use crate::Result;
+use crate::cleanup::dead_code;
 
 /// Gives a forward graph its backward stage, made of the ops that PyTorch's autograd would call.
 ///

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Views;
 use crate::program::Region;
-use crate::value_map::ValueMap;
+use crate::toolbox::value_map::ValueMap;
 
 /// A moment of a run. The end of a stage, when its outputs are read, comes after all its nodes.
 type Time = (Stage, usize);

@@ -5,7 +5,7 @@ use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage
 use super::arena::{self, Arena};
 use super::buffers::{self, Slot, Step};
 use crate::Result;
-use crate::formats::as_converted;
+use crate::layout::formats::as_converted;
 use crate::program::{Command, Operand, Place, Program, StagePlan};
 
 impl Program {

@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Views;
 use crate::Result;
-use crate::value_map::ValueMap;
+use crate::toolbox::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let mut scheduler = Scheduler::new(graph);

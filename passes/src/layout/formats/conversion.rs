@@ -1,0 +1,62 @@
+//! Adding and pricing format conversions.
+
+use jumar_ir::{Builder, Call, Chip, DType, Error, Format, Op, Result, TensorType, Value, args};
+
+use crate::layout::rearrangement::same_bytes;
+use crate::toolbox::min_cut::UNCUTTABLE;
+
+/// The fixed cost of a kernel, as the audit models it.
+const LAUNCH_SECONDS: f64 = 2e-6;
+
+/// Whether TransData takes this dtype to and from every blocked format, with the same block size as the others.
+pub(super) fn is_convertible(dtype: DType) -> bool {
+    dtype.is_float() || dtype == DType::I32
+}
+
+/// What it costs to convert between `blocked` and plain, in bytes moved. A launch counts as the bytes it could have moved.
+pub(super) fn cost(blocked: &TensorType, chip: &Chip) -> u64 {
+    let plain = blocked.with_format(Format::Plain);
+    if same_bytes(blocked, &plain) {
+        0
+    } else if is_convertible(blocked.dtype) {
+        blocked.bytes() + plain.bytes() + (LAUNCH_SECONDS * chip.memory_bandwidth) as u64
+    } else {
+        UNCUTTABLE
+    }
+}
+
+/// `value` in `format`, where one of the two is plain.
+pub(crate) fn convert(b: &mut Builder, value: Value, format: Format) -> Result<Value> {
+    if b.ty(value).format == format {
+        return Ok(value);
+    }
+    let from = b.ty(value).clone();
+    let to = from.with_format(format);
+    if same_bytes(&from, &to) {
+        return b.reinterpret(value, 0, to);
+    }
+    if !is_convertible(from.dtype) {
+        return Err(b
+            .producer(value)
+            .blame(Error::unsupported(format_args!("{from} cannot be converted to {format}"))));
+    }
+    let origin = from.format.max(format).origin_name(from.rank());
+    let name = |format: Format| if format == Format::Plain { origin } else { format.name() };
+    let call = Call::new(
+        Op::find("ascend.TransData")?,
+        args![value; src_format = name(from.format), dst_format = name(format)],
+    )?;
+    Ok(b.emit(call, to)?[0])
+}
+
+/// The type that a conversion's command gives one of its two tensors. Both must have the axes that the attributes name,
+/// so a vector becomes a feature map and a batch of matrices gets one batch axis.
+pub(crate) fn as_converted(ty: &TensorType, blocked: Format) -> TensorType {
+    let shape = match (blocked, &ty.shape[..]) {
+        (Format::Nc1hwc0, &[c]) => vec![1, c, 1, 1],
+        (Format::Ndc1hwc0, &[c]) => vec![1, c, 1, 1, 1],
+        (Format::FractalNz, &[ref batch @ .., m, n]) if batch.len() > 1 => vec![batch.iter().product(), m, n],
+        _ => return ty.clone(),
+    };
+    ty.with_shape(shape).with_format(ty.format)
+}

@@ -1,0 +1,198 @@
+//! Keeps a division by zero whose result is masked from setting the overflow flag of a chip that saturates.
+//!
+//! PyTorch writes the gradient of `std` as `where(y == 0, 0, g / y)`, and lets a ReLU's gradient drop the infinities of a
+//! square root's. The flag would skip every such step, whatever the loss scale. So the mask goes back to the division,
+//! which gets a harmless operand wherever its result is hidden: `g / where(y == 0, 1, y)`.
+
+use jumar_ir::{Builder, Call, Family, Graph, Node, Result, Rewriter, Target, TensorType, Value, args, shape};
+use rustc_hash::FxHashMap;
+
+use crate::cleanup::dead_code;
+use crate::toolbox::value_map::ValueMap;
+
+/// How many ops may lie between a pole and its mask.
+const MAX_DISTANCE: u8 = 16;
+
+/// The ops that are infinite or undefined for some finite operand: each with that operand, and a value that is harmless.
+const POLES: [(&str, &str, f64); 16] = [
+    ("aten.div", "other", 1.0),
+    ("aten.floor_divide", "other", 1.0),
+    ("aten.pow", "self", 1.0),
+    ("aten.reciprocal", "self", 1.0),
+    ("aten.rsqrt", "self", 1.0),
+    ("aten.sqrt", "self", 1.0),
+    ("aten.log", "self", 1.0),
+    ("aten.log2", "self", 1.0),
+    ("aten.log10", "self", 1.0),
+    ("aten.digamma", "self", 1.0),
+    ("aten.lgamma", "self", 1.0),
+    ("aten.log1p", "self", 0.0),
+    ("aten.exp", "self", 0.0),
+    ("aten.expm1", "self", 0.0),
+    ("aten.atanh", "self", 0.0),
+    ("aten.erfinv", "self", 0.0),
+];
+
+pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
+    let distances = distances_from_masked_poles(graph);
+    let hides_a_pole = |node: &Node| masked_operands(node).any(|(_, operand)| distances[operand].is_some());
+    if !graph.nodes().any(|(_, node)| hides_a_pole(node)) {
+        return Ok(graph.clone());
+    }
+    let guarded = graph.rewrite(|b, id, _| {
+        let mut cone = Cone { distances: &distances, copies: FxHashMap::default() };
+        let node = graph.node(id);
+        hides_a_pole(node).then(|| cone.copy(b, id.result(0), None).map(Into::into)).transpose()
+    })?;
+    // The poles' first copies would still set the flag.
+    dead_code::run(&guarded, target)
+}
+
+/// For each value that comes from a pole and is read only through masks, how many ops lie between.
+fn distances_from_masked_poles(graph: &Graph) -> ValueMap<Option<u8>> {
+    let mut is_exposed = ValueMap::<bool>::new(graph);
+    graph.outputs().iter().for_each(|output| is_exposed[output.value] = true);
+    let live = dead_code::live_nodes(graph);
+    for (id, node) in graph.nodes().rev().filter(|(id, _)| live[id.index()]) {
+        let passes_masks_on = is_transparent(graph, node) && !is_exposed[id.result(0)];
+        for (param, arg) in node.op().params().iter().zip(node.args()) {
+            let is_masked = masked_operands(node).any(|(name, _)| name == param.name);
+            for operand in arg.values() {
+                let is_of_another_stage = graph.producer(operand).stage != node.stage;
+                is_exposed[operand] |= is_of_another_stage || !(is_masked || passes_masks_on);
+            }
+        }
+    }
+    let mut distances = ValueMap::<Option<u8>>::new(graph);
+    for (id, node) in graph.nodes().filter(|(id, node)| live[id.index()] && is_transparent(graph, node)) {
+        let upstream = node.operands().filter_map(|operand| distances[operand]).max();
+        let distance = upstream.map(|distance| distance + 1).or(pole(node).map(|_| 0));
+        distances[id.result(0)] = distance.filter(|&distance| distance <= MAX_DISTANCE && !is_exposed[id.result(0)]);
+    }
+    distances
+}
+
+/// The operand at which the node has a pole, and a harmless value for it.
+fn pole(node: &Node) -> Option<(&'static str, f64)> {
+    let &(op, operand, harmless) = POLES.iter().find(|(op, ..)| *op == node.op().name())?;
+    let is_polynomial =
+        || node.arg("exponent").as_scalar().is_some_and(|it| it.as_f64() >= 0.0 && it.as_f64().fract() == 0.0);
+    (node.arg(operand).as_value().is_some() && !(op == "aten.pow" && is_polynomial())).then_some((operand, harmless))
+}
+
+/// The operands of which the node drops some elements.
+fn masked_operands(node: &Node) -> impl Iterator<Item = (&'static str, Value)> {
+    let names: &[&str] = match node.op().name() {
+        "aten.where" => &["self", "other"],
+        "aten.threshold_backward" | "aten.hardtanh_backward" => &["grad_output"],
+        _ => &[],
+    };
+    names.iter().map(|&name| (name, node.tensor(name)))
+}
+
+/// Where the call drops its operand `name`, if it is one of the [`masked_operands`].
+fn dropped(b: &mut Builder, call: &Call, name: &str) -> Result<Option<Value>> {
+    let compare = |b: &mut Builder, op, bound| b.op(op, args![call.arg("self"), call.arg(bound)]);
+    let dropped = match (call.op().name(), name) {
+        ("aten.where", "self") => b.op("aten.bitwise_not", args![call.arg("condition")])?,
+        ("aten.where", "other") => call.tensor("condition"),
+        ("aten.threshold_backward", "grad_output") => compare(b, "aten.le", "threshold")?,
+        ("aten.hardtanh_backward", "grad_output") => {
+            let (below, above) = (compare(b, "aten.le", "min_val")?, compare(b, "aten.ge", "max_val")?);
+            b.op("aten.bitwise_or", args![below, above])?
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(dropped))
+}
+
+/// Whether [`seen_from_operand`] can take a mask back through the node.
+fn is_transparent(graph: &Graph, node: &Node) -> bool {
+    use Family::{Broadcast, Cast, Concat, Elementwise, Permute, Reshape, Slice};
+    let is_known = matches!(node.family(), Broadcast | Cast | Concat | Elementwise | Permute | Reshape | Slice)
+        || matches!(node.op().name(), "aten.slice_backward" | "aten.sum.dim_IntList");
+    // A comparison would hide an infinity from the masks after it, yet depend on it.
+    let has_floats = |ty: &TensorType| ty.dtype.is_float() && ty.numel() > 0;
+    is_known && node.types.len() == 1 && has_floats(&node.types[0]) && node.operands().all(|x| graph.ty(x).numel() > 0)
+}
+
+/// The elements of the node's operand at `position` that feed only `hidden` elements of its result.
+fn seen_from_operand(b: &mut Rewriter, node: &Node, position: usize, hidden: Value) -> Result<Value> {
+    let shapes: Vec<_> = node.operands().map(|operand| b.old().shape(operand)).collect();
+    let (own, result) = (&shapes[position], &node.types[0].shape);
+    if matches!(node.family(), Family::Broadcast | Family::Cast | Family::Elementwise) {
+        let (given, wanted) = (shape::with_rank(&b.shape(hidden), result.len()), shape::with_rank(own, result.len()));
+        let repeated: Vec<_> = (0..result.len()).filter(|&at| given[at] > wanted[at]).map(|at| at as i64).collect();
+        let mut hidden = b.reshape(hidden, given)?;
+        if !repeated.is_empty() {
+            hidden = b.op("aten.all.dims", args![hidden, repeated, true])?;
+        }
+        let without_new_axes = b.shape(hidden)[result.len() - own.len()..].to_vec();
+        return b.reshape(hidden, without_new_axes);
+    }
+    let hidden = b.expand(hidden, result)?;
+    let span = || ["dim", "start", "end", "step"].map(|name| node.arg(name));
+    match node.family() {
+        Family::Reshape => b.reshape(hidden, own),
+        Family::Permute => b.permute(hidden, shape::inverse(&node.ints("dims"))),
+        Family::Concat => {
+            let axis = node.int("dim") as usize;
+            let start = shapes[..position].iter().map(|shape| shape[axis]).sum();
+            b.slice(hidden, axis, start, start + own[axis])
+        }
+        Family::Slice => {
+            let (shown, [dim, start, end, step]) = (b.op("aten.bitwise_not", args![hidden])?, span());
+            let shown = b.op("aten.slice_backward", args![shown, &own[..], dim, start, end, step])?;
+            b.op("aten.bitwise_not", args![shown])
+        }
+        Family::Reduce => b.reshape(hidden, shape::reduced(own, &node.ints("dim"), true)),
+        _ => {
+            let [dim, start, end, step] = span();
+            b.op("aten.slice", args![hidden, dim, start, end, step])
+        }
+    }
+}
+
+/// Copies the ops between one mask and its poles.
+struct Cone<'a> {
+    distances: &'a ValueMap<Option<u8>>,
+    copies: FxHashMap<(Value, Option<Value>), Value>,
+}
+
+impl Cone<'_> {
+    /// A value that equals the old one wherever it is not `hidden`, and meets no pole where it is.
+    fn copy(&mut self, b: &mut Rewriter, old: Value, hidden: Option<Value>) -> Result<Value> {
+        if let Some(&copy) = self.copies.get(&(old, hidden)) {
+            return Ok(copy);
+        }
+        let node = b.old().producer(old);
+        let mut call = b.enter(old.node());
+        let names =
+            node.op().params().iter().zip(node.args()).flat_map(|(param, arg)| vec![param.name; arg.values().count()]);
+        let mut operands: Vec<_> = call.operands().collect();
+        for (position, (name, operand)) in names.zip(node.operands()).enumerate() {
+            if self.distances[operand].is_none() {
+                continue;
+            }
+            let hidden = match (hidden, dropped(b, &call, name)?) {
+                (Some(outer), Some(own)) => Some(b.op("aten.bitwise_or", args![outer, own])?),
+                (outer, own) => outer.or(own),
+            };
+            if let Some(hidden) = hidden {
+                let hidden = seen_from_operand(b, node, position, hidden)?;
+                operands[position] = self.copy(b, operand, Some(hidden))?;
+                b.adopt(old.node());
+            }
+        }
+        call.operands_mut().zip(operands).for_each(|(operand, copy)| *operand = copy);
+        if let Some(((name, harmless), hidden)) = pole(node).zip(hidden) {
+            let guarded = b.op("aten.where.Scalar", args![hidden, harmless, call.arg(name)])?;
+            call.set(name, guarded)?;
+        }
+        let copy = b.apply(call)?[0];
+        // A divisor without axes took no part in promotion, but its guarded copy does.
+        let copy = b.cast(copy, node.types[0].dtype)?;
+        self.copies.insert((old, hidden), copy);
+        Ok(copy)
+    }
+}

@@ -1,0 +1,49 @@
+//! Replaces each ATen op with the vendor's ops, and lists every one that cannot be replaced.
+
+mod infinite_masks;
+mod masked_poles;
+mod retired;
+
+use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, Values};
+
+use crate::layout::formats::convert;
+use crate::toolbox::value_map::ValueMap;
+use crate::{Error, Result};
+
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    let saturates = target.chip.capabilities().saturates;
+    let graph =
+        &if saturates { infinite_masks::run(&masked_poles::run(graph, target)?, target)? } else { graph.clone() };
+    let mut is_read = ValueMap::new(graph);
+    let operands = graph.nodes().flat_map(|(_, node)| node.operands());
+    operands.chain(graph.outputs().iter().map(|output| output.value)).for_each(|value| is_read[value] = true);
+    let mut refusals = Vec::new();
+    let lowered = graph.rewrite(|b, id, call| {
+        if call.op().dialect() != Dialect::Aten {
+            return retired::reissue(b, graph.node(id), call, target);
+        }
+        let unread: Vec<_> = graph.results(id).filter(|&result| !is_read[result]).map(Value::position).collect();
+        b.lower_for(*target);
+        let results = lower_node(b, call.clone(), &unread).or_else(|refusal| {
+            refusals.push(refusal);
+            stand_ins(b, graph, id)
+        });
+        results.map(Some)
+    })?;
+    // A composite op is several nodes, which may all fail alike.
+    refusals.dedup_by_key(|refusal| refusal.to_string());
+    if refusals.is_empty() { Ok(lowered) } else { Err(Error::Unsupported(refusals)) }
+}
+
+/// Lowerings see only plain tensors. Format propagation removes the conversions that it does not need.
+fn lower_node(b: &mut Builder, mut call: Call, unread: &[usize]) -> jumar_ir::Result<Values> {
+    for operand in call.operands_mut() {
+        *operand = convert(b, *operand, Format::Plain)?;
+    }
+    b.apply_for_readers(call, unread)
+}
+
+/// Values of the right types, so that the nodes after a refused one are still tried.
+fn stand_ins(b: &mut Builder, graph: &Graph, id: NodeId) -> jumar_ir::Result<Values> {
+    graph.results(id).map(|result| b.input(&format!("{result:?}"), InputKind::Data, graph.ty(result).clone())).collect()
+}

@@ -1,0 +1,108 @@
+//! Rules for casts. A narrowing that is widened again stays, since that is how a user quantises.
+
+use jumar_ir::{Call, DType, Family, Graph, Literal, Result, Scalar, Stage, Value};
+
+use crate::optimize::peephole::{Peephole, need, operand_of};
+
+/// `number` as a tensor of `dtype` holds it.
+pub(crate) fn rounded(number: Scalar, dtype: DType) -> Scalar {
+    Literal::scalar(dtype, number).elements().next().unwrap_or(number)
+}
+
+fn widens(from: DType, to: DType) -> bool {
+    from.is_float() && from != to && to.holds(from)
+}
+
+/// The narrower floats that `value` holds, perhaps in another shape.
+pub(crate) fn before_widening(graph: &Graph, value: Value) -> Option<Value> {
+    let cast = operand_of(graph, value, Family::Reshape).unwrap_or(value);
+    operand_of(graph, cast, Family::Cast).filter(|&source| widens(graph.dtype(source), graph.dtype(value)))
+}
+
+/// `call` on what its operands were widened from, if all were widened from `dtype`.
+fn on_narrow_operands(p: &mut Peephole, call: &Call, dtype: DType) -> Result<Option<Value>> {
+    need!(if call.operands().all(|operand| before_widening(p, operand).is_some_and(|x| p.dtype(x) == dtype)));
+    let mut call = call.clone();
+    for operand in call.operands_mut() {
+        let (source, shape) = (need!(before_widening(p, *operand)), p.shape(*operand));
+        *operand = p.reshape(source, &shape)?;
+    }
+    p.apply(call).map(Some)
+}
+
+/// `cast(widen(x)) = cast(x)`, unless only the AI CPU has that cast.
+pub(super) fn merge_casts(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let (source, shape) = (need!(before_widening(p, call.operand())), p.shape(call.operand()));
+    let source = p.reshape(source, &shape)?;
+    let mut direct = call.clone();
+    direct.set("self", source)?;
+    need!(if p.is_no_dearer(&direct, &[call]));
+    p.cast(source, call.dtype("dtype")).map(Some)
+}
+
+/// `cast(full(c)) = full(c)` between floats.
+pub(super) fn cast_fill(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let mut fill = need!(p.made_by(call.operand(), Family::Fill));
+    need!(if fill.dtype("dtype").is_float() && call.dtype("dtype").is_float());
+    fill.set("fill_value", rounded(fill.scalar("fill_value"), fill.dtype("dtype")))?;
+    fill.set("dtype", call.arg("dtype"))?;
+    p.apply(fill).map(Some)
+}
+
+/// `cast(move(x)) = move(cast(x))` where that moves or casts fewer bytes, or is free and lets the cast meet its source.
+pub(super) fn cast_before_moving(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let (moved, dtype) = (call.operand(), call.dtype("dtype"));
+    let movement = match p.made_by(moved, Family::Permute) {
+        Some(permute) if widens(dtype, p.dtype(moved)) => permute,
+        _ => need!(p.made_by(moved, Family::Reshape).or_else(|| p.made_by(moved, Family::Broadcast))),
+    };
+    need!(if p.is_private(moved));
+    let cast = p.cast(movement.operand(), dtype)?;
+    p.apply_to(&movement, cast).map(Some)
+}
+
+/// `move(widen(x)) = widen(move(x))`
+pub(super) fn widen_after_moving(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let (wide, narrow) = (p.dtype(call.operand()), p.dtype(need!(before_widening(p, call.operand()))));
+    need!(if call.operands().all(|operand| p.is_private(operand)));
+    let moved = need!(on_narrow_operands(p, call, narrow)?);
+    p.cast(moved, wide).map(Some)
+}
+
+/// `narrow(op(widen(x))) = op(x)` for ops whose 16-bit kernels round only once.
+pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    const ROUND_ONCE: [&str; 10] = [
+        "aten.add",
+        "aten.sub",
+        "aten.mul",
+        "aten.neg",
+        "aten.relu",
+        "aten.gelu",
+        "aten.gelu_backward",
+        "aten.sum.dim_IntList",
+        "aten.mean.dim",
+        "aten._softmax",
+    ];
+    let (wide, dtype) = (call.operand(), call.dtype("dtype"));
+    need!(if ROUND_ONCE.contains(&p.producer(wide).op().name()) && p.is_private(wide));
+    let op = p.producer(wide).call.clone();
+    // The 16-bit kernel of the exact GELU is an approximation, and a number would be rounded on its way in.
+    need!(if !op.has("approximate") || op.str("approximate") == "tanh");
+    // `Axpy` rounds the product before the sum, and can overflow there.
+    need!(if !op.has("alpha") || op.float("alpha").abs() == 1.0);
+    // Subtracting a row's maximum in float16 can set the 910A's overflow flag, which counts in the backward stage.
+    need!(if op.op().name() != "aten._softmax" || dtype != DType::F16 || p.stage() != Stage::Backward);
+    need!(if op.args().filter_map(|arg| arg.as_scalar()).all(|n| rounded(n, dtype).as_f64() == n.as_f64()));
+    on_narrow_operands(p, &op, dtype)
+}
+
+/// `widen(narrow(x)) = x` if `x` is the float32 gradient of a narrow convolution's weight or bias. That narrowing is
+/// there only because ATen gives a gradient the dtype of its operands.
+pub(super) fn keep_accumulator(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let accumulator = need!(operand_of(p, call.operand(), Family::Cast));
+    let sum = p.producer(operand_of(p, accumulator, Family::Reshape).unwrap_or(accumulator));
+    need!(if matches!(sum.op().name(), "prim.convolution_weight_grad" | "prim.channel_sum"));
+    let is_round_trip =
+        p.dtype(accumulator) == call.dtype("dtype") && p.dtype(sum.operand()) == p.dtype(call.operand());
+    Ok(is_round_trip.then_some(accumulator))
+}

@@ -1,0 +1,80 @@
+//! Decides where forward ends and backward begins, so that the fewest bytes are saved between them.
+//!
+//! A node that needs no gradient and feeds no forward output may run in either stage, at the same cost in time. A cast
+//! to a narrower dtype is best done before saving, and one to a wider dtype after.
+
+use jumar_ir::{Family, Graph, InputKind, Stage, Target, Value};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::memory::Views;
+use crate::stages::restage::restage;
+use crate::toolbox::min_cut::{Network, UNCUTTABLE, Vertex};
+use crate::toolbox::value_map::ValueMap;
+
+pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
+    if graph.outputs().iter().all(|output| output.stage != Stage::Backward) {
+        return Ok(graph.clone());
+    }
+    let mut network = Network::new();
+    let vertices = vertices(graph, &mut network);
+    let vertex = |value: Value| vertices[value.node().index()];
+    let views = Views::new(graph);
+    let mut readers: ValueMap<SmallVec<[Vertex; 2]>> = ValueMap::new(graph);
+    for (id, node) in graph.nodes() {
+        for operand in node.operands() {
+            network.charge(vertices[id.index()], vertex(operand), UNCUTTABLE);
+            if node.family() != Family::Reshape {
+                readers[views.root(operand)].push(vertices[id.index()]);
+            }
+        }
+    }
+    for output in graph.outputs().iter().filter(|output| output.stage == Stage::Backward) {
+        readers[views.root(output.value)].push(Network::SINK);
+    }
+    let updated: FxHashSet<_> = graph.outputs().iter().filter_map(|output| output.updates).collect();
+    for value in graph.nodes().flat_map(|(id, _)| graph.results(id)) {
+        let node = graph.producer(value);
+        let stays_anyway = node.stage == Stage::Load
+            || node.input_kind().is_some_and(|kind| kind != InputKind::Transient && !updated.contains(&value));
+        if !stays_anyway && !readers[value].is_empty() {
+            network.charge_once(&[vertex(value)], &readers[value], graph.ty(value).bytes());
+        }
+    }
+
+    let (_, is_forward) = network.cut();
+    restage(
+        graph,
+        |id, node| {
+            if is_forward[vertices[id.index()]] { node.stage.min(Stage::Forward) } else { Stage::Backward }
+        },
+    )
+}
+
+/// The source for a node that must run before backward, the sink for one that must run in it, and else a new vertex.
+fn vertices(graph: &Graph, network: &mut Network) -> Vec<Vertex> {
+    let mut early = vec![false; graph.node_count()];
+    for output in graph.outputs().iter().filter(|output| output.stage != Stage::Backward) {
+        early[output.value.node().index()] = true;
+    }
+    for (id, node) in graph.nodes().rev() {
+        let is_fixed = node.stage == Stage::Load || node.family() == Family::Input;
+        if early[id.index()] || (is_fixed && node.stage != Stage::Backward) {
+            early[id.index()] = true;
+            node.operands().for_each(|operand| early[operand.node().index()] = true);
+        }
+    }
+    let mut vertices = Vec::with_capacity(graph.node_count());
+    for (id, node) in graph.nodes() {
+        let is_late = node.family() == Family::Input
+            || (node.origin.is_recomputed() && node.stage == Stage::Backward)
+            || node.operands().any(|operand| vertices[operand.node().index()] == Network::SINK);
+        vertices.push(match (early[id.index()], is_late) {
+            (true, _) => Network::SOURCE,
+            (false, true) => Network::SINK,
+            (false, false) => network.add_vertex(),
+        });
+    }
+    vertices
+}

@@ -1,0 +1,5 @@
+//! Data structures and algorithms that several passes use.
+
+pub(crate) mod min_cut;
+pub(crate) mod readers;
+pub(crate) mod value_map;
