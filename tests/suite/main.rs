@@ -16,6 +16,7 @@ mod kernels;
 mod neighbours;
 mod overflow;
 mod random;
+mod released;
 mod reports;
 mod resnet;
 mod rewrites;

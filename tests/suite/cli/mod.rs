@@ -4,6 +4,7 @@ mod bad_input;
 mod desk;
 mod devices;
 mod ops;
+mod released;
 
 use std::fs;
 
