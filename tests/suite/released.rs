@@ -66,9 +66,9 @@ fn every_vendor_op_runs_as_it_was_issued() {
     for chip in CHIPS {
         let file = format!("vendor-ops-{chip}.txt");
         for text in stored_text(&file).split("\n\n") {
-            let outputs = Graph::parse(text, &file).map_err(jumar::Error::from).and_then(|graph| {
-                run(&graph, &Pipeline::default(), chip, &Samples::new(0).inputs(&graph)?)
-            });
+            let outputs = Graph::parse(text, &file)
+                .map_err(jumar::Error::from)
+                .and_then(|graph| run(&graph, &Pipeline::default(), chip, &Samples::new(0).inputs(&graph)?));
             assert!(!outputs.unwrap_or_else(|error| panic!("{error}\non the {chip}, in\n{text}")).is_empty());
         }
     }
