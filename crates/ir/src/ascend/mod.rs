@@ -87,6 +87,12 @@ impl Op {
         self.vendor_facts().map_or(PaddingRule::Moves, |facts| facts.padding_rule)
     }
 
+    /// Whether it reads or changes the device's own state, so that it may not be merged, moved or dropped.
+    #[doc(hidden)]
+    pub fn has_effect(self) -> bool {
+        matches!(self.name(), "ascend.NPUGetFloatStatus" | "ascend.NPUClearFloatStatus")
+    }
+
     /// The kernels of a vendor op on `chip`.
     #[doc(hidden)]
     pub fn kernels(self, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
