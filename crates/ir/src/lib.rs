@@ -12,8 +12,11 @@ mod builder;
 mod call;
 mod chip;
 mod error;
+mod facts;
+mod gradient;
 mod graph;
 mod literal;
+mod lowering;
 mod op;
 mod ops;
 mod origin;
@@ -33,9 +36,14 @@ pub use call::Call;
 pub use chip::Capabilities;
 pub use chip::{Chip, Generation};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use facts::{Autocast, MaskedOperand, OnInfinity, Pole};
+pub use gradient::GradientRule;
 pub use graph::{Graph, InputKind, Node, NodeId, Output, Stage, Value, Values};
 pub use literal::Literal;
-pub use op::{Dialect, Family, GradientRule, Op, OpDef};
+#[doc(hidden)]
+pub use lowering::Interface;
+pub use op::{Dialect, Family, Op, OpDef};
 pub use origin::Origin;
 pub use rewrite::Rewriter;
 pub use shape::Shape;

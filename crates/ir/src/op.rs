@@ -10,7 +10,10 @@ use crate::ascend::{self, VendorFacts};
 use crate::builder::Builder;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::graph::{Graph, Value, Values};
+use crate::facts::Facts;
+use crate::gradient::Gradient;
+use crate::graph::{Graph, Values};
+use crate::lowering::{Interface, Lowerings};
 use crate::ops;
 use crate::signature::{Param, Signature};
 use crate::types::Types;
@@ -67,11 +70,7 @@ pub enum Family {
 
 type Infer = dyn Fn(&Graph, &Call) -> Result<Types> + Send + Sync;
 type Expand = dyn Fn(&mut Builder, &Call) -> Result<Values> + Send + Sync;
-type Lower = dyn Fn(&mut Builder, &Call, &Types) -> Result<Values> + Send + Sync;
 type Normalize = dyn Fn(&mut Builder, &mut Call) -> Result<Option<Values>> + Send + Sync;
-
-/// How to differentiate an op. See [`OpDef::gradient`].
-pub type GradientRule = dyn Fn(&mut Builder, &Call, &[Value], &[Value]) -> Result<Vec<Option<Value>>> + Send + Sync;
 
 pub(crate) enum Meaning {
     /// Its node states its types and needs no lowering.
@@ -79,7 +78,7 @@ pub(crate) enum Meaning {
     Composite(Box<Expand>),
     Primitive {
         infer: Box<Infer>,
-        lower: Box<Lower>,
+        lowerings: Lowerings,
     },
     Vendor(VendorFacts),
 }
@@ -90,16 +89,24 @@ pub(crate) enum Meaning {
 /// overloads that the definition stands for; without them it is the default overload. [`ParamKind`](crate::ParamKind)
 /// lists the types, and a `?` after one makes it optional.
 pub struct OpDef {
-    schema: &'static str,
+    pub(crate) schema: &'static str,
     family: Family,
     pub(crate) normalize: Option<Box<Normalize>>,
-    gradient: Option<Box<GradientRule>>,
+    pub(crate) gradient: Gradient,
+    pub(crate) facts: Facts,
     pub(crate) meaning: Meaning,
 }
 
 impl OpDef {
     pub(crate) fn new(schema: &'static str, meaning: Meaning) -> Self {
-        Self { schema, family: Family::Other, normalize: None, gradient: None, meaning }
+        Self {
+            schema,
+            family: Family::Other,
+            normalize: None,
+            gradient: Gradient::Undeclared,
+            facts: Facts::default(),
+            meaning,
+        }
     }
 
     /// An op that is a few lines over the builder. It never becomes a node: the ops that it adds do, and it inherits
@@ -120,11 +127,16 @@ impl OpDef {
         infer: impl Fn(&Graph, &Call) -> Result<T> + Send + Sync + 'static,
         lower: impl Fn(&mut Builder, &Call, &Types) -> Result<R> + Send + Sync + 'static,
     ) -> Self {
-        let meaning = Meaning::Primitive {
-            infer: Box::new(move |graph, call| infer(graph, call).map(Into::into)),
-            lower: Box::new(move |b, call, types| lower(b, call, types).map(Into::into)),
-        };
-        Self::new(signature, meaning)
+        Self::unlowered(signature, infer).lowering(Interface::Aclop, lower)
+    }
+
+    /// A primitive that has yet to get a [lowering](Self::lowering).
+    pub(crate) fn unlowered<T: Into<Types>>(
+        signature: &'static str,
+        infer: impl Fn(&Graph, &Call) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        let infer: Box<Infer> = Box::new(move |graph, call| infer(graph, call).map(Into::into));
+        Self::new(signature, Meaning::Primitive { infer, lowerings: Lowerings::default() })
     }
 
     /// Declares what passes may assume.
@@ -139,15 +151,6 @@ impl OpDef {
         normalize: impl Fn(&mut Builder, &mut Call) -> Result<Option<Values>> + Send + Sync + 'static,
     ) -> Self {
         Self { normalize: Some(Box::new(normalize)), ..self }
-    }
-
-    /// Makes a primitive of a user's own differentiable. `rule` gets the call, its results and their gradients, and
-    /// gives a gradient or `None` for each tensor argument, in order. One that was broadcast may be left unsummed.
-    pub fn gradient(
-        self,
-        rule: impl Fn(&mut Builder, &Call, &[Value], &[Value]) -> Result<Vec<Option<Value>>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { gradient: Some(Box::new(rule)), ..self }
     }
 
     /// Makes the op known to every builder and parser in the process.
@@ -216,10 +219,10 @@ impl Op {
         matches!(self.def().meaning, Meaning::Composite(_))
     }
 
-    /// The rule that its definition gave. Those of the built-in ops are a table in `jumar-passes`.
+    /// How many of its first parameters take tensors. For a vendor op those are its prototype's inputs.
     #[doc(hidden)]
-    pub fn gradient_rule(self) -> Option<&'static GradientRule> {
-        self.def().gradient.as_deref()
+    pub fn input_count(self) -> usize {
+        self.params().iter().take_while(|param| param.is_tensor()).count()
     }
 
     pub(crate) fn signature(self) -> &'static Signature {

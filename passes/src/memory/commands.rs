@@ -74,7 +74,7 @@ fn node_command(step: &Step, node: &Node, arena: &Arena) -> Command {
     let converted = converted.filter(|_| node.family() == Family::Conversion).unwrap_or(Format::Plain);
     let on_device = |slot: &Slot| operand(slot, as_converted(slot.ty, converted), arena);
     let mut reads = step.reads.iter().map(on_device);
-    let input_count = node.op().params().iter().take_while(|param| param.is_tensor()).count();
+    let input_count = node.op().input_count();
     let (mut inputs, mut attrs) =
         (Vec::with_capacity(input_count), Vec::with_capacity(node.args().len() - input_count));
     for (param, arg) in node.op().params().iter().zip(node.args()) {

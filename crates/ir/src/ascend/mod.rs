@@ -143,7 +143,7 @@ pub(crate) type SlotDTypes = SmallVec<[Option<DType>; 16]>;
 
 /// The arguments of a vendor op that are its prototype's inputs, which all come before its attributes.
 pub(crate) fn inputs(call: &Call) -> impl Iterator<Item = Arg> {
-    call.args().take(call.op().params().iter().take_while(|param| param.is_tensor()).count())
+    call.args().take(call.op().input_count())
 }
 
 /// The dtype of an input, or of the first tensor of a dynamic one.

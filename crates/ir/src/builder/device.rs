@@ -8,6 +8,7 @@ use crate::chip::Chip;
 use crate::error::{Error, Result};
 use crate::graph::{Value, Values};
 use crate::literal::Literal;
+use crate::lowering::Lowerings;
 use crate::op::{Family, Op};
 use crate::signature::Param;
 use crate::types::{DType, Format, TensorType, Types};
@@ -142,13 +143,8 @@ impl Builder {
         Ok(self.emit(Call::new(Op::find("reinterpret")?, args![x, offset as i64])?, ty)?[0])
     }
 
-    /// Runs a primitive's lowering, and holds it to the types that its shape rule gave.
-    pub(super) fn lower(
-        &mut self,
-        call: &Call,
-        types: &Types,
-        lowering: impl Fn(&mut Self, &Call, &Types) -> Result<Values>,
-    ) -> Result<Values> {
+    /// Runs a primitive's lowering for the target, and holds it to the types that its shape rule gave.
+    pub(super) fn lower(&mut self, call: &Call, types: &Types, lowerings: &Lowerings) -> Result<Values> {
         let chip = self.target().chip;
         let mut dtypes = call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype));
         if let Some(dtype) = dtypes.find(|&dtype| !chip.has_dtype(dtype)) {
@@ -157,6 +153,7 @@ impl Builder {
         if types.iter().all(|ty| ty.numel() == 0) {
             return types.iter().map(|ty| self.constant(Literal::from_bytes(ty.dtype, &ty.shape, [])?)).collect();
         }
+        let lowering = lowerings.select(&self.target())?;
         let results = lowering(self, call, types)?;
         if results.len() != types.len() {
             return Err(Error::Invalid(format!("its lowering gave {} results, not {}", results.len(), types.len())));

@@ -204,10 +204,10 @@ impl Builder {
         }
         match &def.meaning {
             Meaning::Composite(expand) => expand(self, &call),
-            Meaning::Primitive { infer, lower } => {
+            Meaning::Primitive { infer, lowerings } => {
                 let types = plain(infer(self, &call)?);
                 types.iter().try_for_each(TensorType::check_limits)?;
-                if self.target.is_some() { self.lower(&call, &types, lower) } else { Ok(self.push(call, types)) }
+                if self.target.is_some() { self.lower(&call, &types, lowerings) } else { Ok(self.push(call, types)) }
             }
             Meaning::Core if call.op().family() == Family::Constant => {
                 let ty = call.literal("value").ty().clone();

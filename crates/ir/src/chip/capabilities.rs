@@ -1,5 +1,6 @@
 //! What each generation of chips can do. No other module tells one generation from another.
 
+use crate::lowering::Interface;
 use crate::types::DType;
 
 /// Chips of one generation share their kernels.
@@ -18,6 +19,8 @@ pub enum Generation {
 pub struct Capabilities {
     /// What the operator table and the docs call these chips.
     pub label: &'static str,
+    /// The interfaces that it offers, the preferred one first.
+    pub interfaces: &'static [Interface],
     /// The float dtypes that it computes in.
     pub floats: &'static [DType],
     /// Whether an overflow gives the largest finite number and sets a flag, in place of an infinity.
@@ -47,6 +50,7 @@ pub struct Capabilities {
 
 const FIRST_GENERATION: Capabilities = Capabilities {
     label: "910A",
+    interfaces: &[Interface::Aclop],
     floats: &[DType::F16, DType::F32],
     saturates: true,
     cube_has_float32: false,
@@ -63,6 +67,7 @@ const FIRST_GENERATION: Capabilities = Capabilities {
 
 const SECOND_GENERATION: Capabilities = Capabilities {
     label: "910B",
+    interfaces: &[Interface::Aclop],
     floats: &[DType::F16, DType::BF16, DType::F32],
     saturates: false,
     cube_has_float32: true,

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use super::pointwise::{Promotion, direct, pointwise};
 use super::precision::{computed_in, fits_attribute, is_exact_in, is_half};
+use crate::facts::Autocast;
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -13,41 +14,53 @@ pub(super) fn definitions() -> Vec<OpDef> {
 fn forwards() -> Vec<OpDef> {
     use Promotion::{Common, Float};
     vec![
-        direct("aten.relu(Tensor self)", Common, "Relu"),
-        direct("aten.sigmoid(Tensor self)", Float, "Sigmoid"),
-        direct("aten.tanh(Tensor self)", Float, "Tanh"),
-        direct("aten.mish(Tensor self)", Float, "Mish"),
-        direct("aten.hardswish(Tensor self)", Float, "HardSwish"),
-        direct("aten.hardsigmoid(Tensor self)", Float, "HardSigmoid"),
-        direct("aten.log_sigmoid(Tensor self)", Float, "LogSigmoid"),
+        direct("aten.relu(Tensor self)", Common, "Relu")
+            .gradients(|s| s.backward("aten.threshold_backward", args![s.grad(), s.y(), 0]))
+            .rounds_once(),
+        direct("aten.sigmoid(Tensor self)", Float, "Sigmoid")
+            .gradients(|s| s.backward("aten.sigmoid_backward", args![s.grad(), s.y()])),
+        direct("aten.tanh(Tensor self)", Float, "Tanh")
+            .gradients(|s| s.backward("aten.tanh_backward", args![s.grad(), s.y()])),
+        direct("aten.mish(Tensor self)", Float, "Mish").gradient_by("aten.mish_backward"),
+        direct("aten.hardswish(Tensor self)", Float, "HardSwish").gradient_by("aten.hardswish_backward"),
+        direct("aten.hardsigmoid(Tensor self)", Float, "HardSigmoid").gradient_by("aten.hardsigmoid_backward"),
+        direct("aten.log_sigmoid(Tensor self)", Float, "LogSigmoid").gradient_by("prim.log_sigmoid_backward"),
         // The second result is scratch that only PyTorch's own backward reads.
         OpDef::composite("aten.log_sigmoid_forward(Tensor self)", |b, call| {
             Ok(Values::from([b.op("aten.log_sigmoid", args![call.operand()])?, call.operand()]))
         }),
         pointwise("aten.silu(Tensor self)", Float, |b, call, ty| {
             b.ascend("Swish", args![call.operand(); scale = 1.0], ty)
-        }),
-        pointwise("aten.gelu(Tensor self, str approximate=\"none\")", Float, lower_gelu),
+        })
+        .gradient_by("aten.silu_backward"),
+        pointwise("aten.gelu(Tensor self, str approximate=\"none\")", Float, lower_gelu)
+            .gradient_by("aten.gelu_backward")
+            .rounds_once_if(asks_for_tanh),
         pointwise("aten.hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1)", Common, |b, call, ty| {
             if is_relu6(call) {
                 return b.ascend("Relu6", args![call.operand()], ty);
             }
             b.ascend("ClipByValueV2", args![call.operand(), call.arg("min_val"), call.arg("max_val")], ty)
-        }),
+        })
+        .gradient_by("aten.hardtanh_backward"),
         pointwise("aten.leaky_relu(Tensor self, float negative_slope=0.01)", Float, |b, call, ty| {
             if loses_slope(call, ty) {
                 return computed_in(b, call, DType::F32, ty.dtype);
             }
             b.ascend("LeakyRelu", args![call.operand(); negative_slope = call.arg("negative_slope")], ty)
-        }),
+        })
+        .gradients(|s| s.backward("aten.leaky_relu_backward", args![s.grad(); self_is_result = false])),
         pointwise("aten.elu(Tensor self, float alpha=1, float scale=1, float input_scale=1)", Float, |b, call, ty| {
             let [alpha, scale, input_scale] = ["alpha", "scale", "input_scale"].map(|name| call.arg(name));
             b.ascend("Elu", args![call.operand(); alpha = alpha, scale = scale, input_scale = input_scale], ty)
-        }),
+        })
+        .gradients(|s| s.backward("aten.elu_backward", args![s.grad(); is_result = false, self_or_result = s.x()])),
         pointwise("aten.softplus(Tensor self, float beta=1, float threshold=20)", Float, |b, call, ty| {
             let [beta, threshold] = ["beta", "threshold"].map(|name| call.arg(name));
             b.ascend("SoftplusV2", args![call.operand(); beta = beta, threshold = threshold], ty)
-        }),
+        })
+        .gradient_by("aten.softplus_backward")
+        .autocast(Autocast::AsStated),
     ]
 }
 
@@ -61,6 +74,7 @@ fn backward(
         let operands = call.operands().map(|operand| b.expand(operand, &ty.shape)).collect::<Result<Values>>()?;
         lower(b, call, [operands[0], operands[1]], ty)
     })
+    .backward()
 }
 
 fn backwards() -> Vec<OpDef> {
@@ -83,8 +97,10 @@ fn backwards() -> Vec<OpDef> {
         of_input("prim.log_sigmoid_backward(Tensor grad_output, Tensor self)", "LogSigmoidGrad"),
         OpDef::composite("aten.log_sigmoid_backward(Tensor grad_output, Tensor self, Tensor buffer)", |b, call| {
             b.op("prim.log_sigmoid_backward", args![call.arg("grad_output"), call.arg("self")])
-        }),
-        backward("aten.gelu_backward(Tensor grad_output, Tensor self, str approximate=\"none\")", lower_gelu_backward),
+        })
+        .backward(),
+        backward("aten.gelu_backward(Tensor grad_output, Tensor self, str approximate=\"none\")", lower_gelu_backward)
+            .rounds_once_if(asks_for_tanh),
         backward(
             "aten.threshold_backward(Tensor grad_output, Tensor self, float threshold)",
             |b, call, [dy, x], ty| match call.float("threshold") {
@@ -94,7 +110,8 @@ fn backwards() -> Vec<OpDef> {
                 }
                 threshold => b.ascend("ThresholdGradV2D", args![dy, x; threshold = threshold], ty),
             },
-        ),
+        )
+        .masks("grad_output", |b, call| b.op("aten.le", args![call.arg("self"), call.arg("threshold")])),
         backward(
             "aten.hardtanh_backward(Tensor grad_output, Tensor self, float min_val, float max_val)",
             |b, call, [dy, x], ty| {
@@ -103,7 +120,8 @@ fn backwards() -> Vec<OpDef> {
                 }
                 b.ascend("HardtanhGrad", args![x, dy; min_val = call.arg("min_val"), max_val = call.arg("max_val")], ty)
             },
-        ),
+        )
+        .masks("grad_output", outside_bounds),
         backward(
             "aten.leaky_relu_backward(Tensor grad_output, Tensor self, float negative_slope, bool self_is_result)",
             |b, call, [dy, x], ty| {
@@ -132,12 +150,22 @@ fn backwards() -> Vec<OpDef> {
     ]
 }
 
+fn outside_bounds(b: &mut Builder, call: &Call) -> Result<Value> {
+    let below = b.op("aten.le", args![call.arg("self"), call.arg("min_val")])?;
+    let above = b.op("aten.ge", args![call.arg("self"), call.arg("max_val")])?;
+    b.op("aten.bitwise_or", args![below, above])
+}
+
 fn loses_slope(call: &Call, ty: &TensorType) -> bool {
     ty.dtype == DType::F16 && !fits_attribute(call.float("negative_slope"), ty.dtype)
 }
 
 fn is_relu6(call: &Call) -> bool {
     (call.float("min_val"), call.float("max_val")) == (0.0, 6.0)
+}
+
+fn asks_for_tanh(call: &Call) -> bool {
+    call.str("approximate") == "tanh"
 }
 
 /// Whether a GELU runs on `Gelu` and `GeluGrad`, which compute only the tanh approximation. In 16 bits the exact one

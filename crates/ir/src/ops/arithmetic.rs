@@ -2,6 +2,8 @@
 
 use super::pointwise::{Promotion, direct, operands, pointwise, promote, promote_scaling};
 use super::precision::{computed_in, fits_attribute, is_half, lacks_integer_instructions, rounded};
+use crate::facts::{Autocast, OnInfinity};
+use crate::gradient::{Gradients, Site, Term};
 use crate::{Arg, Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -10,27 +12,56 @@ pub(super) fn definitions() -> Vec<OpDef> {
         pointwise("aten.add{Tensor,Scalar}(Operand self, Operand other, Scalar alpha=1)", Common, |b, call, ty| {
             lower_add(b, call, ty, false)
         })
-        .normalized(|b, call| if call.float("alpha") == 1.0 { commute(b, call) } else { promote(b, call, Common) }),
+        .normalized(|b, call| if call.float("alpha") == 1.0 { commute(b, call) } else { promote(b, call, Common) })
+        .gradients(|s| vec![s.grad(), s.grad().scaled(s.float("alpha"))])
+        .commutes_if(|call| call.float("alpha") == 1.0)
+        .rounds_once_if(is_unscaled)
+        .prefers_number()
+        .on_infinity(OnInfinity::Computes),
         pointwise("aten.sub{Tensor,Scalar}(Operand self, Operand other, Scalar alpha=1)", Common, |b, call, ty| {
             check!(ty.dtype != DType::Bool, "self", "cannot be bool; use logical_xor or logical_not");
             lower_add(b, call, ty, true)
-        }),
+        })
+        .gradients(|s| vec![s.grad(), (-s.grad()).scaled(s.float("alpha"))])
+        .rounds_once_if(is_unscaled)
+        .prefers_number()
+        .on_infinity(OnInfinity::Computes),
         OpDef::composite("aten.rsub{Tensor,Scalar}(Tensor self, Operand other, Scalar alpha=1)", |b, call| {
             b.op("aten.sub", args![call.arg("other"), call.arg("self"), call.arg("alpha")])
         }),
-        pointwise("aten.mul{Tensor,Scalar}(Operand self, Operand other)", Common, lower_mul).normalized(|b, call| {
-            put_number_second(call)?;
-            promote_scaling(b, call, Common)
-        }),
-        direct("aten.maximum(Operand self, Operand other)", Common, "Maximum").normalized(commute),
-        direct("aten.minimum(Operand self, Operand other)", Common, "Minimum").normalized(commute),
-        direct("aten.atan2(Operand self, Operand other)", Float, "Atan2"),
-        pointwise("aten.pow{Tensor_Tensor,Tensor_Scalar,Scalar}(Operand self, Operand exponent)", Common, lower_pow),
+        pointwise("aten.mul{Tensor,Scalar}(Operand self, Operand other)", Common, lower_mul)
+            .normalized(|b, call| {
+                put_number_second(call)?;
+                promote_scaling(b, call, Common)
+            })
+            .gradients(|s| vec![s.grad() * s.term("other"), s.grad() * s.x()])
+            .commutes()
+            .rounds_once()
+            .prefers_number()
+            .scales()
+            .on_infinity(OnInfinity::Computes),
+        direct("aten.maximum(Operand self, Operand other)", Common, "Maximum")
+            .normalized(commute)
+            .gradients(|s| vec![shared_on_ties(s, "lt"), shared_on_ties(s, "gt")])
+            .commutes()
+            .on_infinity(OnInfinity::Picks),
+        direct("aten.minimum(Operand self, Operand other)", Common, "Minimum")
+            .normalized(commute)
+            .gradients(|s| vec![shared_on_ties(s, "gt"), shared_on_ties(s, "lt")])
+            .commutes()
+            .on_infinity(OnInfinity::Picks),
+        direct("aten.atan2(Operand self, Operand other)", Float, "Atan2").gradients(atan2_gradients),
+        pointwise("aten.pow{Tensor_Tensor,Tensor_Scalar,Scalar}(Operand self, Operand exponent)", Common, lower_pow)
+            .gradients(pow_gradients)
+            .autocast(Autocast::AsStated)
+            .pole_if("self", 1.0, |call| !is_polynomial(call)),
         pointwise("aten.clamp{default,Tensor}(Tensor self, Operand? min, Operand? max)", Common, |b, call, ty| {
             check!(call.has("min") || call.has("max"), "min", "or `max` must be given");
             let one_sided = if call.has("min") { "Maximum" } else { "Minimum" };
             b.ascend(if call.has("min") && call.has("max") { "ClipByValueV2" } else { one_sided }, operands(call), ty)
-        }),
+        })
+        .gradients(clamp_gradients)
+        .on_infinity(OnInfinity::Computes),
         OpDef::composite("aten.clamp_min{default,Tensor}(Tensor self, Operand min)", |b, call| {
             b.op("aten.clamp", args![call.operand(); min = call.arg("min")])
         }),
@@ -50,6 +81,16 @@ fn put_number_second(call: &mut Call) -> Result<()> {
     let Some(number) = call.arg("self").as_scalar() else { return Ok(()) };
     call.set("self", call.arg("other").clone())?;
     call.set("other", number)
+}
+
+/// With a factor the kernel is `Axpy`, which rounds the product before the sum, and can overflow there.
+fn is_unscaled(call: &Call) -> bool {
+    call.float("alpha").abs() == 1.0
+}
+
+fn is_polynomial(call: &Call) -> bool {
+    let exponent = call.arg("exponent").as_scalar().map(Scalar::as_f64);
+    exponent.is_some_and(|exponent| exponent >= 0.0 && exponent.fract() == 0.0)
 }
 
 fn lower_add(b: &mut Builder, call: &Call, ty: &TensorType, subtracts: bool) -> Result<Value> {
@@ -110,4 +151,44 @@ fn integer_power(b: &mut Builder, x: Value, times: i64) -> Result<Value> {
         let square = b.mul(power, power)?;
         if times >> bit & 1 == 1 { b.mul(square, x) } else { Ok(square) }
     })
+}
+
+/// The gradient of one operand of an extreme. That operand loses where the comparison `loses` of `self` with `other` holds.
+fn shared_on_ties<'s>(s: &'s Site<'s>, loses: &str) -> Term<'s> {
+    let (x, other, grad) = (s.x(), s.term("other"), s.grad());
+    x.with(loses, other).select(0, x.with("eq", other).select(grad / 2, grad))
+}
+
+fn atan2_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let (x, other) = (s.x(), s.term("other"));
+    let radius = x.square() + other.square();
+    let share = radius.with("eq", 0).select(0, s.grad() / radius);
+    vec![share * other, -share * x]
+}
+
+fn pow_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let ((x, y, grad), exponent) = (s.usual(), s.term("exponent"));
+    match exponent.number() {
+        Some(0.0) => vec![grad.zeros()],
+        Some(2.0) => vec![grad * (x * 2)],
+        Some(number) => vec![grad * (x.with("pow", number - 1.0) * number)],
+        None => vec![
+            exponent.with("eq", 0).select(0, grad * (x.with("pow", exponent - 1) * exponent)),
+            grad * (x.with("eq", 0) & exponent.with("ge", 0)).select(0, y * x.apply("log")),
+        ],
+    }
+}
+
+fn clamp_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let ((x, _, grad), low, high) = (s.usual(), s.term("min"), s.term("max"));
+    let masks = match (s.has("min"), s.has("max")) {
+        (true, true) => [
+            x.with("ge", low) & x.with("le", high),
+            x.with("lt", low) & low.with("lt", high),
+            x.with("gt", high) | high.with("lt", low),
+        ],
+        (true, false) => [x.with("ge", low), x.with("lt", low), x.with("lt", low)],
+        (false, _) => [x.with("le", high), x.with("gt", high), x.with("gt", high)],
+    };
+    masks.map(|mask| mask.select(grad, 0)).into()
 }

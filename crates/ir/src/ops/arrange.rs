@@ -1,6 +1,8 @@
 //! Ops that join, repeat, reverse or blank a tensor's elements.
 
 use super::axes::{self, DEVICE_RANK};
+use crate::facts::{Autocast, OnInfinity};
+use crate::gradient::{Gradients, Site};
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Value, Values, args, check};
 
@@ -10,7 +12,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
             lower_cat(b, call.tensors("tensors"), call.int("dim") as usize, &types[0])
         })
         .normalized(normalize_cat)
-        .family(Family::Concat),
+        .family(Family::Concat)
+        .gradients(cat_gradients)
+        .autocast(Autocast::Follow),
         OpDef::composite("aten.stack(Tensor[] tensors, int dim=0)", |b, call| {
             let raise = |part| b.op("aten.unsqueeze", args![part, call.arg("dim")]);
             let parts = call.operands().map(raise).collect::<Result<Vec<_>>>()?;
@@ -19,7 +23,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive("aten.repeat(Tensor self, int[] repeats)", infer_repeat, |b, call, types| {
             b.ascend("Tile", args![call.operand(), call.arg("repeats")], &types[0])
         })
-        .normalized(normalize_repeat),
+        .normalized(normalize_repeat)
+        .gradients(repeat_gradients)
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive("aten.flip(Tensor self, int[] dims)", same_type, |b, call, types| {
             b.ascend("ReverseV2", args![call.operand(), call.arg("dims")], &types[0])
         })
@@ -30,7 +36,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
             dims.sort_unstable();
             call.set("dims", &dims)?;
             Ok(dims.is_empty().then(|| call.operand().into()))
-        }),
+        })
+        .gradient_by("aten.flip")
+        .autocast(Autocast::FollowFirst),
         OpDef::composite("aten.roll(Tensor self, int[] shifts, int[] dims=[])", roll),
         triangle("aten.tril(Tensor self, int diagonal=0)", "Tril"),
         triangle("aten.triu(Tensor self, int diagonal=0)", "Triu"),
@@ -81,6 +89,12 @@ fn lower_cat(b: &mut Builder, parts: Vec<Value>, axis: usize, ty: &TensorType) -
     b.reshape(joined, &ty.shape)
 }
 
+fn cat_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let axis = s.int("dim") as usize;
+    let sizes: Shape = s.operands().map(|part| s.lift(part).shape()[axis]).collect();
+    s.call_many("aten.split_with_sizes", args![s.grad(), sizes, axis])
+}
+
 fn infer_repeat(g: &Graph, call: &Call) -> Result<TensorType> {
     let ty = g.ty(call.operand());
     let sizes = ty.shape.iter().zip(call.ints("repeats")).map(|(size, times)| size.saturating_mul(times));
@@ -96,6 +110,18 @@ fn normalize_repeat(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> 
     call.set("self", x)?;
     let only_broadcasts = from.iter().zip(&repeats).all(|(&size, &times)| size == 1 || times == 1);
     only_broadcasts.then(|| Ok(b.expand(x, infer_repeat(b, call)?.shape)?.into())).transpose()
+}
+
+/// Sums the copies, one axis at a time.
+fn repeat_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let summed = s.ints("repeats").iter().enumerate().fold(s.grad(), |grad, (axis, &times)| {
+        let (mut copies, mut folded) = (grad.shape(), grad.shape());
+        folded[axis] = s.x().shape()[axis];
+        copies.insert(axis + 1, folded[axis]);
+        copies[axis] = times;
+        grad.with("view", copies).sum(&[axis as i64]).with("view", folded)
+    });
+    vec![summed]
 }
 
 fn roll(b: &mut Builder, call: &Call) -> Result<Value> {
@@ -124,4 +150,6 @@ fn triangle(signature: &'static str, op_type: &'static str) -> OpDef {
         let (rows, columns) = (types[0].shape[types[0].rank() - 2], types[0].shape[types[0].rank() - 1]);
         b.ascend(op_type, args![call.operand(); diagonal = call.int("diagonal").clamp(-rows, columns)], &types[0])
     })
+    .gradients(|s| s.backward(s.op().name(), args![s.grad()]))
+    .on_infinity(OnInfinity::Picks)
 }

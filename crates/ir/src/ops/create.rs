@@ -2,6 +2,7 @@
 
 use super::axes::DEVICE_RANK;
 use super::pointwise::{as_tensor, of_kind, result_type};
+use crate::gradient::NoGradient;
 use crate::shape::Shape;
 use crate::{
     Builder, Call, DType, Family, Graph, Literal, OpDef, Result, Scalar, TensorType, Value, args, check, refuse,
@@ -45,7 +46,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             call.set("fill_value", of_kind(value, dtype))?;
             Ok(None)
         })
-        .family(Family::Fill),
+        .family(Family::Fill)
+        .without_gradient(NoGradient::ReadsNoFloats),
         filled_with("aten.full_like(Tensor self, Scalar fill_value, ScalarType? dtype)", "fill_value"),
         filled_with("aten.new_full(Tensor self, int[] size, Scalar fill_value, ScalarType? dtype)", "fill_value"),
         filled_with("aten.scalar_tensor(Scalar s, ScalarType? dtype)", "s"),
@@ -70,12 +72,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let ty = &types[0];
                 lower_sequence(b, of_kind(call.scalar("start"), ty.dtype), of_kind(call.scalar("step"), ty.dtype), ty)
             },
-        ),
+        )
+        .without_gradient(NoGradient::ReadsNoFloats),
         OpDef::primitive(
             "aten.linspace(float start, float end, int steps, ScalarType? dtype)",
             |g, call| Ok(made_type(g, call).with_shape([call.int("steps")])),
             |b, call, types| lower_linspace(b, call, &types[0]),
-        ),
+        )
+        .without_gradient(NoGradient::ReadsNoFloats),
     ];
     definitions.extend(
         FILLED.map(|(signature, value)| OpDef::composite(signature, move |b, call| fill(b, call, value.into()))),

@@ -2,28 +2,39 @@
 
 use super::pointwise::{Promotion, operands, pointwise, promote, promote_scaling, widen_for_scalar};
 use super::precision::{computed_in, fits_attribute, is_exact_in, is_half};
+use crate::facts::OnInfinity;
 use crate::{Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     use Promotion::{Common, Float};
     vec![
         pointwise("aten.div{Tensor,Scalar}(Operand self, Operand other)", Float, lower_div)
-            .normalized(|b, call| promote_scaling(b, call, Float)),
+            .normalized(|b, call| promote_scaling(b, call, Float))
+            .gradients(|s| vec![s.grad() / s.term("other"), -s.grad() * (s.y() / s.term("other"))])
+            .pole("other", 1.0)
+            .prefers_number()
+            .scales()
+            .on_infinity(OnInfinity::Computes),
         OpDef::composite("aten.div.Tensor_mode(Operand self, Operand other, str? rounding_mode)", divide_and_round),
         OpDef::composite("aten.div.Scalar_mode(Operand self, Operand other, str? rounding_mode)", divide_and_round),
         pointwise("aten.floor_divide{default,Scalar}(Operand self, Operand other)", Common, lower_floor_divide)
-            .normalized(|b, call| promote_scaling(b, call, Common)),
+            .normalized(|b, call| promote_scaling(b, call, Common))
+            .gradients(|s| vec![s.grad().zeros(), s.grad().zeros()])
+            .pole("other", 1.0)
+            .scales(),
         pointwise("aten.remainder{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", Common, {
             |b, call, ty| match ty.dtype {
                 DType::I32 | DType::U8 => computed_in(b, call, DType::I64, ty.dtype),
                 _ => b.ascend("FloorMod", operands(call), ty),
             }
-        }),
+        })
+        .gradients(|s| vec![s.grad(), -s.grad() * s.x().with("floor_divide", s.term("other"))]),
         pointwise("aten.fmod{Tensor,Scalar}(Operand self, Operand other)", Common, |b, call, ty| match ty.dtype {
             DType::I32 => computed_in(b, call, DType::I64, ty.dtype),
             DType::I64 => lower_integer_fmod(b, call),
             _ => b.ascend("Mod", operands(call), ty),
-        }),
+        })
+        .gradients(|s| vec![s.grad(), -s.grad() * (s.x() / s.term("other")).apply("trunc")]),
     ]
 }
 

@@ -17,7 +17,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
         .normalized(|b, call| {
             normalize_index_vector(b, call)?;
             axes::without_scalars(b, call, &b.shape(call.operand()))
-        }),
+        })
+        .gradients(|s| s.backward("aten.index_add", args![s.x().zeros(); source = s.grad()])),
         OpDef::primitive(
             "aten.gather(Tensor self, int dim, Tensor index, bool sparse_grad=false)",
             |g, call| Ok(g.ty(call.operand()).with_shape(g.shape(call.tensor("index")))),
@@ -28,7 +29,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 lower_gather(b, x, call.tensor("index"), axis)
             },
         )
-        .normalized(normalize_gather),
+        .normalized(normalize_gather)
+        .gradients(|s| s.backward("aten.scatter_add", args![s.x().zeros(); src = s.grad()])),
         OpDef::composite("aten.index{Tensor}(Tensor self, Tensor?[] indices)", index),
         OpDef::composite("aten._unsafe_index{Tensor}(Tensor self, Tensor?[] indices)", index),
     ]

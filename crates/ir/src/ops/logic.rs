@@ -2,6 +2,8 @@
 
 use super::pointwise::{Promotion, as_tensor, direct, operands, pointwise, result_type};
 use super::precision::{computed_in, lacks_integer_instructions};
+use crate::facts::OnInfinity;
+use crate::gradient::NoGradient;
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, args};
 
 const COMPARISONS: [(&str, &str); 6] = [
@@ -35,24 +37,33 @@ pub(super) fn definitions() -> Vec<OpDef> {
             DType::Bool => b.ascend("LogicalNot", operands(call), ty),
             // Invert runs only on the AI CPU.
             _ => b.ascend("Sub", args![-1, call.operand()], ty),
-        }),
+        })
+        .without_gradient(NoGradient::GivesNoFloats),
         direct(
             "aten.bitwise_left_shift{Tensor,Tensor_Scalar,Scalar_Tensor}(Operand self, Operand other)",
             Bits,
             "LeftShift",
-        ),
+        )
+        .without_gradient(NoGradient::GivesNoFloats),
         direct(
             "aten.bitwise_right_shift{Tensor,Tensor_Scalar,Scalar_Tensor}(Operand self, Operand other)",
             Bits,
             "RightShift",
-        ),
+        )
+        .without_gradient(NoGradient::GivesNoFloats),
         // IsNan and IsInf have no AI Core kernels on the 910A.
         OpDef::composite("aten.isnan(Tensor self)", |b, call| b.op("aten.ne", args![call.operand(), call.operand()])),
         OpDef::composite("aten.isinf(Tensor self)", |b, call| {
             let magnitude = b.op("aten.abs", operands(call))?;
             b.op("aten.eq", args![magnitude, f64::INFINITY])
         }),
-        pointwise("aten.where{self}(Tensor condition, Tensor self, Tensor other)", Common, lower_where),
+        pointwise("aten.where{self}(Tensor condition, Tensor self, Tensor other)", Common, lower_where)
+            .gradients(|s| {
+                vec![s.none(), s.term("condition").select(s.grad(), 0), s.term("condition").select(0, s.grad())]
+            })
+            .masks("self", |b, call| b.op("aten.bitwise_not", args![call.arg("condition")]))
+            .masks("other", |_, call| Ok(call.tensor("condition")))
+            .on_infinity(OnInfinity::Picks),
         OpDef::composite("aten.where.Scalar(Tensor condition, Operand self, Operand other)", |b, call| {
             let dtype = result_type(b, call.args().skip(1));
             let (chosen, other) = (as_tensor(b, call.arg("self"), dtype)?, as_tensor(b, call.arg("other"), dtype)?);
@@ -65,11 +76,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
     ];
     definitions.extend(COMPARISONS.map(|(signature, op_type)| {
         pointwise(signature, Comparison, move |b, call, ty| lower_comparison(b, call, op_type, ty))
+            .without_gradient(NoGradient::GivesNoFloats)
+            .on_infinity(OnInfinity::Reads)
     }));
     definitions.extend(BITWISE.map(|(signature, on_bools, on_integers)| {
         pointwise(signature, Bits, move |b, call, ty| {
             b.ascend(if ty.dtype == DType::Bool { on_bools } else { on_integers }, operands(call), ty)
         })
+        .without_gradient(NoGradient::GivesNoFloats)
     }));
     definitions.extend(LOGICAL.map(|(signature, bitwise)| {
         OpDef::composite(signature, move |b, call| {

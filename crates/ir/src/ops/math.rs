@@ -1,63 +1,77 @@
 //! Elementwise functions of one operand.
 
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, PI};
+
 use super::pointwise::{Promotion, direct, pointwise};
+use crate::facts::{Autocast, OnInfinity};
+use crate::gradient::{Derivative, Term};
 use crate::{Builder, Call, OpDef, Result, TensorType, Value, args};
 
-/// Functions that turn integers into float32.
-const REAL: [(&str, &str); 23] = [
-    ("aten.sqrt(Tensor self)", "Sqrt"),
-    ("aten.rsqrt(Tensor self)", "Rsqrt"),
-    ("aten.reciprocal(Tensor self)", "Reciprocal"),
-    ("aten.exp(Tensor self)", "Exp"),
-    ("aten.expm1(Tensor self)", "Expm1"),
-    ("aten.log(Tensor self)", "Log"),
-    ("aten.log1p(Tensor self)", "Log1p"),
-    ("aten.sin(Tensor self)", "Sin"),
-    ("aten.cos(Tensor self)", "Cos"),
-    ("aten.tan(Tensor self)", "Tan"),
-    ("aten.asin(Tensor self)", "Asin"),
-    ("aten.acos(Tensor self)", "Acos"),
-    ("aten.atan(Tensor self)", "Atan"),
-    ("aten.sinh(Tensor self)", "Sinh"),
-    ("aten.cosh(Tensor self)", "Cosh"),
-    ("aten.asinh(Tensor self)", "Asinh"),
-    ("aten.acosh(Tensor self)", "Acosh"),
-    ("aten.atanh(Tensor self)", "Atanh"),
-    ("aten.erf(Tensor self)", "Erf"),
-    ("aten.erfc(Tensor self)", "Erfc"),
-    ("aten.erfinv(Tensor self)", "Erfinv"),
-    ("aten.lgamma(Tensor self)", "Lgamma"),
-    ("aten.digamma(Tensor self)", "Digamma"),
-];
-
-/// Functions that leave integers as they are.
-const ROUNDINGS: [(&str, &str); 4] = [
-    ("aten.floor(Tensor self)", "Floor"),
-    ("aten.ceil(Tensor self)", "Ceil"),
-    ("aten.round(Tensor self)", "Round"),
-    ("aten.trunc(Tensor self)", "Trunc"),
-];
-
 pub(super) fn definitions() -> Vec<OpDef> {
-    let logarithm = |signature, base: f64| {
-        pointwise(signature, Promotion::Float, move |b, call, ty| {
-            b.ascend("Log", args![call.operand(); base = base], ty)
-        })
-    };
-    let mut definitions = vec![
-        direct("aten.neg(Tensor self)", Promotion::Common, "Neg"),
-        direct("aten.abs(Tensor self)", Promotion::Common, "Abs"),
-        pointwise("aten.sign(Tensor self)", Promotion::Common, lower_sign),
+    vec![
+        direct("aten.neg(Tensor self)", Promotion::Common, "Neg")
+            .derivative(|_, _, grad| -grad)
+            .rounds_once()
+            .on_infinity(OnInfinity::Picks),
+        direct("aten.abs(Tensor self)", Promotion::Common, "Abs")
+            .derivative(|x, _, grad| grad * x.apply("sign"))
+            .on_infinity(OnInfinity::Picks),
+        pointwise("aten.sign(Tensor self)", Promotion::Common, lower_sign).derivative(|_, _, grad| grad.zeros()),
         OpDef::composite("aten.sgn(Tensor self)", |b, call| b.op("aten.sign", args![call.operand()])),
-        logarithm("aten.log2(Tensor self)", 2.0),
-        logarithm("aten.log10(Tensor self)", 10.0),
-    ];
-    definitions.extend(REAL.map(|(signature, op_type)| direct(signature, Promotion::Float, op_type)));
-    definitions.extend(ROUNDINGS.map(|(signature, op_type)| {
-        direct(signature, Promotion::Common, op_type)
-            .normalized(|b, call| Ok((!b.dtype(call.operand()).is_float()).then(|| call.operand().into())))
-    }));
-    definitions
+        rounding("aten.floor(Tensor self)", "Floor"),
+        rounding("aten.ceil(Tensor self)", "Ceil"),
+        rounding("aten.round(Tensor self)", "Round"),
+        rounding("aten.trunc(Tensor self)", "Trunc"),
+        real("aten.sqrt(Tensor self)", "Sqrt", |_, y, grad| grad / (y * 2)).pole("self", 1.0),
+        steep("aten.rsqrt(Tensor self)", "Rsqrt", |_, y, grad| grad * -0.5 * y.with("pow", 3)).pole("self", 1.0),
+        steep("aten.reciprocal(Tensor self)", "Reciprocal", |_, y, grad| -grad * y.square()).pole("self", 1.0),
+        steep("aten.exp(Tensor self)", "Exp", |_, y, grad| grad * y).pole("self", 0.0).on_infinity(OnInfinity::Reads),
+        steep("aten.expm1(Tensor self)", "Expm1", |_, y, grad| grad * (y + 1)).pole("self", 0.0),
+        steep("aten.log(Tensor self)", "Log", |x, _, grad| grad / x).pole("self", 1.0),
+        steep("aten.log1p(Tensor self)", "Log1p", |x, _, grad| grad / (x + 1)).pole("self", 0.0),
+        logarithm("aten.log2(Tensor self)", 2.0).derivative(|x, _, grad| grad / (x * LN_2)),
+        logarithm("aten.log10(Tensor self)", 10.0).derivative(|x, _, grad| grad / (x * LN_10)),
+        real("aten.sin(Tensor self)", "Sin", |x, _, grad| grad * x.apply("cos")),
+        real("aten.cos(Tensor self)", "Cos", |x, _, grad| grad * -x.apply("sin")),
+        steep("aten.tan(Tensor self)", "Tan", |_, y, grad| grad * (y.square() + 1)),
+        steep("aten.asin(Tensor self)", "Asin", |x, _, grad| grad * one_minus_square(x).apply("rsqrt")),
+        steep("aten.acos(Tensor self)", "Acos", |x, _, grad| grad * -one_minus_square(x).apply("rsqrt")),
+        real("aten.atan(Tensor self)", "Atan", |x, _, grad| grad / (x.square() + 1)),
+        steep("aten.sinh(Tensor self)", "Sinh", |x, _, grad| grad * x.apply("cosh")),
+        steep("aten.cosh(Tensor self)", "Cosh", |x, _, grad| grad * x.apply("sinh")),
+        real("aten.asinh(Tensor self)", "Asinh", |x, _, grad| grad * (x.square() + 1).apply("rsqrt")),
+        real("aten.acosh(Tensor self)", "Acosh", |x, _, grad| grad * (x.square() - 1).apply("rsqrt")),
+        real("aten.atanh(Tensor self)", "Atanh", |x, _, grad| grad / one_minus_square(x)).pole("self", 0.0),
+        real("aten.erf(Tensor self)", "Erf", |x, _, grad| grad * bell(x)),
+        real("aten.erfc(Tensor self)", "Erfc", |x, _, grad| -grad * bell(x)),
+        steep("aten.erfinv(Tensor self)", "Erfinv", |_, y, grad| grad * y.square().apply("exp") / FRAC_2_SQRT_PI)
+            .pole("self", 0.0),
+        real("aten.lgamma(Tensor self)", "Lgamma", |x, _, grad| grad * x.apply("digamma")).pole("self", 1.0),
+        real("aten.digamma(Tensor self)", "Digamma", |x, _, grad| grad * trigamma(x)).pole("self", 1.0),
+    ]
+}
+
+/// A function that turns integers into float32.
+fn real(signature: &'static str, op_type: &'static str, derivative: Derivative) -> OpDef {
+    direct(signature, Promotion::Float, op_type).derivative(derivative)
+}
+
+/// A [`real`] function whose range or slope is too great for 16 bits.
+fn steep(signature: &'static str, op_type: &'static str, derivative: Derivative) -> OpDef {
+    real(signature, op_type, derivative).autocast(Autocast::AsStated)
+}
+
+fn logarithm(signature: &'static str, base: f64) -> OpDef {
+    pointwise(signature, Promotion::Float, move |b, call, ty| b.ascend("Log", args![call.operand(); base = base], ty))
+        .autocast(Autocast::AsStated)
+        .pole("self", 1.0)
+}
+
+/// A function that leaves integers as they are.
+fn rounding(signature: &'static str, op_type: &'static str) -> OpDef {
+    direct(signature, Promotion::Common, op_type)
+        .normalized(|b, call| Ok((!b.dtype(call.operand()).is_float()).then(|| call.operand().into())))
+        .derivative(|_, _, grad| grad.zeros())
 }
 
 /// The sign of NaN is 0, which not every chip's kernel sees to.
@@ -68,4 +82,26 @@ fn lower_sign(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     }
     let is_nan = b.op("aten.isnan", args![call.operand()])?;
     b.op("aten.masked_fill", args![sign, is_nan, 0])
+}
+
+fn one_minus_square(x: Term<'_>) -> Term<'_> {
+    x.square().with("rsub", 1)
+}
+
+/// The slope of the error function.
+fn bell(x: Term<'_>) -> Term<'_> {
+    (-x.square()).apply("exp") * FRAC_2_SQRT_PI
+}
+
+/// No kernel gives it: reflect to above one half, step up by the recurrence, and end with the asymptotic series.
+fn trigamma(x: Term<'_>) -> Term<'_> {
+    const STEPS: i64 = 6;
+    let is_reflected = x.with("lt", 0.5);
+    let near = is_reflected.select(x.with("rsub", 1), x);
+    let inverse = (near + STEPS).apply("reciprocal");
+    let series = (((inverse.square() / 42 - 1.0 / 30.0) * inverse.square() + 1.0 / 6.0) * inverse + 0.5) * inverse + 1;
+    let total = (0..STEPS).fold(series * inverse, |total, step| total + (near + step).square().apply("reciprocal"));
+    // Taking the whole part away first keeps the digits that matter near a pole.
+    let angle = (x - x.apply("round")) * PI;
+    is_reflected.select(angle.apply("sin").square().apply("reciprocal") * (PI * PI) - total, total)
 }

@@ -1,6 +1,8 @@
 //! Products of matrices.
 
 use super::nn::arguments::{masked, ranked, typed, zeros};
+use crate::facts::Autocast;
+use crate::gradient::{Gradients, Site, Term};
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check};
 
@@ -21,7 +23,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
             }
             Ok(None)
         })
-        .family(Family::MatMul),
+        .family(Family::MatMul)
+        .gradients(gradients)
+        .autocast(Autocast::Narrow),
         OpDef::composite("aten.mm{default,dtype}(Tensor self, Tensor mat2, ScalarType? out_dtype)", |b, call| {
             product(b, call, 2)
         }),
@@ -41,7 +45,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             let y = b.matmul(matrices.left, matrices.right)?;
             b.reshape(y, matrices.result)
         }),
-        OpDef::composite("aten.matmul_backward(Tensor grad, Tensor self, Tensor other, bool[] mask)", backward),
+        OpDef::composite("aten.matmul_backward(Tensor grad, Tensor self, Tensor other, bool[] mask)", backward)
+            .backward(),
     ]
 }
 
@@ -192,4 +197,26 @@ fn with_one_batch_axis(b: &mut Builder, x: Value, batch: &[i64]) -> Result<Value
     let edges = Shape::from(&b.shape(x)[b.rank(x) - 2..]);
     let whole = b.expand(x, [batch, &edges].concat())?;
     b.reshape(whole, [shape::numel(batch), edges[0], edges[1]])
+}
+
+fn gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let ((left, _, wide), right) = (s.usual(), s.term("right"));
+    let (grad, flips_left, flips_right) =
+        (wide.cast(left.dtype()), s.flag("transpose_left"), s.flag("transpose_right"));
+    let product = |(a, flips_a): (Term, bool), (b, flips_b): (Term, bool)| {
+        s.call("prim.matmul", args![a, b, None::<Value>, flips_a, flips_b])
+    };
+    vec![
+        if flips_left {
+            product((right, flips_right), (grad, true))
+        } else {
+            product((grad, false), (right, !flips_right))
+        },
+        if flips_right {
+            product((grad, true), (left, flips_left))
+        } else {
+            product((left, !flips_left), (grad, false))
+        },
+        wide,
+    ]
 }

@@ -1,34 +1,40 @@
 //! The steps of optimisers, and the flat vectors that let one kernel update every parameter.
 
+use crate::gradient::NoGradient;
 use crate::{Builder, Call, DType, Format, Graph, Op, OpDef, Result, TensorType, Types, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
         // The array that stores a tensor in `format`, as a vector, with zeros for its padding.
-        OpDef::primitive("prim.pack(Tensor self, str format)", infer_pack, lower_pack),
+        OpDef::primitive("prim.pack(Tensor self, str format)", infer_pack, lower_pack)
+            .without_gradient(NoGradient::Update),
         // The tensor that a vector stores in `format`, from its element `offset` on. The padding must hold zeros.
         OpDef::primitive("prim.unpack(Tensor self, int offset, int[] size, str format)", unpacked, |b, call, _| {
             let ty = unpacked(b, call)?;
             b.reinterpret(call.operand(), call.int("offset") as u64 * ty.dtype.bits() / 8, ty)
-        }),
+        })
+        .without_gradient(NoGradient::Update),
         OpDef::primitive(
             "prim.square_sum(Tensor self)",
             |g, call| Ok(vectors_and_numbers(g, call, 1)?.with_shape([1])),
             |b, call, types| b.ascend("SquareSumV1", args![call.operand(); axis = [0], keep_dims = true], &types[0]),
-        ),
+        )
+        .without_gradient(NoGradient::Update),
         // A product that is zero if `factor` is, even where `self` is Inf or NaN.
         OpDef::primitive(
             "prim.mul_no_nan(Tensor self, Tensor factor)",
             |g, call| vectors_and_numbers(g, call, 1),
             |b, call, types| b.ascend("MulNoNan", args![call.operand(), call.arg("factor")], &types[0]),
-        ),
+        )
+        .without_gradient(NoGradient::Update),
         // PyTorch's SGD without dampening. It gives the new weights and velocity.
         OpDef::primitive(
             "prim.sgd_update(Tensor weights, Tensor velocity, Tensor gradient, Tensor rate, Tensor momentum, \
              Tensor? decay, bool nesterov=false)",
             |g, call| Ok(Types::from_elem(vectors_and_numbers(g, call, 3)?, 2)),
             lower_sgd,
-        ),
+        )
+        .without_gradient(NoGradient::Update),
         // Adam with `epsilon` added before the bias is corrected. The powers are those of the betas at this step.
         // It gives the new weights and moments.
         OpDef::primitive(
@@ -41,7 +47,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 inputs.positional[3..].rotate_left(1);
                 b.ascend_many("ApplyAdamD", inputs, types)
             },
-        ),
+        )
+        .without_gradient(NoGradient::Update),
     ]
 }
 

@@ -4,6 +4,7 @@ use super::arrange::same_type;
 use super::axes;
 use super::pointwise::{as_tensor, result_type};
 use super::reduce::accumulated_dtype;
+use crate::gradient::{Gradients, NoGradient, Site, Term};
 use crate::shape;
 use crate::{
     Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check,
@@ -39,7 +40,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     |x| args![x; axis = -1, descending = call.arg("descending"), stable = true],
                 )
             },
-        ),
+        )
+        .gradients(|s| sent_back(s, "aten.scatter")),
         along_axis("aten.topk(Tensor self, int k, int dim=-1, bool largest=true, bool sorted=true)", infer_topk, {
             |b, call, types| {
                 along_last_axis(
@@ -50,7 +52,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     |x| args![x, [call.int("k")]; dim = -1, largest = call.arg("largest"), sorted = true],
                 )
             }
-        }),
+        })
+        .gradients(|s| sent_back(s, "aten.scatter")),
         OpDef::primitive(
             "aten.searchsorted{Tensor,Scalar}(Tensor sorted_sequence, Operand self, bool out_int32=false, \
              bool right=false, str? side, Tensor? sorter)",
@@ -63,7 +66,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 b.ascend("SearchSorted", args, &types[0])
             },
         )
-        .normalized(normalize_search),
+        .normalized(normalize_search)
+        .without_gradient(NoGradient::GivesNoFloats),
         OpDef::composite(
             "aten.bucketize{Tensor,Scalar}(Operand self, Tensor boundaries, bool out_int32=false, bool right=false)",
             |b, call| {
@@ -72,8 +76,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 b.op("aten.searchsorted", args![boundaries, values, narrow, right])
             },
         ),
-        scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", "Cumsum"),
-        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", "Cumprod"),
+        scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", "Cumsum")
+            .gradients(|s| vec![sum_of_later(s, s.grad())]),
+        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", "Cumprod").gradients(cumprod_gradients),
         running_extreme("aten.cummax(Tensor self, int dim)", "Cummax", |x, axis| args![x; dim = axis]),
         running_extreme("aten.cummin(Tensor self, int dim)", "Cummin", |x, axis| args![x; axis = axis]),
     ]
@@ -145,14 +150,16 @@ fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static
         let results = b.ascend_many(op_type, args![x; dimension = axis, keep_dims = true], &computed)?;
         Ok([b.cast(results[1], types[0].dtype)?, b.cast(results[0], DType::I64)?].into())
     };
-    along_axis(signature, infer, lower).normalized(|b, call| {
-        if call.flag("keepdim") {
-            return normalize(b, call);
-        }
-        let dropped = shape::reduced(&b.shape(call.operand()), &[axes::dim_of(b, call)? as i64], false);
-        call.set("keepdim", true)?;
-        b.apply(call.clone())?.into_iter().map(|y| b.reshape(y, &dropped)).collect::<Result<_>>().map(Some)
-    })
+    along_axis(signature, infer, lower)
+        .normalized(|b, call| {
+            if call.flag("keepdim") {
+                return normalize(b, call);
+            }
+            let dropped = shape::reduced(&b.shape(call.operand()), &[axes::dim_of(b, call)? as i64], false);
+            call.set("keepdim", true)?;
+            b.apply(call.clone())?.into_iter().map(|y| b.reshape(y, &dropped)).collect::<Result<_>>().map(Some)
+        })
+        .gradients(|s| sent_back(s, "aten.scatter"))
 }
 
 fn normalize_search(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
@@ -197,4 +204,24 @@ fn running_extreme(signature: &'static str, op_type: &'static str, args: fn(Valu
         |g, call| Ok(with_positions(same_type(g, call)?)),
         move |b, call, types| values_and_positions(b, op_type, args(call.operand(), call.int("dim")), &types[0]),
     )
+    .gradients(|s| sent_back(s, "aten.scatter_add"))
+}
+
+/// Sends the gradient of each value to the position that it came from, by the op `scatter`.
+fn sent_back<'s>(s: &'s Site<'s>, scatter: &str) -> Gradients<'s> {
+    s.call_many(scatter, args![s.x().zeros(), s.arg("dim"), s.result(1), s.grad()])
+}
+
+/// For each position along the axis, the sum of the terms from there on.
+fn sum_of_later<'s>(s: &'s Site<'s>, terms: Term<'s>) -> Term<'s> {
+    let dim = &s.arg("dim");
+    terms.with("flip", dim).with("cumsum", dim).with("flip", dim)
+}
+
+fn cumprod_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let ((x, y, grad), dim) = (s.usual(), &s.arg("dim"));
+    let is_zero = x.with("eq", 0);
+    let is_first_zero = is_zero & is_zero.cast(DType::F32).with("cumsum", dim).with("eq", 1);
+    let at_first_zero = sum_of_later(s, grad * is_first_zero.select(1, x).with("cumprod", dim));
+    vec![is_zero.select(is_first_zero.select(at_first_zero, 0), sum_of_later(s, grad * y) / x)]
 }

@@ -2,6 +2,7 @@
 
 use super::axes::{self, DEVICE_RANK};
 use super::precision::{is_half, rounded};
+use crate::facts::Autocast;
 use crate::shape::{self, Shape};
 use crate::{Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, TensorType, Value, Values, check};
 
@@ -39,6 +40,7 @@ pub(super) fn pointwise(
     )
     .normalized(move |b, call| promote(b, call, promotion))
     .family(Family::Elementwise)
+    .autocast(Autocast::Follow)
 }
 
 /// An elementwise primitive that is one vendor op on the same operands.

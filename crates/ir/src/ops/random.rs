@@ -1,6 +1,7 @@
 //! Random tensors. Each is a pure function of the step's seed and a stream number.
 
 use super::create::made_type;
+use crate::gradient::NoGradient;
 use crate::{Arg, Builder, Call, DType, Graph, Literal, OpDef, Result, TensorType, Value, args, check};
 
 /// The vendor's number for the Philox generator.
@@ -20,14 +21,16 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let args = args![call.arg("size"), chance, call.operand(), stream_of(call); dtype = types[0].dtype];
                 b.ascend("StatelessBernoulli", args, &types[0])
             }
-        }),
+        })
+        .gradients(|s| vec![s.none(), s.grad().zeros()]),
         OpDef::primitive("prim.permutation(Tensor seed, int stream, int[1] size, ScalarType dtype)", infer, {
             |b, call, types| {
                 let count = Literal::scalar(DType::I64, types[0].numel());
                 let args = args![count, call.operand(), stream_of(call); dtype = types[0].dtype];
                 b.ascend("StatelessRandperm", args, &types[0])
             }
-        }),
+        })
+        .without_gradient(NoGradient::ReadsNoFloats),
         standard("aten.rand(int[] size, ScalarType? dtype)", "prim.uniform"),
         standard("aten.rand_like(Tensor self, ScalarType? dtype)", "prim.uniform"),
         standard("aten.randn(int[] size, ScalarType? dtype)", "prim.normal"),
@@ -66,6 +69,7 @@ fn keyed(signature: &'static str, op_type: &'static str) -> OpDef {
         let args = args![call.arg("size"), key, counter, Literal::scalar(DType::I32, PHILOX); dtype = types[0].dtype];
         b.ascend(op_type, args, &types[0])
     })
+    .without_gradient(NoGradient::ReadsNoFloats)
 }
 
 fn draw(b: &mut Builder, op: &str, ty: &TensorType) -> Result<Value> {

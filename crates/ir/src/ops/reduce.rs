@@ -1,6 +1,8 @@
 //! Reductions over any set of axes.
 
 use super::axes::{self, DEVICE_RANK};
+use crate::facts::{Autocast, OnInfinity};
+use crate::gradient::{Site, Term};
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, TensorType, Value, Values, args, check};
 
@@ -12,11 +14,18 @@ pub(super) fn definitions() -> Vec<OpDef> {
         })
     };
     vec![
-        reduction("aten.sum.dim_IntList(Tensor self, int[]? dim, bool keepdim=false, ScalarType? dtype)", Kind::Sum),
-        reduction("aten.mean.dim(Tensor self, int[]? dim, bool keepdim=false, ScalarType? dtype)", Kind::Mean),
+        reduction("aten.sum.dim_IntList(Tensor self, int[]? dim, bool keepdim=false, ScalarType? dtype)", Kind::Sum)
+            .rounds_once(),
+        reduction("aten.mean.dim(Tensor self, int[]? dim, bool keepdim=false, ScalarType? dtype)", Kind::Mean)
+            .autocast(Autocast::FollowFirst)
+            .rounds_once(),
         reduction("aten.prod.dim_int(Tensor self, int[]? dim, bool keepdim=false, ScalarType? dtype)", Kind::Product),
-        reduction("aten.amax(Tensor self, int[]? dim, bool keepdim=false)", Kind::Max),
-        reduction("aten.amin(Tensor self, int[]? dim, bool keepdim=false)", Kind::Min),
+        reduction("aten.amax(Tensor self, int[]? dim, bool keepdim=false)", Kind::Max)
+            .autocast(Autocast::FollowFirst)
+            .on_infinity(OnInfinity::Picks),
+        reduction("aten.amin(Tensor self, int[]? dim, bool keepdim=false)", Kind::Min)
+            .autocast(Autocast::FollowFirst)
+            .on_infinity(OnInfinity::Picks),
         of_everything("aten.sum(Tensor self, ScalarType? dtype)", "aten.sum.dim_IntList"),
         of_everything("aten.mean(Tensor self, ScalarType? dtype)", "aten.mean.dim"),
         of_everything("aten.prod(Tensor self, ScalarType? dtype)", "aten.prod.dim_int"),
@@ -79,6 +88,7 @@ fn reduction(signature: &'static str, kind: Kind) -> OpDef {
     )
     .normalized(move |b, call| normalize(b, call, kind))
     .family(Family::Reduce)
+    .gradients(move |s| vec![gradient(s, kind)])
 }
 
 fn reduced_type(g: &Graph, call: &Call, axes: &[i64]) -> TensorType {
@@ -144,6 +154,43 @@ fn lower(b: &mut Builder, call: &Call, ty: &TensorType, kind: Kind) -> Result<Va
     let (x, fewer) = (b.reshape(x, &merged)?, ty.with_shape(shape::reduced(&merged, &axes, false)));
     let result = b.ascend(op_type, args![x, axes; keep_dims = false], &fewer)?;
     b.reshape(result, &ty.shape)
+}
+
+fn gradient<'s>(s: &'s Site<'s>, kind: Kind) -> Term<'s> {
+    let ((x, y, grad), axes) = (s.usual(), s.ints("dim"));
+    let kept: Shape = shape::reduced(&x.shape(), &axes, true);
+    let (y, grad) = (y.with("view", &kept), grad.with("view", &kept));
+    match kind {
+        Kind::Sum => grad.with("expand", x.shape()),
+        Kind::Mean => (grad / shape::numel(&shape::permuted(&x.shape(), &axes))).with("expand", x.shape()),
+        Kind::Max | Kind::Min => {
+            let is_extreme = x.with("eq", y).cast(x.dtype());
+            grad / is_extreme.sum(&axes) * is_extreme
+        }
+        Kind::Product => {
+            let factor = Factor::new(x);
+            let product = s.call("aten.prod.dim_int", args![factor.nonzero, &axes, true]);
+            factor.gradient(grad * product, factor.is_zero.sum(&axes))
+        }
+    }
+}
+
+/// A factor of a product, with its zeros set apart so that nothing is divided by them.
+pub(super) struct Factor<'s> {
+    pub is_zero: Term<'s>,
+    pub nonzero: Term<'s>,
+}
+
+impl<'s> Factor<'s> {
+    pub fn new(x: Term<'s>) -> Self {
+        let is_zero = x.with("eq", 0).cast(x.dtype());
+        Self { is_zero, nonzero: x + is_zero }
+    }
+
+    /// `scaled` is the product's gradient times all its nonzero factors, and `zeros` counts the others.
+    pub fn gradient(&self, scaled: Term<'s>, zeros: Term<'s>) -> Term<'s> {
+        zeros.with("eq", self.is_zero).select(scaled / self.nonzero, 0)
+    }
 }
 
 /// `any` or `all`. Unlike in other reductions an empty list of axes means none, and bytes stay bytes.

@@ -2,6 +2,8 @@
 
 use super::arrange::same_type;
 use super::axes::{self, DEVICE_RANK};
+use crate::facts::Autocast;
+use crate::gradient::NoGradient;
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, Family, OpDef, Result, TensorType, Value, Values, args, check};
 
@@ -22,7 +24,9 @@ const RESHAPES: [&str; 3] = [
 pub(super) fn definitions() -> Vec<OpDef> {
     let mut definitions = vec![
         // A node only so that differentiation can stop at it.
-        OpDef::primitive("aten.detach(Tensor self)", same_type, |_, call, _| Ok(call.operand())),
+        OpDef::primitive("aten.detach(Tensor self)", same_type, |_, call, _| Ok(call.operand()))
+            .without_gradient(NoGradient::Detaches)
+            .autocast(Autocast::FollowFirst),
         OpDef::composite("aten.unsqueeze(Tensor self, int dim)", |b, call| {
             let mut size = b.shape(call.operand());
             size.insert(shape::wrap_axis("dim", call.int("dim"), size.len() + 1)?, 1);
@@ -45,7 +49,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call, types| lower_expand(b, call.operand(), &types[0]),
         )
         .normalized(normalize_expand)
-        .family(Family::Broadcast),
+        .family(Family::Broadcast)
+        // Every gradient is summed to the shape of its value.
+        .derivative(|_, _, grad| grad)
+        .autocast(Autocast::Follow),
     ];
     definitions.extend(IDENTITIES.map(|signature| OpDef::composite(signature, |_, call| Ok(call.operand()))));
     definitions.extend(

@@ -4,6 +4,8 @@ use super::arrange::same_type;
 use super::axes;
 use super::gather::{self, Selection};
 use super::pointwise::as_tensor;
+use super::reduce::Factor;
+use crate::gradient::{Gradients, Site, Term};
 use crate::shape::{self, Shape};
 use crate::{Arg, Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, Values, args, check, refuse};
 
@@ -14,7 +16,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             same_type,
             |b, call, types| lower_scatter(b, call, &types[0]),
         )
-        .normalized(normalize_scatter),
+        .normalized(normalize_scatter)
+        .gradients(scatter_gradients),
         OpDef::composite("aten.scatter_add(Tensor self, int dim, Tensor index, Tensor src)", |b, call| {
             b.op("aten.scatter", args![call.operand(), call.arg("dim"), call.arg("index"), call.arg("src"), "add"])
         }),
@@ -27,11 +30,16 @@ pub(super) fn definitions() -> Vec<OpDef> {
             same_type,
             |b, call, types| lower_index_add(b, call, &types[0]),
         )
-        .normalized(normalize_slices),
+        .normalized(normalize_slices)
+        .gradients(|s| vec![s.grad(), s.none(), source_gradient(s).scaled(s.float("alpha"))]),
         OpDef::primitive("aten.index_copy(Tensor self, int dim, Tensor index, Tensor source)", same_type, {
             |b, call, _| lower_index_copy(b, call)
         })
-        .normalized(normalize_slices),
+        .normalized(normalize_slices)
+        .gradients(|s| {
+            let kept = s.backward_first("aten.index_copy", args![s.grad(); source = s.term("source").zeros()]);
+            vec![kept, s.none(), source_gradient(s)]
+        }),
         OpDef::composite("aten.index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=false)", put),
         OpDef::composite(
             "aten._unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=false)",
@@ -93,6 +101,30 @@ fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, neutral: f64, ty: 
     b.reshape(extremes, &ty.shape)
 }
 
+fn scatter_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let ((x, y, grad), src, dim, index) = (s.usual(), s.term("src"), &s.arg("dim"), &s.arg("index"));
+    let gather = |from: Term<'s>| s.call("aten.gather", args![from, dim, index]);
+    let combine = |into: Term<'s>, values: Term<'s>, how: Option<&str>| {
+        s.call("aten.scatter", args![into, dim, index, values, how])
+    };
+    let [of_self, of_src] = match s.optional("reduce", |call, name| call.str(name)) {
+        None => [combine(grad, s.lift(0), None), gather(grad)],
+        Some("add") => [grad, gather(grad)],
+        Some("multiply") => {
+            let (own, sent) = (Factor::new(x), Factor::new(src));
+            let scaled = grad * combine(own.nonzero, sent.nonzero, Some("multiply"));
+            let zeros = combine(own.is_zero, sent.is_zero, Some("add"));
+            [own.gradient(scaled, zeros), sent.gradient(gather(scaled), gather(zeros))]
+        }
+        Some(_extreme) => {
+            let [own, sent] = [x.with("eq", y), src.with("eq", gather(y))].map(|wins| wins.cast(x.dtype()));
+            let share = grad / combine(own, sent, Some("add"));
+            [share * own, gather(share) * sent]
+        }
+    };
+    vec![of_self, s.none(), of_src]
+}
+
 fn scatter_reduce(b: &mut Builder, call: &Call) -> Result<Value> {
     let (mut x, src, name) = (call.operand(), call.arg("src"), call.str("reduce"));
     let scatter = |b: &mut Builder, into: Value, src: &Arg, reduce: Option<&str>| {
@@ -131,6 +163,10 @@ fn normalize_slices(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> 
     let expected = gather::selected_type(b, call);
     check!(b.ty(source).with_shape(b.shape(source)) == expected, "source", "must be {expected}, not {}", b.ty(source));
     Ok((expected.numel() == 0).then(|| x.into()))
+}
+
+fn source_gradient<'s>(s: &'s Site<'s>) -> Term<'s> {
+    s.backward_first("aten.index_select", args![s.grad()])
 }
 
 fn lower_index_add(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {

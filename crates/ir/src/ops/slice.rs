@@ -1,6 +1,7 @@
 //! Ops that take a range along one axis, or put one back.
 
 use super::axes::{self, DEVICE_RANK};
+use crate::facts::Autocast;
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, OpDef, Result, Scalar, TensorType, Types, Value, Values, args, check};
 
@@ -22,13 +23,17 @@ pub(super) fn definitions() -> Vec<OpDef> {
             let span = Span::of(call, &whole)?.written_to(call)?;
             Ok((span.count == whole[span.axis]).then(|| call.operand().into()))
         })
-        .family(Family::Slice),
+        .family(Family::Slice)
+        .gradients(|s| s.backward("aten.slice_backward", args![s.grad(), s.x().shape()]))
+        .autocast(Autocast::Follow),
         OpDef::primitive(
             "aten.slice_backward(Tensor grad_output, int[] input_sizes, int dim, int start, int end, int step)",
             |g, call| Ok(g.ty(call.operand()).with_shape(call.ints("input_sizes"))),
             |b, call, types| lower_spread(b, call.operand(), Span::of(call, &types[0].shape)?, &types[0]),
         )
-        .normalized(normalize_slice_backward),
+        .normalized(normalize_slice_backward)
+        .backward()
+        .gradient_by("aten.slice"),
         OpDef::composite(
             "aten.slice_scatter(Tensor self, Tensor src, int dim=0, int? start, int? end, int step=1)",
             |b, call| replace(b, call.operand(), call.tensor("src"), Span::of(call, &b.shape(call.operand()))?),
@@ -47,7 +52,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let row = b.reshape(call.operand(), span.shape_in(&whole))?;
                 spread(b, row, &whole, span)
             },
-        ),
+        )
+        .backward(),
         OpDef::composite("aten.select_scatter(Tensor self, Tensor src, int dim, int index)", |b, call| {
             let whole = b.shape(call.operand());
             let span = Span::at_index(call, &whole)?;
@@ -64,7 +70,12 @@ pub(super) fn definitions() -> Vec<OpDef> {
             lower_split,
         )
         .normalized(normalize_split)
-        .family(Family::AlongAxis),
+        .family(Family::AlongAxis)
+        .gradients(|s| {
+            let parts: Vec<_> = (0..s.types.len()).filter_map(|part| s.gradient(part).value()).collect();
+            s.backward("aten.cat", args![parts])
+        })
+        .autocast(Autocast::FollowFirst),
         OpDef::composite("aten.split{Tensor}(Tensor self, int split_size, int dim=0)", |b, call| {
             let (size, each) = (size_along(b, call)?, call.int("split_size"));
             check!(each > 0 || (each == 0 && size == 0), "split_size", "must be positive, not {each}");

@@ -1,6 +1,7 @@
 //! `as_strided` and its inverse. The storage that they address is the operand's elements in row-major order.
 
 use super::axes::DEVICE_RANK;
+use crate::gradient::{Gradients, Site};
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check};
 
@@ -11,7 +12,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |g, call| Ok(g.ty(call.operand()).with_shape(call.ints("size"))),
             |b, call, types| lower(b, call, &types[0]),
         )
-        .normalized(normalize),
+        .normalized(normalize)
+        .gradients(gradients),
         OpDef::composite(
             "aten.as_strided_scatter(Tensor self, Tensor src, int[] size, int[] stride, int? storage_offset)",
             scatter,
@@ -93,6 +95,14 @@ fn lower(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
         b.ascend("AsStrided", args![call.operand(), &size, stride, [offset]], &ty.with_shape(&size))?
     };
     b.reshape(window, &ty.shape)
+}
+
+/// The same window of the elements' own numbers says where each gradient belongs.
+fn gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let (x, _, grad) = s.usual();
+    let (flat, numbered) = (x.with("view", [-1]), s.call("aten.arange", args![shape::numel(&x.shape())]));
+    let positions = s.backward_first("aten.as_strided", args![numbered]).with("view", [-1]);
+    vec![s.call("aten.index_add", args![flat.zeros(), 0, positions, grad.with("view", [-1])]).with("view", x.shape())]
 }
 
 /// Where each element of a window lies in storage, as a vector.

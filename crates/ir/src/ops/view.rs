@@ -2,6 +2,7 @@
 
 use super::axes::DEVICE_RANK;
 use super::precision::lacks_integer_instructions;
+use crate::facts::Autocast;
 use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, OpDef, Result, TensorType, Value, Values, args, check};
 
@@ -13,7 +14,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call, types| b.reinterpret(call.operand(), 0, types[0].clone()),
         )
         .normalized(normalize_view)
-        .family(Family::Reshape),
+        .family(Family::Reshape)
+        .derivative(|x, _, grad| grad.with("view", x.shape()))
+        .autocast(Autocast::Follow),
         OpDef::primitive(
             "aten.permute(Tensor self, int[] dims)",
             |g, call| {
@@ -22,7 +25,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call, types| lower_permute(b, call.operand(), &call.ints("dims"), &types[0]),
         )
         .normalized(normalize_permute)
-        .family(Family::Permute),
+        .family(Family::Permute)
+        .gradients(|s| vec![s.grad().with("permute", shape::inverse(&s.ints("dims")))])
+        .autocast(Autocast::Follow),
         OpDef::composite("aten.transpose{int}(Tensor self, int dim0, int dim1)", |b, call| {
             let rank = b.rank(call.operand());
             let mut order: Shape = (0..rank.max(1) as i64).collect();
@@ -46,7 +51,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
             let changes = call.optional("dtype", Call::dtype).is_some_and(|dtype| dtype != b.dtype(call.operand()));
             Ok((!changes).then(|| call.operand().into()))
         })
-        .family(Family::Cast),
+        .family(Family::Cast)
+        // Every gradient is cast to the dtype of its value.
+        .derivative(|_, _, grad| grad)
+        .autocast(Autocast::Follow),
     ]
 }
 

@@ -118,7 +118,7 @@ impl<'g> Site<'g> {
     }
 
     fn layout_of(&self, kernel: &Kernel) -> Layout {
-        let inputs = self.node.op().params().iter().take_while(|param| param.is_tensor()).count();
+        let inputs = self.node.op().input_count();
         let (input_formats, result_formats) = kernel.formats.split_at(inputs);
         let operands =
             input_formats.iter().zip(self.node.args()).flat_map(|(format, arg)| repeat_n(format, arg.values().count()));

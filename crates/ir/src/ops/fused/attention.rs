@@ -1,5 +1,6 @@
 //! Attention that never stores its scores. Only the 910B series has it.
 
+use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
 use crate::ops::nn::dropout::{bits_for, keep_probability};
 use crate::{Args, Call, DType, Graph, OpDef, Result, TensorType, Values, args, check};
@@ -26,7 +27,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let results = b.ascend_many("FlashAttentionScore", with_attributes(b, call, inputs)?, &results)?;
                 Ok(Values::from_slice(&[results[3], results[0], results[1]]))
             },
-        ),
+        )
+        .without_gradient(NoGradient::Fused),
         OpDef::primitive(
             "prim.flash_attention_backward(Tensor query, Tensor key, Tensor value, Tensor? hidden, \
              Tensor? dropout_mask, float scale=1.0, float p=0.0, bool rows_first=false, Tensor grad_output, \
@@ -49,7 +51,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let results = b.ascend_many("FlashAttentionScoreGrad", with_attributes(b, call, inputs)?, &results)?;
                 Ok(Values::from_slice(&results[..3]))
             },
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -1,5 +1,6 @@
 //! Kernels that do the work of several elementwise ops, or keep less for the backward stage.
 
+use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
 use crate::{Builder, DType, Format, Literal, OpDef, Result, TensorType, Value, args, check};
 
@@ -17,7 +18,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(common.into_iter().collect::<Vec<_>>())
             },
             |b, call, types| b.ascend("AddN", args![call.tensors("tensors"); N = call.operands().count()], &types[0]),
-        ),
+        )
+        .without_gradient(NoGradient::Fused),
         // The sum of a matrix's rows, in float32.
         OpDef::primitive(
             "prim.sum_rows(Tensor self)",
@@ -27,7 +29,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(TensorType::new(DType::F32, [matrix.shape[1]]))
             },
             |b, call, types| b.ascend("BiasAddGrad", args![call.operand(); data_format = "NHWC"], &types[0]),
-        ),
+        )
+        .without_gradient(NoGradient::Fused),
         // Gives the ReLU of a feature map, and a bit for each element that says whether it was positive. Only
         // stored graphs hold this and its gradient: the vendor's kernels for them refuse most widths.
         OpDef::primitive(
@@ -39,7 +42,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call, types| {
                 Ok(vec![b.op("aten.relu", args![call.operand()])?, pack_signs(b, call.operand(), &types[1])?])
             },
-        ),
+        )
+        .without_gradient(NoGradient::Fused),
         OpDef::primitive(
             "prim.relu_with_mask_backward(Tensor grad_output, Tensor mask)",
             |g, call| {
@@ -51,7 +55,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let zeros = b.full(&types[0].shape, 0.0, types[0].dtype)?;
                 b.op("aten.where", args![is_positive, call.operand(), zeros])
             },
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -1,12 +1,13 @@
 //! Rotary position embedding.
 
+use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
 use crate::{Builder, Call, Family, Graph, OpDef, Result, TensorType, Types, Value, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     // `x * cos + cat(-x₂, x₁) * sin`, where `x₁` and `x₂` are the halves of `x` along `dim`.
     let signature = "prim.rotary(Tensor self, Tensor cos, Tensor sin, int dim)";
-    vec![OpDef::primitive(signature, infer, lower).family(Family::AlongAxis)]
+    vec![OpDef::primitive(signature, infer, lower).family(Family::AlongAxis).without_gradient(NoGradient::Fused)]
 }
 
 fn infer(g: &Graph, call: &Call) -> Result<TensorType> {

@@ -11,22 +11,32 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::composite("aten._adaptive_avg_pool3d(Tensor self, int[] output_size)", |b, call| average(b, call, 3)),
         OpDef::composite("aten._adaptive_avg_pool2d_backward(Tensor grad_output, Tensor self)", |b, call| {
             average_backward(b, call, 2)
-        }),
+        })
+        .backward(),
         OpDef::composite("aten._adaptive_avg_pool3d_backward(Tensor grad_output, Tensor self)", |b, call| {
             average_backward(b, call, 3)
-        }),
+        })
+        .backward(),
         OpDef::composite("aten.adaptive_max_pool2d(Tensor self, int[] output_size)", |b, call| maximum(b, call, 2)),
         OpDef::composite("aten.adaptive_max_pool3d(Tensor self, int[] output_size)", |b, call| maximum(b, call, 3)),
         OpDef::composite(
             "aten.adaptive_max_pool2d_backward(Tensor grad_output, Tensor self, Tensor indices)",
             |b, call| maximum_backward(b, call, 2),
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.adaptive_max_pool3d_backward(Tensor grad_output, Tensor self, Tensor indices)",
             |b, call| maximum_backward(b, call, 3),
-        ),
+        )
+        .backward(),
     ]
 }
+
+/// The ordinary pools, over two axes and over three.
+const AVERAGE: [&str; 2] = ["aten.avg_pool2d", "aten.avg_pool3d"];
+const AVERAGE_BACKWARD: [&str; 2] = ["aten.avg_pool2d_backward", "aten.avg_pool3d_backward"];
+const MAXIMUM: [&str; 2] = ["aten.max_pool2d_with_indices", "aten.max_pool3d_with_indices"];
+const MAXIMUM_BACKWARD: [&str; 2] = ["aten.max_pool2d_with_indices_backward", "aten.max_pool3d_with_indices_backward"];
 
 struct Pool {
     input: TensorType,
@@ -78,7 +88,7 @@ fn average(b: &mut Builder, call: &Call, axes: usize) -> Result<Value> {
     let pool = Pool::new(b, call, axes)?;
     match pool.even_kernel() {
         _ if pool.output.numel() == 0 => zeros(b, &pool.output),
-        Some(kernel) => b.op(&format!("aten.avg_pool{axes}d"), args![call.operand(), kernel]),
+        Some(kernel) => b.op(AVERAGE[axes - 2], args![call.operand(), kernel]),
         None => taps::resample(b, call.operand(), &pool.taps()?),
     }
 }
@@ -89,7 +99,7 @@ fn average_backward(b: &mut Builder, call: &Call, axes: usize) -> Result<Value> 
         _ if pool.output.numel() == 0 => zeros(b, &pool.input),
         Some(kernel) => {
             let args = args![grad, call.tensor("self"), &kernel, &kernel, [0], false, true];
-            b.op(&format!("aten.avg_pool{axes}d_backward"), args)
+            b.op(AVERAGE_BACKWARD[axes - 2], args)
         }
         None => taps::resample_backward(b, grad, &pool.taps()?),
     }
@@ -101,7 +111,7 @@ fn maximum(b: &mut Builder, call: &Call, axes: usize) -> Result<Values> {
         _ if pool.output.numel() == 0 => {
             [pool.output.dtype, DType::I64].into_iter().map(|dtype| zeros(b, &pool.output.with_dtype(dtype))).collect()
         }
-        Some(kernel) => b.call(&format!("aten.max_pool{axes}d_with_indices"), args![call.operand(), kernel]),
+        Some(kernel) => b.call(MAXIMUM[axes - 2], args![call.operand(), kernel]),
         None => taps::largest(b, call.operand(), &pool.taps()?).map(|(values, indices)| [values, indices].into()),
     }
 }
@@ -112,7 +122,7 @@ fn maximum_backward(b: &mut Builder, call: &Call, axes: usize) -> Result<Value> 
     match pool.even_kernel() {
         Some(kernel) => {
             let args = args![grad, call.tensor("self"), &kernel, &kernel, [0], [1], false, indices];
-            b.op(&format!("aten.max_pool{axes}d_with_indices_backward"), args)
+            b.op(MAXIMUM_BACKWARD[axes - 2], args)
         }
         None => scatter_back(b, grad, indices, &pool.input, axes),
     }

@@ -24,7 +24,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     (grid.base(b, ty.dtype)?, b.reshape(grad, [grid.batch, grid.points(), grid.axes()])?);
                 b.op("prim.matmul", args![grad, base; transpose_left = true])
             },
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -16,7 +16,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
              Tensor value, Tensor out, Tensor logsumexp, float dropout_p, bool is_causal, Tensor? attn_mask, \
              float? scale)",
             backward,
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -4,6 +4,7 @@ use super::arguments::{batched, batched_shape, floating, joined, typed, unbatche
 use super::max_pool::{pooled, within_limits};
 use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
+use crate::facts::Autocast;
 use crate::{Args, Builder, Call, DType, Graph, OpDef, Result, Shape, TensorType, Types, Value, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -22,24 +23,29 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.avg_pool2d_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, \
              int[] padding, bool ceil_mode, bool count_include_pad, int? divisor_override)",
             |b, call| backward(b, call, 2),
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.avg_pool3d_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, \
              int[] padding, bool ceil_mode, bool count_include_pad, int? divisor_override)",
             |b, call| backward(b, call, 3),
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.avg_pool(Tensor self, int[] kernel_size, int[] stride, int[] padding, bool ceil_mode, \
              bool count_include_pad=true, int? divisor_override)",
             |g, call| Pool::new(call, g.ty(floating(g, call, "self")?)).and(Ok(pooled(g, call)?.1)),
             lower,
-        ),
+        )
+        .gradients(|s| s.backward("prim.avg_pool_backward", args![s.grad(), s.x().shape()]))
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive(
             "prim.avg_pool_backward(Tensor grad_output, int[] input_size, int[] kernel_size, int[] stride, \
              int[] padding, bool ceil_mode, bool count_include_pad=true, int? divisor_override)",
             |g, call| Ok(Pool::of_backward(g, call)?.input),
             lower_backward,
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -3,6 +3,8 @@
 use super::arguments::{
     along_channels, floating, made_by, masked, parameter, parameter_or, ranked, typed, undefined, zeros,
 };
+use crate::facts::Autocast;
+use crate::gradient::{Gradients, Site};
 use crate::{
     Builder, Call, DType, Family, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
 };
@@ -37,7 +39,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.native_batch_norm_backward(Tensor grad_out, Tensor input, Tensor? weight, Tensor? running_mean, \
              Tensor? running_var, Tensor? save_mean, Tensor? save_invstd, bool train, float eps, bool[] output_mask)",
             backward,
-        ),
+        )
+        .backward(),
         // Gives y, the batch's mean and biased variance, and the new running statistics if it has any.
         OpDef::primitive(
             "prim.batch_norm(Tensor input, Tensor weight, Tensor bias, Tensor? running_mean, Tensor? running_var, \
@@ -47,29 +50,39 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 infer(g, call, true, if call.has("running_mean") { 4 } else { 2 })
             },
             lower_training,
-        ),
+        )
+        .gradients(training_gradients)
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive(
             "prim.batch_norm_infer(Tensor input, Tensor weight, Tensor bias, Tensor mean, Tensor var, float eps)",
             |g, call| infer(g, call, true, 0),
             |b, call, _| lower_on_planes(b, call, "BNInfer"),
-        ),
+        )
+        .gradients(|s| {
+            let ops = ["prim.batch_norm_infer_backward", "prim.batch_norm_parameter_grads"];
+            ops.map(|op| s.backward(op, args![s.grad()])).concat()
+        })
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive(
             "prim.batch_norm_infer_backward(Tensor input, Tensor weight, Tensor var, float eps)",
             |g, call| infer(g, call, true, 0),
             |b, call, _| lower_on_planes(b, call, "BNInferGrad"),
-        ),
+        )
+        .backward(),
         // Gives the gradients of the weight and of the bias.
         OpDef::primitive(
             "prim.batch_norm_parameter_grads(Tensor grad_out, Tensor input, Tensor mean, Tensor var, float eps)",
             |g, call| infer(g, call, false, 2),
             |b, call, types| lower_as_is(b, call, ["BNTrainingUpdateGrad", "BN3DTrainingUpdateGrad"], types),
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.batch_norm_backward(Tensor grad_out, Tensor input, Tensor weight_grad, Tensor bias_grad, \
              Tensor weight, Tensor mean, Tensor var, float eps)",
             |g, call| infer(g, call, true, 0),
             |b, call, types| lower_as_is(b, call, ["BNTrainingReduceGrad", "BN3DTrainingReduceGrad"], types),
-        ),
+        )
+        .backward(),
         // The float32 sum of each channel. Batch norm's reduction gives it straight from a blocked map.
         OpDef::primitive(
             "prim.channel_sum(Tensor input)",
@@ -78,7 +91,13 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 0 => zeros(b, &types[0]),
                 _ => Ok(lower_sums(b, call.operand())?[0]),
             },
-        ),
+        )
+        .derivative(|x, _, grad| {
+            let channels: Shape =
+                x.shape().iter().enumerate().map(|(axis, &n)| if axis == 1 { n } else { 1 }).collect();
+            grad.with("view", channels).with("expand", x.shape())
+        })
+        .gives_accumulator(),
     ]
 }
 
@@ -167,6 +186,14 @@ fn backward(b: &mut Builder, call: &Call) -> Result<Values> {
         };
         b.reshape(input_grad, &ty.shape)
     })
+}
+
+fn training_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let (x, grad, mean, var) = (s.x(), s.grad(), s.result(1), s.result(2));
+    let sums = s.backward("prim.batch_norm_parameter_grads", args![grad, x, mean, var]);
+    let [of_weight, of_bias] = sums[..] else { return sums };
+    let args = args![grad, x, of_weight, of_bias; mean = mean, var = var];
+    vec![s.backward_first("prim.batch_norm_backward", args), of_weight, of_bias]
 }
 
 /// The sum of each channel, and the sum of its squares.

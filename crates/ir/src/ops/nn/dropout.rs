@@ -1,12 +1,15 @@
 //! Dropout, with one bit for each element. PyTorch's boolean mask is made only if something else reads it.
 
 use super::arguments::{floating, made_by, typed, zeros};
+use crate::facts::Autocast;
+use crate::gradient::NoGradient;
 use crate::{Builder, Call, DType, Literal, OpDef, Result, TensorType, Value, Values, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
         OpDef::composite("aten.native_dropout(Tensor input, float p, bool? train)", forward),
-        OpDef::composite("aten.native_dropout_backward(Tensor grad_output, Tensor mask, float scale)", backward),
+        OpDef::composite("aten.native_dropout_backward(Tensor grad_output, Tensor mask, float scale)", backward)
+            .backward(),
         OpDef::primitive(
             "prim.dropout_mask(Tensor seed, int stream, int[] size, float p)",
             |g, call| {
@@ -28,7 +31,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     &types[0],
                 )
             },
-        ),
+        )
+        .without_gradient(NoGradient::GivesNoFloats),
         // Zeroes the elements whose bit is clear, and divides the others by 1 - p.
         OpDef::primitive(
             "prim.apply_dropout(Tensor self, Tensor mask, float p)",
@@ -44,7 +48,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     &types[0],
                 )
             },
-        ),
+        )
+        .gradient_by("prim.apply_dropout")
+        .autocast(Autocast::FollowFirst),
     ]
 }
 

@@ -23,12 +23,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(g.ty(table).with_shape([indices.numel(), g.shape(table)[1]]))
             },
             |b, call, _| b.op("aten.index_select", args![call.operand(), 0, call.arg("indices")]),
-        ),
+        )
+        .gradients(|s| s.backward("prim.embedding_backward", args![s.grad(); num_weights = s.x().shape()[0]])),
         OpDef::composite(
             "aten.embedding_dense_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, \
              bool scale_grad_by_freq)",
             backward,
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.embedding_backward(Tensor grad_output, Tensor indices, int num_weights, int padding_idx, \
              bool scale_grad_by_freq)",
@@ -44,7 +46,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 ];
                 b.ascend("EmbeddingDenseGrad", args, &types[0])
             },
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -22,12 +22,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.grid_sampler_2d_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, \
              int padding_mode, bool align_corners, bool[] output_mask)",
             |b, call| backward(b, call, 4),
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.grid_sampler_3d_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, \
              int padding_mode, bool align_corners, bool[] output_mask)",
             |b, call| backward(b, call, 5),
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.grid_sample(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, \
              bool align_corners)",
@@ -36,7 +38,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let op_type = if types[0].rank() == 4 { "GridSampler2D" } else { "GridSampler3D" };
                 b.ascend(op_type, vendor_args(call), &types[0])
             },
-        ),
+        )
+        .gradient_by("prim.grid_sample_backward"),
         OpDef::primitive(
             "prim.grid_sample_backward(Tensor grad_output, Tensor input, Tensor grid, int interpolation_mode, \
              int padding_mode, bool align_corners)",
@@ -51,7 +54,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let op_type = if types[0].rank() == 4 { "GridSampler2DGrad" } else { "GridSampler3DGrad" };
                 b.ascend_many(op_type, vendor_args(call), types)
             },
-        ),
+        )
+        .backward(),
     ]
 }
 

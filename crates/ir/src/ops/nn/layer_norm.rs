@@ -2,6 +2,7 @@
 
 use super::arguments::{along_channels, floating, joined, masked, parameter, parameter_or, typed, zeros};
 use crate::ascend::is_tiled_layer_norm;
+use crate::facts::Autocast;
 use crate::{
     Builder, Call, DType, Engine, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
 };
@@ -21,7 +22,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.native_layer_norm_backward(Tensor grad_out, Tensor input, int[] normalized_shape, Tensor mean, \
              Tensor rstd, Tensor? weight, Tensor? bias, bool[] output_mask)",
             layer_backward,
-        ),
+        )
+        .backward(),
         // Normalises the axes that `weight` has. The parameters, and the mean and inverse deviation that it gives after
         // y, are float32 whatever the input is.
         OpDef::primitive(
@@ -32,7 +34,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(vec![norm.input, norm.statistic.clone(), norm.statistic])
             },
             lower_layer,
-        ),
+        )
+        .gradients(|s| s.backward("prim.layer_norm_backward", args![s.grad(); mean = s.result(1), rstd = s.result(2)]))
+        .autocast(Autocast::FollowFirst)
+        .norm(),
         OpDef::primitive(
             "prim.layer_norm_backward(Tensor grad_out, Tensor input, Tensor rstd, Tensor mean, Tensor weight)",
             |g, call| {
@@ -41,7 +46,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(vec![norm.input, norm.parameter.clone(), norm.parameter])
             },
             lower_layer_backward,
-        ),
+        )
+        .backward()
+        .norm(),
         OpDef::composite(
             "aten._fused_rms_norm(Tensor input, int[] normalized_shape, Tensor? weight, float? eps)",
             |b, call| {
@@ -61,7 +68,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 )?;
                 narrowed(b, call, &grads)
             },
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.rms_norm(Tensor input, Tensor weight, float eps)",
             |g, call| Norm::new(g, call).map(|norm| vec![norm.input, norm.statistic]),
@@ -72,7 +80,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     types,
                 )
             },
-        ),
+        )
+        .gradients(|s| s.backward("prim.rms_norm_backward", args![s.grad(); rstd = s.result(1)]))
+        .autocast(Autocast::FollowFirst)
+        .norm(),
         OpDef::primitive(
             "prim.rms_norm_backward(Tensor grad_out, Tensor input, Tensor rstd, Tensor weight)",
             |g, call| Norm::of_backward(g, call).map(|norm| vec![norm.input, norm.parameter]),
@@ -82,7 +93,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 }
                 b.ascend_many("RmsNormGrad", crate::Args::new(call.args().collect(), vec![]), types)
             },
-        ),
+        )
+        .backward()
+        .norm(),
         OpDef::composite(
             "aten.native_group_norm(Tensor input, Tensor? weight, Tensor? bias, int N, int C, int HxW, int group, \
              float eps)",
@@ -92,7 +105,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, \
              int N, int C, int HxW, int group, bool[] output_mask)",
             group_backward,
-        ),
+        )
+        .backward(),
     ]
 }
 

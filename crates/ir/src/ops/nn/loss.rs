@@ -1,6 +1,7 @@
 //! Losses. They run in float32, because a mean's factor can be too small for half precision.
 
 use super::arguments::{floating, parameter_or, ranked, typed};
+use crate::gradient::{Gradients, Site, Term};
 use crate::{
     Args, Builder, Call, DType, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
 };
@@ -10,21 +11,26 @@ const REDUCTIONS: [&str; 3] = ["none", "mean", "sum"];
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
-        pointwise("aten.mse_loss(Tensor self, Tensor target, int reduction=1)", "MseLoss"),
+        pointwise("aten.mse_loss(Tensor self, Tensor target, int reduction=1)", "MseLoss")
+            .gradients(|s| of_difference(s, "aten.mse_loss_backward")),
         pointwise(
             "aten.mse_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction)",
             "MseLossGrad",
-        ),
+        )
+        .backward(),
         pointwise(
             "aten.binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight, Tensor? pos_weight, \
              int reduction=1)",
             "SigmoidCrossEntropyWithLogitsV2",
-        ),
-        pointwise("aten.smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.0)", "SmoothL1LossV2"),
+        )
+        .gradients(cross_entropy_gradients),
+        pointwise("aten.smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.0)", "SmoothL1LossV2")
+            .gradients(|s| of_difference(s, "aten.smooth_l1_loss_backward")),
         pointwise(
             "aten.smooth_l1_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction, float beta)",
             "SmoothL1LossGradV2",
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.nll_loss_forward(Tensor self, Tensor target, Tensor? weight, int reduction=1, int ignore_index=-100)",
             |b, call| likelihood(b, call, 1..=2),
@@ -38,18 +44,21 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.nll_loss_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, \
              int ignore_index, Tensor total_weight)",
             |b, call| likelihood_backward(b, call, 1..=2),
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.nll_loss2d_backward(Tensor grad_output, Tensor self, Tensor target, Tensor? weight, int reduction, \
              int ignore_index, Tensor total_weight)",
             |b, call| likelihood_backward(b, call, 4..=4),
-        ),
+        )
+        .backward(),
         // Takes float32 rows of scores. Gives the loss, and the total weight of the targets.
         OpDef::primitive(
             "prim.nll_loss(Tensor self, Tensor target, Tensor weight, int reduction, int ignore_index)",
             |g, call| Ok(vec![infer_likelihood(g, call)?, TensorType::new(DType::F32, [])]),
             |b, call, types| b.ascend_many("NLLLoss", likelihood_args(call, call.operands())?, types),
-        ),
+        )
+        .gradients(|s| s.backward("prim.nll_loss_backward", args![s.x(), s.grad(); total_weight = s.result(1)])),
         OpDef::primitive(
             "prim.nll_loss_backward(Tensor self, Tensor grad_output, Tensor target, Tensor weight, \
              Tensor total_weight, int reduction, int ignore_index)",
@@ -64,7 +73,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 narrowed.set("target", b.cast(call.tensor("target"), DType::I32)?)?;
                 b.ascend("NLLLossGrad", likelihood_args(call, narrowed.operands())?, &types[0])
             },
-        ),
+        )
+        .backward(),
     ]
 }
 
@@ -122,6 +132,24 @@ fn common_type(g: &Graph, call: &Call) -> Result<TensorType> {
         shape = shape::broadcast(param.name, &shape, &g.shape(call.tensor(param.name)))?;
     }
     Ok(TensorType::new(if call.has("grad_output") { input.dtype } else { input.dtype.promote(target.dtype) }, shape))
+}
+
+/// The gradients of a loss that depends only on `self - target`.
+fn of_difference<'s>(s: &'s Site<'s>, backward: &str) -> Gradients<'s> {
+    let of_input = s.backward_first(backward, args![s.grad()]);
+    vec![of_input, -of_input]
+}
+
+fn cross_entropy_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    let ((x, _, grad), target) = (s.usual(), s.term("target"));
+    let weighted = |term: Term<'s>, name| if s.has(name) { term * s.term(name) } else { term };
+    let positive = weighted(target, "pos_weight");
+    let of_logits =
+        if s.has("pos_weight") { (positive - target + 1) * x.apply("sigmoid") } else { x.apply("sigmoid") } - positive;
+    let of_target = (-x).apply("log_sigmoid") - weighted(x.apply("log_sigmoid"), "pos_weight");
+    let count = if matches!(reduction(s), Ok("mean")) { shape::numel(&of_logits.shape()) } else { 1 };
+    let grad = weighted(grad.scaled((count as f64).recip()), "weight");
+    vec![of_logits * grad, of_target * grad]
 }
 
 fn infer_likelihood(g: &Graph, call: &Call) -> Result<TensorType> {

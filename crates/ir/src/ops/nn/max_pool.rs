@@ -3,6 +3,8 @@
 use super::arguments::{batched, joined, made_by, ranked, typed, unbatched, zeros};
 use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
+use crate::facts::Autocast;
+use crate::gradient::NoGradient;
 use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, shape};
 
 /// The most elements in a window of the pooling kernels, and their largest stride.
@@ -25,24 +27,29 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.max_pool2d_with_indices_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, \
              int[] padding, int[] dilation, bool ceil_mode, Tensor indices)",
             |b, call| backward(b, call, 2),
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.max_pool3d_with_indices_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, \
              int[] padding, int[] dilation, bool ceil_mode, Tensor indices)",
             |b, call| backward(b, call, 3),
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.max_pool(Tensor self, int[] kernel_size, int[] stride, int[] padding, int[]? dilation, \
              bool ceil_mode)",
             |g, call| Ok(pooled(g, call)?.1),
             lower,
-        ),
+        )
+        .gradient_by("prim.max_pool_backward")
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive(
             "prim.max_pool_indices(Tensor self, int[] kernel_size, int[] stride, int[] padding, int[]? dilation, \
              bool ceil_mode)",
             |g, call| Ok(pooled(g, call)?.1.with_dtype(DType::I64)),
             |b, call, _| Ok(by_gathering(b, call)?.1),
-        ),
+        )
+        .without_gradient(NoGradient::GivesNoFloats),
         OpDef::primitive(
             "prim.max_pool_backward(Tensor grad_output, Tensor self, int[] kernel_size, int[] stride, int[] padding, \
              int[]? dilation, bool ceil_mode)",
@@ -51,7 +58,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(g.ty(call.tensor("self")).clone())
             },
             lower_backward,
-        ),
+        )
+        .backward(),
     ]
 }
 

@@ -2,6 +2,8 @@
 
 use super::arguments::{LARGEST_ATTRIBUTE, batched_shape, typed};
 use super::taps::{self, Taps};
+use crate::facts::Autocast;
+use crate::gradient::{Gradients, Site};
 use crate::ops::axes;
 use crate::{Builder, Call, Graph, Literal, OpDef, Result, Scalar, Shape, Types, Value, args, check, shape};
 
@@ -15,7 +17,8 @@ macro_rules! mode {
             OpDef::composite(
                 concat!("aten.", $name, "_backward(Tensor grad_output, Tensor self, int[] padding)"),
                 |b, call| backward(b, call, $mode, $axes),
-            ),
+            )
+            .backward(),
         ]
     };
 }
@@ -35,12 +38,15 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(g.ty(call.operand()).with_shape(Padding::of_primitive(call, g.shape(call.operand()))?.output()))
             },
             lower,
-        ),
+        )
+        .gradients(gradients)
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive(
             "prim.pad_backward(Tensor grad_output, int[] paddings, str mode)",
             |g, call| Ok(g.ty(call.operand()).with_shape(Padding::of_backward(g, call)?.input)),
             lower_backward,
-        ),
+        )
+        .backward(),
     ];
     let modes = [
         mode!("replication_pad1d", "edge", 1),
@@ -173,6 +179,14 @@ fn backward(b: &mut Builder, call: &Call, mode: &str, axes: usize) -> Result<Val
     let cropped = Padding { input: padding.output(), amounts: padding.amounts.iter().map(|&n| -n.min(0)).collect() };
     let grad = cropped.apply(b, grad, args![])?;
     padding.added().map_or(Ok(grad), |added| b.op("prim.pad_backward", args![grad, added, mode]))
+}
+
+fn gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
+    if s.str("mode") != "constant" {
+        return s.backward("prim.pad_backward", args![s.grad()]);
+    }
+    let crops: Shape = s.ints("paddings").rchunks(2).flatten().map(|amount| -amount).collect();
+    vec![s.grad().with("constant_pad_nd", crops)]
 }
 
 fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {

@@ -1,13 +1,20 @@
 //! Softmax and its logarithm.
 
 use super::arguments::{floating, made_by, typed};
+use crate::facts::OnInfinity;
+use crate::gradient::{Site, Term};
 use crate::ops::axes;
 use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, Types, Value, Values, args, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
-        forward("aten._softmax(Tensor self, int dim, bool half_to_float=false)", "SoftmaxV2"),
-        forward("aten._log_softmax(Tensor self, int dim, bool half_to_float=false)", "LogSoftmaxV2"),
+        forward("aten._softmax(Tensor self, int dim, bool half_to_float=false)", "SoftmaxV2")
+            .gradients(|s| {
+                s.backward("aten._softmax_backward_data", args![s.grad(), with_rows_emptied(s).unwrap_or(s.y())])
+            })
+            .rounds_once(),
+        forward("aten._log_softmax(Tensor self, int dim, bool half_to_float=false)", "LogSoftmaxV2")
+            .gradients(|s| s.backward("aten._log_softmax_backward_data", args![s.grad(), s.y()])),
         backward(
             "aten._softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType? input_dtype)",
             |grad, y, axes| ("SoftmaxGrad", args![y, grad; axes = axes]),
@@ -36,6 +43,7 @@ fn forward(signature: &'static str, op_type: &'static str) -> OpDef {
             with_an_axis(b, call)
         })
         .family(Family::AlongAxis)
+        .on_infinity(OnInfinity::Reads)
 }
 
 fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'static str, Args)) -> OpDef {
@@ -51,7 +59,17 @@ fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'st
         let grad = b.apply(call.clone())?[0];
         Ok(Some(b.cast(grad, dtype)?.into()))
     };
-    OpDef::primitive(signature, infer, lower).normalized(normalize).family(Family::AlongAxis)
+    OpDef::primitive(signature, infer, lower).normalized(normalize).family(Family::AlongAxis).backward()
+}
+
+/// A row of a softmax that is all -inf gives NaN, and attention then overwrites it. Such rows have no gradient, and
+/// with the overwritten result the backward op gives them zeros, not NaN.
+fn with_rows_emptied<'s>(s: &'s Site<'s>) -> Option<Term<'s>> {
+    let (reader, emptied) = s.only_reader().filter(|(reader, _)| reader.op().name() == "aten.where")?;
+    let (y, rows) = (s.y(), s.lift(reader.arg("condition")).shape());
+    let takes_whole_rows = shape::with_rank(&rows, y.shape().len())[s.int("dim") as usize] == 1;
+    let fills_with_number = s.forward.producer(reader.tensor("self")).family() == Family::Fill;
+    (takes_whole_rows && fills_with_number && reader.types[0] == s.types[0]).then_some(emptied)
 }
 
 /// Wraps `dim`, and treats scalars as vectors of one element.

@@ -10,7 +10,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten._weight_norm_interface_backward(Tensor grad_w, Tensor saved_v, Tensor saved_g, Tensor saved_norms, \
              int dim)",
             backward,
-        ),
+        )
+        .backward(),
     ]
 }
 

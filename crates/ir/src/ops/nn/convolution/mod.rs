@@ -7,6 +7,7 @@ mod oversize;
 use geometry::Geometry;
 
 use super::arguments::{batched, masked, per_axis, ranked, typed, unbatched};
+use crate::facts::Autocast;
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, Shape, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -21,27 +22,38 @@ pub(super) fn definitions() -> Vec<OpDef> {
             },
         )
         .normalized(normalize)
-        .family(Family::Convolution),
+        .family(Family::Convolution)
+        .gradients(|s| {
+            let wanted = s.wanted(&["input", "weight", "bias"]);
+            s.backward("aten.convolution_backward", args![s.grad(); output_mask = wanted])
+        })
+        .autocast(Autocast::Narrow),
         OpDef::composite(
             "aten.convolution_backward(Tensor grad_output, Tensor input, Tensor weight, int[]? bias_sizes, \
              int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups, \
              bool[] output_mask)",
             backward,
-        ),
+        )
+        .backward(),
         OpDef::primitive(
             "prim.convolution_input_grad(Tensor grad_output, Tensor weight, int[] input_size, int[] stride, \
              int[] padding, int[] dilation, int groups)",
             |g, call| Ok(g.ty(call.operand()).with_shape(of_input_grad(g, call)?.input)),
             |b, call, _| of_input_grad(b, call)?.lower_input_grad(b, call.operand(), call.tensor("weight")),
         )
-        .family(Family::Convolution),
+        .family(Family::Convolution)
+        .backward()
+        .autocast(Autocast::Narrow),
         OpDef::primitive(
             "prim.convolution_weight_grad(Tensor grad_output, Tensor input, int[] weight_size, int[] stride, \
              int[] padding, int[] dilation, int groups)",
             |g, call| Ok(TensorType::new(DType::F32, of_weight_grad(g, call)?.weight)),
             |b, call, _| of_weight_grad(b, call)?.lower_weight_grad(b, call.operand(), call.tensor("input")),
         )
-        .family(Family::Convolution),
+        .family(Family::Convolution)
+        .backward()
+        .autocast(Autocast::Narrow)
+        .gives_accumulator(),
         OpDef::composite(
             "aten._conv_depthwise2d(Tensor self, Tensor weight, int[2] kernel_size, Tensor? bias, int[2] stride=1, \
              int[2] padding=0, int[2] dilation=1)",
@@ -55,7 +67,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten._conv_depthwise2d_backward(Tensor grad_output, Tensor self, Tensor weight, int[2] kernel_size, \
              int[2] stride=1, int[2] padding=0, int[2] dilation=1, bool[] output_mask=[true, true])",
             depthwise_backward,
-        ),
+        )
+        .backward(),
         OpDef::composite(
             "aten.slow_conv_transpose2d(Tensor self, Tensor weight, int[2] kernel_size, Tensor? bias, \
              int[2] stride=1, int[2] padding=0, int[2] output_padding=0, int[2] dilation=1)",

@@ -6,6 +6,7 @@ mod lower;
 use axis::{Axis, Filter};
 
 use super::arguments::{LARGEST_ATTRIBUTE, joined, ranked, typed};
+use crate::facts::Autocast;
 use crate::{Builder, Call, Error, Graph, OpDef, ParamKind, Result, Shape, TensorType, Value, args, check};
 
 /// The parameters that give a scale for each axis.
@@ -43,7 +44,8 @@ macro_rules! upsample {
                     ")"
                 ),
                 |b, call| backward(b, call, $mode, $axes),
-            ),
+            )
+            .backward(),
         ]
     };
 }
@@ -69,12 +71,15 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "prim.resize(Tensor self, int[] output_size, str mode, bool align_corners, float[] scales)",
             |g, call| Ok(Resize::of_forward(g, call)?.output),
             |b, call, _| Resize::of_forward(b, call)?.lower(b, call.operand()),
-        ),
+        )
+        .gradients(|s| s.backward("prim.resize_backward", args![s.grad(), &s.x().shape()[2..]]))
+        .autocast(Autocast::FollowFirst),
         OpDef::primitive(
             "prim.resize_backward(Tensor grad_output, int[] input_size, str mode, bool align_corners, float[] scales)",
             |g, call| Ok(Resize::of_backward(g, call)?.input),
             |b, call, _| Resize::of_backward(b, call)?.lower_backward(b, call.operand()),
-        ),
+        )
+        .backward(),
     ];
     modes.into_iter().flatten().chain(primitives).collect()
 }
@@ -145,7 +150,8 @@ impl Resize {
     fn operand_and_result(g: &Graph, call: &Call, operand: &str, size: &str) -> Result<(TensorType, TensorType)> {
         let ty = g.ty(ranked(g, call, operand, 3..=5)?);
         check!(!ty.shape[1..].contains(&0), operand, "may be empty only along the batch, but is {ty}");
-        check!(ty.dtype.is_float() || call.str("mode").starts_with("nearest"), operand, "must be floating point");
+        let only_copies = matches!(call.str("mode"), "nearest" | "nearest_exact");
+        check!(ty.dtype.is_float() || only_copies, operand, "must be floating point");
         Ok((ty.with_shape(&ty.shape), ty.with_shape(joined(&ty.shape[..2], &sizes(call, size, ty.rank() - 2)?))))
     }
 

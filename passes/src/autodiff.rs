@@ -1,18 +1,10 @@
-//! Reverse-mode differentiation: one walk from the last node to the first, with a table of rules.
-
-mod elementwise;
-mod layers;
-mod site;
-mod structure;
-
-use std::cell::RefCell;
+//! Reverse-mode differentiation: one walk from the last node to the first, with the rule in each op's definition.
 
 use jumar_ir::{
     Arg, Builder, Error, Family, Graph, InputKind, Node, NodeId, Origin, Output, Rewriter, Stage, Target, Value,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::site::Site;
 use crate::Result;
 use crate::cleanup::dead_code;
 
@@ -107,7 +99,7 @@ impl<'g> Walk<'g> {
         let mut copy = Rewriter::new(forward);
         for (id, node) in forward.nodes() {
             copy.keep(id)?;
-            if node.op().name() != "aten.detach" && node.operands().any(|operand| active.contains(&operand)) {
+            if !node.op().detaches() && node.operands().any(|operand| active.contains(&operand)) {
                 active.extend(forward.results(id).filter(|&result| forward.dtype(result).is_float()));
             }
         }
@@ -130,10 +122,8 @@ impl<'g> Walk<'g> {
         let origin = Origin::new(gradient_name(self.forward.producer(first).origin.name()));
         self.builder.set_origin(node.origin.source().into_iter().fold(origin, Origin::at));
 
-        let builder = RefCell::new(std::mem::take(&mut self.builder));
-        let outgoing = Site::new(&builder, self.forward, &results, &incoming, &self.active).differentiate();
-        self.builder = builder.into_inner();
-        for (operand, gradient) in tensor_arguments(node).zip(outgoing?) {
+        let outgoing = self.builder.pull_back(self.forward, id, &incoming, &|value| self.active.contains(&value))?;
+        for (operand, gradient) in tensor_arguments(node).zip(outgoing) {
             if let Some((operand, gradient)) = operand.zip(gradient) {
                 self.accumulate(operand, gradient)?;
             }
