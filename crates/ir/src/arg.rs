@@ -49,6 +49,12 @@ impl Scalar {
         }
     }
 
+    /// As a tensor of `dtype` holds it.
+    #[doc(hidden)]
+    pub fn rounded_to(self, dtype: DType) -> Self {
+        Literal::scalar(dtype, self).elements().next().unwrap_or(self)
+    }
+
     fn key(self) -> (DType, i64) {
         (self.dtype(), if let Self::Float(value) = self { value.to_bits() as i64 } else { self.as_i64() })
     }

@@ -25,6 +25,7 @@ pub mod shape;
 mod signature;
 mod text;
 mod types;
+mod value_map;
 mod verify;
 
 pub use arg::{Arg, Args, Scalar};
@@ -50,3 +51,5 @@ pub use shape::Shape;
 pub use signature::{Param, ParamKind};
 pub use text::JIR_VERSION;
 pub use types::{DType, Format, Padding, TensorType, Types};
+#[doc(hidden)]
+pub use value_map::ValueMap;

@@ -7,15 +7,14 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Node, NodeId, Stage, Value, Values};
 use crate::op::Family;
+use crate::value_map::ValueMap;
 
 /// Builds a new graph from an old one, node by node. It dereferences to the [`Builder`] of the new one.
 #[derive(Debug)]
 pub struct Rewriter<'g> {
     old: &'g Graph,
     builder: Builder,
-    /// For each old node, where its results start in `replacements`.
-    first_results: Vec<u32>,
-    replacements: Vec<Option<Value>>,
+    replacements: ValueMap<Option<Value>>,
 }
 
 impl Graph {
@@ -45,15 +44,8 @@ impl Graph {
 impl<'g> Rewriter<'g> {
     /// Starts an empty graph. For a pass that drops or reorders nodes; [`Graph::rewrite`] serves the others.
     pub fn new(old: &'g Graph) -> Self {
-        let mut results = 0;
-        let first_result = |(_, node): (_, &Node)| {
-            results += node.types.len() as u32;
-            results - node.types.len() as u32
-        };
-        let first_results = old.nodes().map(first_result).collect();
         // Room to grow costs nothing until it is used, and spares a copy of every node.
-        let (builder, replacements) = (Builder::with_capacity(old.node_count() * 3 / 2), vec![None; results as usize]);
-        Self { old, builder, first_results, replacements }
+        Self { old, builder: Builder::with_capacity(old.node_count() * 3 / 2), replacements: ValueMap::new(old) }
     }
 
     /// The graph being rewritten.
@@ -63,8 +55,7 @@ impl<'g> Rewriter<'g> {
 
     /// The new value that stands for an old one. Panics if the old one's node has not been replaced.
     pub fn mapped(&self, old: Value) -> Value {
-        let replacement = self.replacements[self.first_results[old.node().index()] as usize + old.position()];
-        replacement.expect("a pass keeps or replaces a node before those that read it")
+        self.replacements[old].expect("a pass keeps or replaces a node before those that read it")
     }
 
     /// Gives the nodes to come the origin and stage of an old node.
@@ -102,8 +93,7 @@ impl<'g> Rewriter<'g> {
 
     /// Says which new values stand for the results of an old node.
     pub fn replace(&mut self, id: NodeId, results: Values) {
-        let own = &mut self.replacements[self.first_results[id.index()] as usize..][..self.old.node(id).types.len()];
-        own.iter_mut().zip(&results).for_each(|(replacement, &result)| *replacement = Some(result));
+        self.old.results(id).zip(&results).for_each(|(old, &new)| self.replacements[old] = Some(new));
     }
 
     /// The builder, without the old outputs, for a pass that declares others.

@@ -43,7 +43,7 @@ def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
 
 
 def _is_backward(op: OpOverload) -> bool:
-    return "backward" in op.name()
+    return _native.is_backward(op_name(op))
 
 
 class Names:

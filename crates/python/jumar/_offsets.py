@@ -22,7 +22,12 @@ _ADDRESSING: dict[object, int] = {
     aten.as_strided_scatter.default: 4,
 }
 # What a change through a view becomes.
-_SCATTERS = {getattr(aten, f"{view}_scatter").default for view in ("as_strided", "diagonal", "select", "slice")}
+_SCATTERS = {
+    aten.as_strided_scatter.default,
+    aten.diagonal_scatter.default,
+    aten.select_scatter.default,
+    aten.slice_scatter.default,
+}
 
 
 def offset_sources(module: GraphModule, example_inputs: Sequence[Any]) -> list[TensorPropertySource]:

@@ -12,6 +12,12 @@ pub fn knows(op: &str) -> bool {
     Op::find(op).is_ok()
 }
 
+/// Whether there is an op of this name, and it computes another op's gradients.
+#[pyfunction]
+pub fn is_backward(op: &str) -> bool {
+    Op::find(op).is_ok_and(Op::is_backward)
+}
+
 /// PyTorch's names for the dtypes that a graph's inputs and outputs may have.
 #[pyfunction]
 pub fn dtypes() -> Vec<&'static str> {

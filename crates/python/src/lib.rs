@@ -27,7 +27,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         Error, LoweringError,
-        builder::{Builder, DType, Value, dtypes, formats, knows, storage_bytes},
+        builder::{Builder, DType, Value, dtypes, formats, is_backward, knows, storage_bytes},
         compiler::{Compiler, Program},
         runtime::{Device, Executable, Memory, forget_borrowed_devices},
     };

@@ -4,11 +4,11 @@
 //! hidden would attend to everything. So the steps from the mask to whatever weighs or compares it get a float32 twin,
 //! which rounds as float16 does.
 
-use jumar_ir::{Arg, Builder, Call, DType, Dialect, Family, Graph, Node, Result, Target, Value, args};
+use jumar_ir::{
+    Arg, Builder, Call, DType, Dialect, Family, Graph, Node, OnInfinity, Result, Target, Value, ValueMap, args,
+};
 
 use crate::cleanup::dead_code;
-use crate::optimize::simplify::rounded;
-use crate::toolbox::value_map::ValueMap;
 
 const LARGEST_FLOAT16: f64 = 65504.0;
 /// From this magnitude on, a number rounds to infinity in float16.
@@ -23,19 +23,10 @@ struct Masking {
     saturates: bool,
 }
 
-/// What a node does with a mask in its operands.
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Picks,
-    Computes,
-    /// Its result has no infinity, but depends on which operands are infinite.
-    Reads,
-}
-
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     let masking = masking(graph);
     let reads_saturated =
-        |node: &Node| step(graph, node) == Some(Step::Reads) && node.operands().any(|x| masking[x].saturates);
+        |node: &Node| step(graph, node) == Some(OnInfinity::Reads) && node.operands().any(|x| masking[x].saturates);
     if !graph.nodes().any(|(_, node)| reads_saturated(node)) {
         return Ok(graph.clone());
     }
@@ -50,7 +41,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
         if is_reader {
             return b.cast(twin, dtype).map(|result| Some(result.into()));
         }
-        let rounds = dtype == DType::F16 && step(graph, node) == Some(Step::Computes);
+        let rounds = dtype == DType::F16 && step(graph, node) == Some(OnInfinity::Computes);
         twins[id.result(0)] = Some(if rounds { rounded_to_float16(b, twin)? } else { twin });
         Ok(None)
     })?;
@@ -58,25 +49,23 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     dead_code::run(&exact, target)
 }
 
-fn step(graph: &Graph, node: &Node) -> Option<Step> {
+/// What a node does with a mask in its operands.
+fn step(graph: &Graph, node: &Node) -> Option<OnInfinity> {
     use Family::{Broadcast, Cast, Concat, Fill, Permute, Reshape, Slice};
-    let step = match (node.family(), node.op().name()) {
+    let step = match node.family() {
         _ if node.op().dialect() != Dialect::Aten => return None,
-        (Broadcast | Concat | Fill | Permute | Reshape | Slice, _) => Step::Picks,
-        (_, "aten.where" | "aten.triu" | "aten.tril" | "aten.maximum" | "aten.minimum") => Step::Picks,
-        (_, "aten.amax" | "aten.amin" | "aten.abs" | "aten.neg") => Step::Picks,
-        (Cast, _) | (_, "aten.add" | "aten.sub" | "aten.mul" | "aten.div" | "aten.clamp") => Step::Computes,
-        (_, "aten._softmax" | "aten._log_softmax" | "aten.exp") => Step::Reads,
-        (_, "aten.eq" | "aten.ne" | "aten.lt" | "aten.le" | "aten.gt" | "aten.ge") => Step::Reads,
-        _ => return None,
+        Broadcast | Concat | Fill | Permute | Reshape | Slice => OnInfinity::Picks,
+        Cast => OnInfinity::Computes,
+        _ => node.op().on_infinity()?,
     };
-    let floats = if step == Step::Reads { graph.dtype(node.operand()) } else { node.types[0].dtype };
+    let floats = if step == OnInfinity::Reads { graph.dtype(node.operand()) } else { node.types[0].dtype };
     matches!(floats, DType::F16 | DType::F32).then_some(step)
 }
 
 fn masking(graph: &Graph) -> ValueMap<Masking> {
     let mut masking = ValueMap::<Masking>::new(graph);
-    for (id, node) in graph.nodes().filter(|(_, node)| step(graph, node).is_some_and(|step| step != Step::Reads)) {
+    for (id, node) in graph.nodes().filter(|(_, node)| step(graph, node).is_some_and(|step| step != OnInfinity::Reads))
+    {
         let level = lowest_level(node, &masking);
         let overflows = node.types[0].dtype == DType::F16 && level <= -FLOAT16_OVERFLOW;
         let saturates = overflows || node.operands().any(|operand| masking[operand].saturates);
@@ -112,15 +101,14 @@ fn in_float32(b: &mut Builder, call: &Call, twins: &[Option<Value>]) -> Result<V
     match call.op().family() {
         Family::Cast => return b.cast(wide.operand(), DType::F32),
         Family::Fill => {
-            wide.set("fill_value", rounded(call.scalar("fill_value"), call.dtype("dtype")))?;
+            wide.set("fill_value", call.scalar("fill_value").rounded_to(call.dtype("dtype")))?;
             wide.set("dtype", DType::F32)?;
         }
-        // PyTorch scales by a number at full precision, and rounds any other to the tensor's dtype.
-        _ if matches!(call.op().name(), "aten.mul" | "aten.div") => {}
+        _ if call.op().scales() => {}
         _ => {
             for (param, arg) in call.known_args().filter(|(param, _)| param.is_tensor()) {
                 if let Arg::Scalar(number) = *arg {
-                    wide.set(param.name, rounded(number, b.dtype(call.operand())))?;
+                    wide.set(param.name, number.rounded_to(b.dtype(call.operand())))?;
                 }
             }
         }

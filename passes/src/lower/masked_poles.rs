@@ -4,34 +4,15 @@
 //! square root's. The flag would skip every such step, whatever the loss scale. So the mask goes back to the division,
 //! which gets a harmless operand wherever its result is hidden: `g / where(y == 0, 1, y)`.
 
-use jumar_ir::{Builder, Call, Family, Graph, Node, Result, Rewriter, Target, TensorType, Value, args, shape};
+use jumar_ir::{
+    Builder, Call, Family, Graph, Node, Result, Rewriter, Target, TensorType, Value, ValueMap, args, shape,
+};
 use rustc_hash::FxHashMap;
 
 use crate::cleanup::dead_code;
-use crate::toolbox::value_map::ValueMap;
 
 /// How many ops may lie between a pole and its mask.
 const MAX_DISTANCE: u8 = 16;
-
-/// The ops that are infinite or undefined for some finite operand: each with that operand, and a value that is harmless.
-const POLES: [(&str, &str, f64); 16] = [
-    ("aten.div", "other", 1.0),
-    ("aten.floor_divide", "other", 1.0),
-    ("aten.pow", "self", 1.0),
-    ("aten.reciprocal", "self", 1.0),
-    ("aten.rsqrt", "self", 1.0),
-    ("aten.sqrt", "self", 1.0),
-    ("aten.log", "self", 1.0),
-    ("aten.log2", "self", 1.0),
-    ("aten.log10", "self", 1.0),
-    ("aten.digamma", "self", 1.0),
-    ("aten.lgamma", "self", 1.0),
-    ("aten.log1p", "self", 0.0),
-    ("aten.exp", "self", 0.0),
-    ("aten.expm1", "self", 0.0),
-    ("aten.atanh", "self", 0.0),
-    ("aten.erfinv", "self", 0.0),
-];
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     let distances = distances_from_masked_poles(graph);
@@ -66,44 +47,21 @@ fn distances_from_masked_poles(graph: &Graph) -> ValueMap<Option<u8>> {
     let mut distances = ValueMap::<Option<u8>>::new(graph);
     for (id, node) in graph.nodes().filter(|(id, node)| live[id.index()] && is_transparent(graph, node)) {
         let upstream = node.operands().filter_map(|operand| distances[operand]).max();
-        let distance = upstream.map(|distance| distance + 1).or(pole(node).map(|_| 0));
+        let distance = upstream.map(|distance| distance + 1).or(node.pole().map(|_| 0));
         distances[id.result(0)] = distance.filter(|&distance| distance <= MAX_DISTANCE && !is_exposed[id.result(0)]);
     }
     distances
 }
 
-/// The operand at which the node has a pole, and a harmless value for it.
-fn pole(node: &Node) -> Option<(&'static str, f64)> {
-    let &(op, operand, harmless) = POLES.iter().find(|(op, ..)| *op == node.op().name())?;
-    let is_polynomial =
-        || node.arg("exponent").as_scalar().is_some_and(|it| it.as_f64() >= 0.0 && it.as_f64().fract() == 0.0);
-    (node.arg(operand).as_value().is_some() && !(op == "aten.pow" && is_polynomial())).then_some((operand, harmless))
-}
-
 /// The operands of which the node drops some elements.
 fn masked_operands(node: &Node) -> impl Iterator<Item = (&'static str, Value)> {
-    let names: &[&str] = match node.op().name() {
-        "aten.where" => &["self", "other"],
-        "aten.threshold_backward" | "aten.hardtanh_backward" => &["grad_output"],
-        _ => &[],
-    };
-    names.iter().map(|&name| (name, node.tensor(name)))
+    node.op().masked_operands().iter().map(|masked| (masked.name, node.tensor(masked.name)))
 }
 
 /// Where the call drops its operand `name`, if it is one of the [`masked_operands`].
 fn dropped(b: &mut Builder, call: &Call, name: &str) -> Result<Option<Value>> {
-    let compare = |b: &mut Builder, op, bound| b.op(op, args![call.arg("self"), call.arg(bound)]);
-    let dropped = match (call.op().name(), name) {
-        ("aten.where", "self") => b.op("aten.bitwise_not", args![call.arg("condition")])?,
-        ("aten.where", "other") => call.tensor("condition"),
-        ("aten.threshold_backward", "grad_output") => compare(b, "aten.le", "threshold")?,
-        ("aten.hardtanh_backward", "grad_output") => {
-            let (below, above) = (compare(b, "aten.le", "min_val")?, compare(b, "aten.ge", "max_val")?);
-            b.op("aten.bitwise_or", args![below, above])?
-        }
-        _ => return Ok(None),
-    };
-    Ok(Some(dropped))
+    let masked = call.op().masked_operands().iter().find(|masked| masked.name == name);
+    masked.map(|masked| (masked.dropped)(b, call)).transpose()
 }
 
 /// Whether [`seen_from_operand`] can take a mask back through the node.
@@ -185,9 +143,9 @@ impl Cone<'_> {
             }
         }
         call.operands_mut().zip(operands).for_each(|(operand, copy)| *operand = copy);
-        if let Some(((name, harmless), hidden)) = pole(node).zip(hidden) {
-            let guarded = b.op("aten.where.Scalar", args![hidden, harmless, call.arg(name)])?;
-            call.set(name, guarded)?;
+        if let Some((pole, hidden)) = node.pole().zip(hidden) {
+            let guarded = b.op("aten.where.Scalar", args![hidden, pole.harmless, call.arg(pole.operand)])?;
+            call.set(pole.operand, guarded)?;
         }
         let copy = b.apply(call)?[0];
         // A divisor without axes took no part in promotion, but its guarded copy does.

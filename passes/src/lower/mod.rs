@@ -4,10 +4,9 @@ mod infinite_masks;
 mod masked_poles;
 mod retired;
 
-use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, Values};
+use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, ValueMap, Values};
 
 use crate::layout::formats::convert;
-use crate::toolbox::value_map::ValueMap;
 use crate::{Error, Result};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {

@@ -3,13 +3,12 @@
 //! Values are immutable, but memory is not: a result takes over a dying operand's buffer, is written straight into the
 //! caller's where that is safe, and is copied only where it is not.
 
-use jumar_ir::{Family, Graph, InputKind, Node, NodeId, Output, Stage, TensorType, Value};
+use jumar_ir::{Family, Graph, InputKind, Node, NodeId, Output, Stage, TensorType, Value, ValueMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Views;
 use crate::program::Region;
-use crate::toolbox::value_map::ValueMap;
 
 /// A moment of a run. The end of a stage, when its outputs are read, comes after all its nodes.
 type Time = (Stage, usize);

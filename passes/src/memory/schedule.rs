@@ -7,13 +7,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value};
+use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value, ValueMap};
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::Views;
 use crate::Result;
-use crate::toolbox::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let mut scheduler = Scheduler::new(graph);

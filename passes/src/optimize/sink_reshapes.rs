@@ -6,7 +6,6 @@
 use jumar_ir::{Builder, Call, Dialect, Family, Graph, Result, Shape, Target, Value, Values, shape};
 use rustc_hash::FxHashSet;
 
-use crate::optimize::fuse::norms::is_norm;
 use crate::optimize::peephole::operand_of;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> crate::Result<Graph> {
@@ -78,7 +77,7 @@ fn with_merged_axes(graph: &Graph, call: &Call, last: i64) -> Result<Option<Call
         Family::Reduce if call.ints("dim")[..] == [last] => merged.set("dim", [1])?,
         Family::Reduce if call.ints("dim").into_iter().eq(0..last) => merged.set("dim", [0])?,
         _ if call.op().name() == "prim.apply_dropout" => {}
-        _ if is_norm(call) && graph.rank(call.tensor("weight")) == 1 => {}
+        _ if call.op().is_norm() && graph.rank(call.tensor("weight")) == 1 => {}
         _ => return Ok(None),
     }
     Ok(Some(merged))

@@ -3,7 +3,7 @@
 //! A node that needs no gradient and feeds no forward output may run in either stage, at the same cost in time. A cast
 //! to a narrower dtype is best done before saving, and one to a wider dtype after.
 
-use jumar_ir::{Family, Graph, InputKind, Stage, Target, Value};
+use jumar_ir::{Family, Graph, InputKind, Stage, Target, Value, ValueMap};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -11,7 +11,6 @@ use crate::Result;
 use crate::memory::Views;
 use crate::stages::restage::restage;
 use crate::toolbox::min_cut::{Network, UNCUTTABLE, Vertex};
-use crate::toolbox::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     if graph.outputs().iter().all(|output| output.stage != Stage::Backward) {

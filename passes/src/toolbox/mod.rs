@@ -2,4 +2,3 @@
 
 pub(crate) mod min_cut;
 pub(crate) mod readers;
-pub(crate) mod value_map;

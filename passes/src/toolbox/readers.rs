@@ -1,8 +1,6 @@
 //! How often each value is read by the nodes that matter.
 
-use jumar_ir::{Graph, NodeId, Value};
-
-use crate::toolbox::value_map::ValueMap;
+use jumar_ir::{Graph, NodeId, Value, ValueMap};
 
 /// The readings of each value by outputs and by the nodes that outputs depend on.
 pub(crate) struct Readers {

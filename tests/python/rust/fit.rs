@@ -6,7 +6,7 @@
 use std::error::Error;
 use std::path::Path;
 
-use jumar::ir::{Dialect, Op};
+use jumar::ir::Op;
 use jumar::nn::{Conv, Init, Network, Tensor};
 use jumar::train::{Optimizer, Recipe, Trainer};
 use jumar::{DType, Device, files};
@@ -46,8 +46,7 @@ fn recipe(name: &str) -> Recipe {
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     if args.is_empty() {
-        let primitives = Op::all().into_iter().filter(|op| op.dialect() == Dialect::Aten && !op.is_composite());
-        primitives.for_each(|op| println!("{op}"));
+        Op::all().into_iter().filter(|op| op.has_gradient()).for_each(|op| println!("{op}"));
         return Ok(());
     }
     let [folder, model, recipe_name, chip] = &args[..] else { return Err("four arguments are needed".into()) };

@@ -141,23 +141,15 @@ def test_a_draw_has_no_slope_in_its_chances(tmp_path):
 
 
 # The primitives that tests of their own check above.
-CHECKED_APART = {"aten.detach", "prim.apply_dropout", "prim.bernoulli", "prim.channel_sum"}
-
-WITHOUT_RULE = {
-    "gives no floats": r"aten\.(eq|ne|lt|le|gt|ge|searchsorted|bitwise_\w+)|prim\.(max_pool_indices|dropout_mask)",
-    "reads no floats": r"aten\.(full|arange\.start_step|linspace)|prim\.(uniform|normal|permutation)",
-    "is a backward op": r".*_(backward|backward_data|grad|grads)",
-    "is made by a pass": r"prim\.(add_all|add_layer_norm|flash_attention|relu_with_mask|rotary|sum_rows)",
-    "is part of an update": r"prim\.(pack|unpack|square_sum|mul_no_nan|sgd_update|adam_update)",
-}
+CHECKED_APART = {"prim.apply_dropout", "prim.bernoulli", "prim.channel_sum"}
 
 
-def test_every_primitive_has_a_checked_rule_or_a_reason_for_none(tmp_path, fit):
+def test_every_rule_is_checked(tmp_path, fit):
     checked = set(CHECKED_APART)
     for case in CASES:
         inputs, body, _ = as_graph(*case)
         forward = differentiate(tmp_path, inputs, body, ["y0"]).partition("backward:")[0]
         checked.update(re.findall(r" = ([\w.]+)\(", forward))
-    primitives = set(subprocess.run([fit], check=True, stdout=subprocess.PIPE, text=True).stdout.split())
-    assert len(primitives) > 100
-    assert {op for op in primitives - checked if not re.fullmatch("|".join(WITHOUT_RULE.values()), op)} == set()
+    with_rule = set(subprocess.run([fit], check=True, stdout=subprocess.PIPE, text=True).stdout.split())
+    assert len(with_rule) > 100
+    assert with_rule - checked == set()

@@ -37,16 +37,25 @@ pub struct Builder {
     graph: Graph,
     stage: Stage,
     origin: Origin,
-    /// The names of the inputs, gathered only once one is declared: those that a pass keeps are known to differ.
-    input_names: FxHashSet<String>,
-    /// Likewise for the outputs.
-    output_names: FxHashSet<String>,
+    input_names: TakenNames,
+    output_names: TakenNames,
     arguments: ArgumentPool,
     random_streams: i64,
     /// Set while lowering: each primitive is then lowered as it is added.
     target: Option<Target>,
     /// The results of the op being lowered that nothing reads.
     unread: SmallVec<[usize; 4]>,
+}
+
+/// The names of a growing list, gathered only once another is to be checked: those that a pass keeps are known to differ.
+#[derive(Debug, Clone, Default)]
+struct TakenNames(FxHashSet<String>);
+
+impl TakenNames {
+    fn has<'a, T>(&mut self, name: &str, declared: &'a [T], name_of: impl Fn(&'a T) -> &'a str) -> bool {
+        self.0.extend(declared[self.0.len()..].iter().map(|item| name_of(item).to_owned()));
+        self.0.contains(name)
+    }
 }
 
 impl Default for Builder {
@@ -66,8 +75,8 @@ impl Builder {
             graph: Graph::with_capacity(nodes),
             stage: Stage::Forward,
             origin: Origin::new("v"),
-            input_names: FxHashSet::default(),
-            output_names: FxHashSet::default(),
+            input_names: TakenNames::default(),
+            output_names: TakenNames::default(),
             arguments: ArgumentPool::default(),
             random_streams: 0,
             target: None,
@@ -170,8 +179,7 @@ impl Builder {
 
     /// Declares an output of the current stage.
     pub fn output(&mut self, output: Output) -> Result<()> {
-        self.output_names.extend(self.graph.outputs()[self.output_names.len()..].iter().map(|old| old.name.clone()));
-        if self.output_names.contains(&output.name) {
+        if self.output_names.has(&output.name, self.graph.outputs(), |old| &old.name) {
             return Err(Error::Invalid(format!("two outputs are called `{}`", output.name)));
         }
         self.push_output(output)
@@ -225,9 +233,8 @@ impl Builder {
     }
 
     fn check_input_name(&mut self) -> Result<()> {
-        let ungathered = self.graph.inputs()[self.input_names.len()..].iter();
-        self.input_names.extend(ungathered.map(|&input| self.graph.producer(input).origin.name().to_owned()));
-        if self.input_names.contains(self.origin.name()) {
+        let graph = &self.graph;
+        if self.input_names.has(self.origin.name(), graph.inputs(), |&input| graph.producer(input).origin.name()) {
             return Err(Error::Invalid("another input has this name".into()));
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Elementwise arithmetic on two or more operands, apart from division.
 
 use super::pointwise::{Promotion, direct, operands, pointwise, promote, promote_scaling};
-use super::precision::{computed_in, fits_attribute, is_half, lacks_integer_instructions, rounded};
+use super::precision::{computed_in, fits_attribute, is_half, lacks_integer_instructions};
 use crate::facts::{Autocast, OnInfinity};
 use crate::gradient::{Gradients, Site, Term};
 use crate::{Arg, Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, Values, args, check};
@@ -101,7 +101,7 @@ fn lower_add(b: &mut Builder, call: &Call, ty: &TensorType, subtracts: bool) -> 
         _ if ty.dtype == DType::Bool => return b.ascend("LogicalOr", operands(call), ty),
         Arg::Scalar(Scalar::Float(number)) => {
             // PyTorch rounds an addend, unlike a factor, to the tensor's dtype.
-            let number = if is_half(ty.dtype) { rounded(number, ty.dtype).as_f64() } else { number };
+            let number = if is_half(ty.dtype) { Scalar::Float(number).rounded_to(ty.dtype).as_f64() } else { number };
             if fits_attribute(number * factor, ty.dtype) {
                 return b.ascend("Adds", args![x; value = number * factor], ty);
             }

@@ -1,7 +1,7 @@
 //! What all elementwise ops share: PyTorch's type promotion and broadcasting, and operands fit for the device.
 
 use super::axes::{self, DEVICE_RANK};
-use super::precision::{is_half, rounded};
+use super::precision::is_half;
 use crate::facts::Autocast;
 use crate::shape::{self, Shape};
 use crate::{Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, TensorType, Value, Values, check};
@@ -136,7 +136,7 @@ fn known_number(g: &Graph, x: Value) -> Option<Scalar> {
     let node = Some(g.producer(x)).filter(|_| g.rank(x) == 0)?;
     match node.family() {
         Family::Constant => node.literal("value").elements().next(),
-        Family::Fill if node.has("fill_value") => Some(rounded(node.scalar("fill_value"), g.dtype(x))),
+        Family::Fill if node.has("fill_value") => Some(node.scalar("fill_value").rounded_to(g.dtype(x))),
         _ => None,
     }
 }

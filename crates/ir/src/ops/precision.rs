@@ -1,6 +1,6 @@
 //! Keeps numbers from losing digits on their way into a kernel, or inside one.
 
-use crate::{Arg, Builder, Call, DType, Literal, Result, Scalar, Value};
+use crate::{Arg, Builder, Call, DType, Result, Scalar, Value};
 
 /// The magnitudes that float16 holds with all its digits.
 const NORMAL_FLOAT16: std::ops::RangeInclusive<f64> = 6.103515625e-5..=65504.0;
@@ -9,14 +9,8 @@ pub(super) fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::F16 | DType::BF16)
 }
 
-/// `number` as a tensor of `dtype` holds it.
-pub(super) fn rounded(number: impl Into<Scalar>, dtype: DType) -> Scalar {
-    let number = number.into();
-    Literal::scalar(dtype, number).elements().next().unwrap_or(number)
-}
-
 pub(super) fn is_exact_in(number: f64, dtype: DType) -> bool {
-    rounded(number, dtype).as_f64() == number
+    Scalar::Float(number).rounded_to(dtype).as_f64() == number
 }
 
 /// Whether a factor can be an attribute of `Muls` and its kin. The attribute is float32, and so is the arithmetic of
@@ -39,7 +33,7 @@ pub(super) fn computed_in(b: &mut Builder, call: &Call, wide: DType, result: DTy
     }
     // An integer wraps to the dtype of the tensor that it meets.
     widened.replace_known(|param, arg| match *arg {
-        Arg::Scalar(number) if param.is_tensor() && !own.is_float() => Some(rounded(number, own).into()),
+        Arg::Scalar(number) if param.is_tensor() && !own.is_float() => Some(number.rounded_to(own).into()),
         _ => None,
     });
     let y = b.apply(widened)?[0];

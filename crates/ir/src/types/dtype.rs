@@ -81,11 +81,27 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16 | Self::F32)
     }
 
-    /// PyTorch's `promote_types`.
+    /// PyTorch's `promote_types`. That refuses to mix `uint16`, `uint1` or `uint64` with another integer type; here they
+    /// prevail over the other integers.
     pub fn promote(self, other: Self) -> Self {
-        match (self.min(other), self.max(other)) {
-            (Self::F16, Self::BF16) => Self::F32,
-            (_, wider) => wider,
+        match (self, other) {
+            (Self::F16, Self::BF16) | (Self::BF16, Self::F16) => Self::F32,
+            _ => std::cmp::max_by_key(self, other, |dtype| dtype.promotion_rank()),
+        }
+    }
+
+    /// Of two dtypes, the one of higher rank is what they promote to.
+    fn promotion_rank(self) -> u8 {
+        match self {
+            Self::Bool => 0,
+            Self::U8 => 1,
+            Self::I32 => 2,
+            Self::I64 => 3,
+            Self::U16 => 4,
+            Self::U1 => 5,
+            Self::U64 => 6,
+            Self::F16 | Self::BF16 => 7,
+            Self::F32 => 8,
         }
     }
 
@@ -93,7 +109,7 @@ impl DType {
     pub fn holds(self, other: Self) -> bool {
         match other {
             _ if self == other => true,
-            Self::Bool | Self::U8 => self > other && self <= Self::F32,
+            Self::Bool | Self::U8 => matches!(self, Self::U8 | Self::I32 | Self::I64) || self.is_float(),
             Self::I32 => self == Self::I64,
             Self::F16 | Self::BF16 => self == Self::F32,
             _ => false,
@@ -104,5 +120,42 @@ impl DType {
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::DType::{self, BF16, Bool, F16, F32, I32, I64, U1, U8, U16, U64};
+
+    #[test]
+    fn promotion_is_pytorchs() {
+        // `torch.promote_types` of each dtype in the first column with each in the first row.
+        let table: [[DType; 7]; 7] = [
+            [Bool, U8, I32, I64, F16, BF16, F32],
+            [U8, U8, I32, I64, F16, BF16, F32],
+            [I32, I32, I32, I64, F16, BF16, F32],
+            [I64, I64, I64, I64, F16, BF16, F32],
+            [F16, F16, F16, F16, F16, F32, F32],
+            [BF16, BF16, BF16, BF16, F32, BF16, F32],
+            [F32, F32, F32, F32, F32, F32, F32],
+        ];
+        for row in table {
+            assert_eq!(table[0].map(|other| row[0].promote(other)), row);
+        }
+        for unsigned in [U16, U1, U64] {
+            for other in [unsigned, F16, BF16, F32] {
+                assert_eq!([unsigned.promote(other), other.promote(unsigned)], [other; 2]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_dtype_holds_only_what_it_loses_nothing_of() {
+        let holders = |held| DType::ALL.iter().copied().filter(|dtype| dtype.holds(held)).collect::<Vec<_>>();
+        assert_eq!(holders(Bool), [Bool, U8, I32, I64, F16, BF16, F32]);
+        assert_eq!(holders(U8), [U8, I32, I64, F16, BF16, F32]);
+        assert_eq!(holders(I32), [I32, I64]);
+        assert_eq!(holders(BF16), [BF16, F32]);
+        assert_eq!(holders(I64), [I64]);
     }
 }

@@ -12,7 +12,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-use jumar_ir::{Dialect, Family, Format, FormatRule, Graph, NodeId, Rewriter, Stage, Target, Types, Value};
+use jumar_ir::{Dialect, Family, Format, FormatRule, Graph, NodeId, Rewriter, Stage, Target, Types, Value, ValueMap};
 use smallvec::SmallVec;
 
 pub(crate) use conversion::{as_converted, convert};
@@ -21,7 +21,6 @@ use self::lanes::{Lanes, Tolerance};
 use self::layout::Layout;
 use self::problem::Problem;
 use crate::Result;
-use crate::toolbox::value_map::ValueMap;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut problem = Problem::new(graph, target.chip);

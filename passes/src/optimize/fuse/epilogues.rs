@@ -1,6 +1,6 @@
 //! Merges an op into the kernel that gives its operand, so that the operand is never stored.
 
-use jumar_ir::{Args, Call, DEVICE_RANK, DType, Family, Graph, Literal, Op, Result, Target, Value, args};
+use jumar_ir::{Args, Call, DEVICE_RANK, DType, Family, Graph, Op, Result, Scalar, Target, Value, args};
 
 use crate::optimize::peephole::{self, Peephole, Rule, need};
 
@@ -86,7 +86,7 @@ fn scale_addend(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
 
 /// `Axpy` rounds its factor to float16 for float16 data, and otherwise to float32, as PyTorch does.
 fn axpy_holds(factor: f64, dtype: DType) -> bool {
-    let is_exact = || Literal::scalar(dtype, factor).elements().all(|rounded| rounded.as_f64() == factor);
+    let is_exact = || Scalar::Float(factor).rounded_to(dtype).as_f64() == factor;
     (factor as f32).is_finite() && (dtype != DType::F16 || is_exact())
 }
 

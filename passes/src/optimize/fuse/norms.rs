@@ -8,21 +8,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::optimize::peephole::aten_producer;
 use crate::optimize::simplify::before_widening;
 
-/// Whether the op normalises the axes that its `weight` has, or is the gradient of one that does.
-pub(crate) fn is_norm(call: &Call) -> bool {
-    let name = call.op().name();
-    matches!(name.strip_suffix("_backward").unwrap_or(name), "prim.layer_norm" | "prim.rms_norm")
-}
-
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
-    if !graph.nodes().any(|(_, node)| is_norm(node)) {
+    if !graph.nodes().any(|(_, node)| node.op().is_norm()) {
         return Ok(graph.clone());
     }
     let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
     let mut done: FxHashMap<NodeId, Values> = FxHashMap::default();
     let has_add_layer_norm = Op::find("ascend.AddLayerNorm")?.runs_on(&target.chip);
     graph.rewrite(|b, id, call| {
-        if is_norm(call) {
+        if call.op().is_norm() {
             let narrow = narrowed_to(graph, &outputs, id.result(0), 0);
             let narrowed = narrow.map(|dtype| on_narrow_operands(b, call, dtype)).transpose()?.flatten();
             return Ok(done.remove(&id).or(narrowed));

@@ -2,7 +2,6 @@
 
 use jumar_ir::{Arg, Call, DType, Family, Result, Shape, Value, args, shape};
 
-use super::casts::rounded;
 use crate::optimize::peephole::{Peephole, need};
 
 /// `op(expand(x), y) = expand(op(x, y))`, and likewise for a filled tensor, which becomes a number where one may stand.
@@ -26,20 +25,17 @@ pub(super) fn broadcast_implicitly(p: &mut Peephole, call: &Call) -> Result<Opti
 }
 
 fn fill_as_number(p: &Peephole, call: &mut Call) -> Result<()> {
-    let commutes = match call.op().name() {
-        "aten.mul" => true,
-        "aten.add" => call.float("alpha") == 1.0,
-        "aten.sub" | "aten.div" => false,
-        _ => return Ok(()),
-    };
+    if !call.op().prefers_number() {
+        return Ok(());
+    }
     let number = |arg: Arg| {
         let fill = p.made_by(arg.as_value()?, Family::Fill)?;
-        fill.dtype("dtype").is_float().then(|| rounded(fill.scalar("fill_value"), fill.dtype("dtype")))
+        fill.dtype("dtype").is_float().then(|| fill.scalar("fill_value").rounded_to(fill.dtype("dtype")))
     };
     if let Some(number) = number(call.arg("other")) {
         call.set("other", number)?;
     } else if let (Some(number), Some(other)) = (number(call.arg("self")), call.arg("other").as_value())
-        && commutes
+        && call.commutes()
     {
         call.set("self", other)?;
         call.set("other", number)?;

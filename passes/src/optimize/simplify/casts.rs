@@ -1,13 +1,8 @@
 //! Rules for casts. A narrowing that is widened again stays, since that is how a user quantises.
 
-use jumar_ir::{Call, DType, Family, Graph, Literal, Result, Scalar, Stage, Value};
+use jumar_ir::{Call, DType, Family, Graph, Result, Stage, Value};
 
 use crate::optimize::peephole::{Peephole, need, operand_of};
-
-/// `number` as a tensor of `dtype` holds it.
-pub(crate) fn rounded(number: Scalar, dtype: DType) -> Scalar {
-    Literal::scalar(dtype, number).elements().next().unwrap_or(number)
-}
 
 fn widens(from: DType, to: DType) -> bool {
     from.is_float() && from != to && to.holds(from)
@@ -44,7 +39,7 @@ pub(super) fn merge_casts(p: &mut Peephole, call: &Call) -> Result<Option<Value>
 pub(super) fn cast_fill(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     let mut fill = need!(p.made_by(call.operand(), Family::Fill));
     need!(if fill.dtype("dtype").is_float() && call.dtype("dtype").is_float());
-    fill.set("fill_value", rounded(fill.scalar("fill_value"), fill.dtype("dtype")))?;
+    fill.set("fill_value", fill.scalar("fill_value").rounded_to(fill.dtype("dtype")))?;
     fill.set("dtype", call.arg("dtype"))?;
     p.apply(fill).map(Some)
 }
@@ -71,28 +66,13 @@ pub(super) fn widen_after_moving(p: &mut Peephole, call: &Call) -> Result<Option
 
 /// `narrow(op(widen(x))) = op(x)` for ops whose 16-bit kernels round only once.
 pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    const ROUND_ONCE: [&str; 10] = [
-        "aten.add",
-        "aten.sub",
-        "aten.mul",
-        "aten.neg",
-        "aten.relu",
-        "aten.gelu",
-        "aten.gelu_backward",
-        "aten.sum.dim_IntList",
-        "aten.mean.dim",
-        "aten._softmax",
-    ];
     let (wide, dtype) = (call.operand(), call.dtype("dtype"));
-    need!(if ROUND_ONCE.contains(&p.producer(wide).op().name()) && p.is_private(wide));
+    need!(if p.producer(wide).rounds_once() && p.is_private(wide));
     let op = p.producer(wide).call.clone();
-    // The 16-bit kernel of the exact GELU is an approximation, and a number would be rounded on its way in.
-    need!(if !op.has("approximate") || op.str("approximate") == "tanh");
-    // `Axpy` rounds the product before the sum, and can overflow there.
-    need!(if !op.has("alpha") || op.float("alpha").abs() == 1.0);
     // Subtracting a row's maximum in float16 can set the 910A's overflow flag, which counts in the backward stage.
     need!(if op.op().name() != "aten._softmax" || dtype != DType::F16 || p.stage() != Stage::Backward);
-    need!(if op.args().filter_map(|arg| arg.as_scalar()).all(|n| rounded(n, dtype).as_f64() == n.as_f64()));
+    // A number would be rounded on its way in.
+    need!(if op.args().filter_map(|arg| arg.as_scalar()).all(|n| n.rounded_to(dtype).as_f64() == n.as_f64()));
     on_narrow_operands(p, &op, dtype)
 }
 
@@ -101,7 +81,7 @@ pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Val
 pub(super) fn keep_accumulator(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     let accumulator = need!(operand_of(p, call.operand(), Family::Cast));
     let sum = p.producer(operand_of(p, accumulator, Family::Reshape).unwrap_or(accumulator));
-    need!(if matches!(sum.op().name(), "prim.convolution_weight_grad" | "prim.channel_sum"));
+    need!(if sum.op().gives_accumulator());
     let is_round_trip =
         p.dtype(accumulator) == call.dtype("dtype") && p.dtype(sum.operand()) == p.dtype(call.operand());
     Ok(is_round_trip.then_some(accumulator))

@@ -9,7 +9,7 @@ use jumar_ir::{Family, Graph, Target};
 use crate::Result;
 use crate::optimize::peephole::{self, Rule};
 
-pub(crate) use casts::{before_widening, rounded};
+pub(crate) use casts::before_widening;
 pub(crate) use movement::{merge_views, merge_views_across_cast};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {

@@ -236,7 +236,7 @@ impl<'a> Search<'a> {
                     return false;
                 }
                 self.solve_with(patterns.iter().zip(args.clone())) || {
-                    matches!(*name, "aten.add" | "aten.mul") && {
+                    node.commutes() && {
                         args.swap(0, 1);
                         self.solve_with(patterns.iter().zip(args))
                     }

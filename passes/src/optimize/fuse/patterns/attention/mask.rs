@@ -4,7 +4,6 @@ use jumar_ir::{Builder, DType, Family, Graph, Node, Result, Scalar, Value, args,
 
 use crate::optimize::fuse::patterns::pattern::{Match, constant};
 use crate::optimize::peephole::aten_producer;
-use crate::optimize::simplify::rounded;
 
 /// How many ops are searched for the numbers that a mask is made of.
 const MAX_DEPTH: usize = 8;
@@ -60,7 +59,7 @@ impl Levels {
 }
 
 fn held(number: f64, dtype: DType) -> f64 {
-    rounded(Scalar::Float(number), dtype).as_f64()
+    Scalar::Float(number).rounded_to(dtype).as_f64()
 }
 
 fn levels(g: &Graph, mask: Value, depth: usize) -> Option<Levels> {

@@ -2,17 +2,21 @@
 
 use std::ops::{Index, IndexMut};
 
-use jumar_ir::{Graph, Value};
+use crate::graph::{Graph, Value};
 
-pub(crate) struct ValueMap<T> {
+/// Indexed by the values of one graph.
+#[derive(Debug)]
+pub struct ValueMap<T> {
     /// For each node, where its results start in `facts`.
     first_results: Vec<u32>,
     facts: Vec<T>,
 }
 
 impl<T: Default> ValueMap<T> {
-    pub(crate) fn new(graph: &Graph) -> Self {
-        let (mut first_results, mut facts) = (Vec::with_capacity(graph.node_count()), Vec::new());
+    /// The default for every value.
+    pub fn new(graph: &Graph) -> Self {
+        let (mut first_results, mut facts) =
+            (Vec::with_capacity(graph.node_count()), Vec::with_capacity(graph.node_count()));
         for (_, node) in graph.nodes() {
             first_results.push(facts.len() as u32);
             facts.extend(node.types.iter().map(|_| T::default()));
