@@ -129,6 +129,15 @@ impl Arg {
     pub fn as_scalar(&self) -> Option<Scalar> {
         if let Self::Scalar(scalar) = self { Some(*scalar) } else { None }
     }
+
+    /// The integers of a list, or of a host input.
+    pub(crate) fn as_ints(&self) -> Option<Shape> {
+        match self {
+            Self::Ints(ints) => Some(Shape::from_slice(ints)),
+            Self::Literal(literal) => Some(literal.elements().map(Scalar::as_i64).collect()),
+            _ => None,
+        }
+    }
 }
 
 macro_rules! conversions {

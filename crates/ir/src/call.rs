@@ -88,6 +88,7 @@ impl Call {
     }
 
     /// The op.
+    #[inline]
     pub fn op(&self) -> Op {
         self.op
     }
@@ -131,7 +132,12 @@ impl Call {
     /// Replaces an argument.
     #[track_caller]
     pub fn set(&mut self, name: &str, arg: impl Into<Arg>) -> Result<()> {
-        let position = self.position(name);
+        self.set_at(self.position(name), arg)
+    }
+
+    /// Replaces the argument at a position in [`Op::params`].
+    #[doc(hidden)]
+    pub fn set_at(&mut self, position: usize, arg: impl Into<Arg>) -> Result<()> {
         match (&self.slots[position], self.op.params()[position].coerce(arg.into())?) {
             (&Slot::Tensor(at), Arg::Value(value)) => self.operands[at] = value,
             (Slot::Known(old), arg) if *old == arg => {}
@@ -217,11 +223,7 @@ impl Call {
     /// An `int[]`, or a host input of integers.
     #[track_caller]
     pub fn ints(&self, name: &str) -> Shape {
-        self.read(name, |arg| match arg {
-            Arg::Ints(ints) => Some(Shape::from_slice(ints)),
-            Arg::Literal(literal) => Some(literal.elements().map(Scalar::as_i64).collect()),
-            _ => None,
-        })
+        self.read(name, Arg::as_ints)
     }
 
     /// A `float[]`.
@@ -262,6 +264,14 @@ impl Call {
     #[track_caller]
     fn misread(&self, name: &str) -> ! {
         panic!("`{name}` of {} is of another kind", self.op)
+    }
+
+    /// Shows `read` the argument at a position in [`Op::params`], without copying one that is known.
+    pub(crate) fn read_at<T>(&self, position: usize, read: impl FnOnce(&Arg) -> T) -> T {
+        match &self.slots[position] {
+            Slot::Known(arg) => read(arg),
+            tensors => read(&self.filled(tensors)),
+        }
     }
 
     fn filled(&self, slot: &Slot) -> Arg {

@@ -15,6 +15,8 @@ mod error;
 mod facts;
 mod gradient;
 mod graph;
+#[doc(hidden)]
+pub mod handles;
 mod literal;
 mod lowering;
 mod op;

@@ -235,6 +235,7 @@ impl Op {
 }
 
 impl PartialEq for Op {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.0, other.0)
     }
@@ -270,6 +271,9 @@ static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(|| {
     let mut registry = Registry::default();
     for def in ops::definitions().into_iter().chain(ascend::definitions()) {
         registry.add(def).expect("a built-in op has a good signature and a name of its own");
+    }
+    if let Err(fault) = crate::handles::resolve(&registry.ops, |name| registry.by_name.get(name).copied()) {
+        panic!("a handle does not fit the ops' definitions: {fault}");
     }
     RwLock::new(registry)
 });

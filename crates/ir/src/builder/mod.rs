@@ -18,7 +18,7 @@ use crate::literal::Literal;
 use crate::op::{Family, Meaning, Op};
 use crate::origin::Origin;
 use crate::types::{DType, TensorType, Types, plain};
-use crate::{args, verify};
+use crate::{args, call, verify};
 
 /// Adds ops to a graph, checking their arguments and inferring their types. It dereferences to the graph so far.
 ///
@@ -113,7 +113,7 @@ impl Builder {
 
     /// Adds a tensor whose elements are known.
     pub fn constant(&mut self, literal: Literal) -> Result<Value> {
-        self.op("constant", args![literal])
+        self.make(call!(core::Constant(literal)))
     }
 
     /// The step's seed, and a stream number that no other random op has. With both as arguments a random op is a pure
@@ -200,6 +200,11 @@ impl Builder {
     /// The graph.
     pub fn finish(self) -> Graph {
         self.graph
+    }
+
+    /// Names the node being added as the one that has the fault.
+    pub(crate) fn blame(&self, op: &str, fault: Error) -> Error {
+        self.origin.blame(op, fault)
     }
 
     fn interpret(&mut self, mut call: Call) -> Result<Values> {

@@ -1,0 +1,125 @@
+//! The handles of single ops. An op is listed only if code names it, with the arguments that the code reads or sets.
+
+pub mod core {
+    use crate::Literal;
+    use crate::handles::declare::prelude::*;
+
+    ops! {
+        Constant = "constant" { value: Literal };
+        Reinterpret = "reinterpret" { offset: i64 };
+    }
+}
+
+pub mod aten {
+    use crate::handles::declare::prelude::*;
+
+    ops! {
+        Abs = "aten.abs";
+        Add = "aten.add" { self_: Value, other: Arg, alpha: f64 };
+        All = "aten.all";
+        Amax = "aten.amax";
+        Amin = "aten.amin";
+        BitwiseAnd = "aten.bitwise_and";
+        BitwiseNot = "aten.bitwise_not";
+        BitwiseOr = "aten.bitwise_or";
+        Cat = "aten.cat";
+        Clamp = "aten.clamp";
+        ClampMax = "aten.clamp_max";
+        Div = "aten.div" { self_: Value, other: Arg };
+        Eq = "aten.eq";
+        Expand = "aten.expand";
+        Full = "aten.full";
+        Ge = "aten.ge";
+        Gelu = "aten.gelu";
+        GeluBackward = "aten.gelu_backward";
+        Gt = "aten.gt" { other: Option<f64> };
+        Hardtanh = "aten.hardtanh" { min_val: f64, max_val: f64 };
+        HardtanhBackward = "aten.hardtanh_backward" { grad_output: Value, self_: Value, min_val: f64, max_val: f64 };
+        Le = "aten.le";
+        Lt = "aten.lt";
+        MaskedFill = "aten.masked_fill";
+        MeanDim = "aten.mean.dim";
+        Mul = "aten.mul" { self_: Value, other: Arg };
+        Neg = "aten.neg";
+        Permute = "aten.permute" { dims: Shape };
+        Pow = "aten.pow" { exponent: Option<f64> };
+        Reciprocal = "aten.reciprocal";
+        Relu = "aten.relu";
+        Rsqrt = "aten.rsqrt";
+        Rsub = "aten.rsub";
+        Slice = "aten.slice";
+        SliceBackward = "aten.slice_backward" { input_sizes: Shape, dim: i64, start: i64, end: i64, step: i64 };
+        Softmax = "aten._softmax";
+        SoftmaxBackwardData = "aten._softmax_backward_data";
+        Sqrt = "aten.sqrt";
+        Sub = "aten.sub" { self_: Value, other: Arg, alpha: f64 };
+        SumDim = "aten.sum.dim_IntList" { dim: Shape };
+        Tanh = "aten.tanh";
+        TanhBackward = "aten.tanh_backward";
+        ThresholdBackward = "aten.threshold_backward" { grad_output: Value, self_: Value, threshold: f64 };
+        ToCopy = "aten._to_copy";
+        Transpose = "aten.transpose";
+        Tril = "aten.tril";
+        Triu = "aten.triu" { diagonal: i64 };
+        View = "aten.view";
+        Where = "aten.where" { condition: Value, self_: Value, other: Value };
+        WhereScalar = "aten.where.Scalar";
+    }
+}
+
+pub mod prim {
+    use crate::DType;
+    use crate::handles::declare::prelude::*;
+
+    ops! {
+        AdamUpdate = "prim.adam_update";
+        AddAll = "prim.add_all";
+        AddLayerNorm = "prim.add_layer_norm";
+        ApplyDropout = "prim.apply_dropout";
+        ChannelSum = "prim.channel_sum";
+        ConvolutionWeightGrad = "prim.convolution_weight_grad";
+        FlashAttention = "prim.flash_attention";
+        FlashAttentionBackward = "prim.flash_attention_backward";
+        LayerNorm = "prim.layer_norm" { weight: Value, bias: Value, eps: f64 };
+        LayerNormBackward = "prim.layer_norm_backward";
+        Matmul = "prim.matmul" { transpose_left: bool, transpose_right: bool, dtype: Option<DType> };
+        MaxPool = "prim.max_pool";
+        MaxPoolBackward = "prim.max_pool_backward";
+        MulNoNan = "prim.mul_no_nan";
+        Pack = "prim.pack";
+        ReluWithMask = "prim.relu_with_mask";
+        ReluWithMaskBackward = "prim.relu_with_mask_backward";
+        RmsNorm = "prim.rms_norm";
+        RmsNormBackward = "prim.rms_norm_backward";
+        Rotary = "prim.rotary";
+        SgdUpdate = "prim.sgd_update";
+        SquareSum = "prim.square_sum";
+        SumRows = "prim.sum_rows";
+        Unpack = "prim.unpack";
+    }
+}
+
+pub mod ascend {
+    use std::sync::Arc;
+
+    use crate::handles::declare::prelude::*;
+
+    ops! {
+        AddLayerNorm = "ascend.AddLayerNorm";
+        Axpy = "ascend.Axpy";
+        BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
+        ConcatD = "ascend.ConcatD" { concat_dim: i64 };
+        FlashAttentionScore = "ascend.FlashAttentionScore";
+        LayerNormGradV3 = "ascend.LayerNormGradV3";
+        LayerNormV3 = "ascend.LayerNormV3" { begin_norm_axis: Option<i64>, begin_params_axis: Option<i64> };
+        LayerNormXBackpropV3 = "ascend.LayerNormXBackpropV3";
+        Muls = "ascend.Muls" { value: f64 };
+        ReluGradV2 = "ascend.ReluGradV2";
+        ReluV2 = "ascend.ReluV2";
+        Slice = "ascend.Slice" { offsets: Option<Shape>, size: Option<Shape> };
+        SplitD = "ascend.SplitD" { split_dim: i64 };
+        TensorMove = "ascend.TensorMove";
+        TransData = "ascend.TransData" { src_format: Arc<str>, dst_format: Arc<str> };
+        Transpose = "ascend.Transpose" { perm: Option<Shape> };
+    }
+}
