@@ -1,5 +1,6 @@
 //! An op with its arguments.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -43,6 +44,14 @@ pub(crate) struct ArgumentPool(FxHashSet<Arc<[Slot]>>);
 impl Slot {
     fn known(&self) -> Option<&Arg> {
         if let Self::Known(arg) = self { Some(arg) } else { None }
+    }
+
+    fn tensor_count(&self) -> usize {
+        match self {
+            Self::Tensor(_) => 1,
+            Self::Tensors(list) => list.iter().flatten().count(),
+            Self::Known(_) => 0,
+        }
     }
 
     fn is_given(&self) -> bool {
@@ -105,7 +114,8 @@ impl Call {
     }
 
     /// Replaces each argument that is no tensor of the graph, where `replacement` gives another such.
-    pub(crate) fn replace_known(&mut self, replacement: impl Fn(&Param, &Arg) -> Option<Arg>) {
+    #[doc(hidden)]
+    pub fn replace_known(&mut self, replacement: impl Fn(&Param, &Arg) -> Option<Arg>) {
         for (position, param) in self.op.params().iter().enumerate() {
             if let Some(arg) = self.slots[position].known().and_then(|arg| replacement(param, arg)) {
                 Arc::make_mut(&mut self.slots)[position] = Slot::Known(arg);
@@ -116,6 +126,13 @@ impl Call {
     /// The tensors that it reads, in order and with repeats.
     pub fn operands(&self) -> impl Iterator<Item = Value> {
         self.operands.iter().copied()
+    }
+
+    /// The [`operands`](Self::operands), each with its parameter.
+    #[doc(hidden)]
+    pub fn named_operands(&self) -> impl Iterator<Item = (&'static Param, Value)> {
+        let params = self.op.params().iter().zip(self.slots.iter());
+        params.flat_map(|(param, slot)| repeat_n(param, slot.tensor_count())).zip(self.operands())
     }
 
     /// The tensors that it reads, to be replaced.
@@ -136,8 +153,7 @@ impl Call {
     }
 
     /// Replaces the argument at a position in [`Op::params`].
-    #[doc(hidden)]
-    pub fn set_at(&mut self, position: usize, arg: impl Into<Arg>) -> Result<()> {
+    pub(crate) fn set_at(&mut self, position: usize, arg: impl Into<Arg>) -> Result<()> {
         match (&self.slots[position], self.op.params()[position].coerce(arg.into())?) {
             (&Slot::Tensor(at), Arg::Value(value)) => self.operands[at] = value,
             (Slot::Known(old), arg) if *old == arg => {}

@@ -4,8 +4,9 @@
 //! hidden would attend to everything. So the steps from the mask to whatever weighs or compares it get a float32 twin,
 //! which rounds as float16 does.
 
+use jumar_ir::handles::{aten, family, group};
 use jumar_ir::{
-    Arg, Builder, Call, DType, Dialect, Family, Graph, Node, OnInfinity, Result, Target, Value, ValueMap, args,
+    Builder, Call, DType, Dialect, Family, Graph, Node, OnInfinity, Result, Scalar, Target, Value, ValueMap, call,
 };
 
 use crate::cleanup::dead_code;
@@ -75,19 +76,23 @@ fn masking(graph: &Graph) -> ValueMap<Masking> {
 }
 
 fn lowest_level(node: &Node, masking: &ValueMap<Masking>) -> f64 {
-    let number = |name| node.arg(name).as_scalar().map(|number| number.as_f64());
-    let level = |name| number(name).or(node.arg(name).as_value().map(|x| masking[x].level)).unwrap_or(0.0);
-    let lowest = match node.op().name() {
-        _ if node.family() == Family::Fill => number("fill_value").unwrap_or(0.0),
-        "aten.add" => level("self") + node.float("alpha") * level("other"),
-        "aten.sub" => level("self") - node.float("alpha") * level("other"),
-        // A mask of zeros and ones, times a level.
-        "aten.mul" if level("self") == 0.0 => level("other"),
-        "aten.mul" => level("self") * number("other").unwrap_or(1.0),
-        "aten.div" => level("self") / number("other").unwrap_or(1.0),
-        _ => node.operands().map(|operand| masking[operand].level).fold(0.0, f64::min),
+    let level = if let Some(fill) = node.view(family::Fill) {
+        fill.fill_value().as_f64()
+    } else if let Some(op) = node.view(group::Arithmetic) {
+        let (own, number) = (masking[op.self_()].level, op.other().as_scalar().map(Scalar::as_f64));
+        let other = number.or(op.other().as_value().map(|x| masking[x].level)).unwrap_or(0.0);
+        match op.alpha() {
+            Some(alpha) if op.is(aten::Sub) => own - alpha * other,
+            Some(alpha) => own + alpha * other,
+            None if op.is(aten::Div) => own / number.unwrap_or(1.0),
+            // A mask of zeros and ones, times a level.
+            None if own == 0.0 => other,
+            None => own * number.unwrap_or(1.0),
+        }
+    } else {
+        node.operands().map(|operand| masking[operand].level).fold(0.0, f64::min)
     };
-    lowest.min(0.0)
+    level.min(0.0)
 }
 
 /// The call on its operands' twins, or on the operands widened where they have none.
@@ -98,30 +103,27 @@ fn in_float32(b: &mut Builder, call: &Call, twins: &[Option<Value>]) -> Result<V
             *operand = twin.map_or_else(|| b.cast(*operand, DType::F32), Ok)?;
         }
     }
-    match call.op().family() {
-        Family::Cast => return b.cast(wide.operand(), DType::F32),
-        Family::Fill => {
-            wide.set("fill_value", call.scalar("fill_value").rounded_to(call.dtype("dtype")))?;
-            wide.set("dtype", DType::F32)?;
-        }
-        _ if call.op().scales() => {}
-        _ => {
-            for (param, arg) in call.known_args().filter(|(param, _)| param.is_tensor()) {
-                if let Arg::Scalar(number) = *arg {
-                    wide.set(param.name, number.rounded_to(b.dtype(call.operand())))?;
-                }
-            }
-        }
+    if call.is(family::Cast) {
+        return b.cast(wide.operand(), DType::F32);
+    }
+    if let Some(mut fill) = wide.view_mut(family::Fill) {
+        fill.set(family::Fill::fill_value, fill.fill_value().rounded_to(fill.dtype()))?;
+        fill.set(family::Fill::dtype, DType::F32)?;
+    } else if !call.op().scales() {
+        wide.replace_known(|param, arg| {
+            let number = arg.as_scalar().filter(|_| param.is_tensor())?;
+            Some(number.rounded_to(b.dtype(call.operand())).into())
+        });
     }
     Ok(b.apply(wide)?[0])
 }
 
 /// The float32 that holds what `x` would be in float16, made without an overflow.
 fn rounded_to_float16(b: &mut Builder, x: Value) -> Result<Value> {
-    let bounded = b.op("aten.clamp", args![x, -LARGEST_FLOAT16, LARGEST_FLOAT16])?;
+    let bounded = b.make(call!(aten::Clamp(x, -LARGEST_FLOAT16, LARGEST_FLOAT16)))?;
     let narrow = b.cast(bounded, DType::F16)?;
     let (finite, infinite) = (b.cast(narrow, DType::F32)?, b.mul(x, f64::INFINITY)?);
-    let magnitude = b.op("aten.abs", args![x])?;
-    let fits = b.op("aten.lt", args![magnitude, FLOAT16_OVERFLOW])?;
-    b.op("aten.where", args![fits, finite, infinite])
+    let magnitude = b.make(call!(aten::Abs(x)))?;
+    let fits = b.make(call!(aten::Lt(magnitude, FLOAT16_OVERFLOW)))?;
+    b.make(call!(aten::Where(fits, finite, infinite)))
 }

@@ -4,8 +4,10 @@
 //! square root's. The flag would skip every such step, whatever the loss scale. So the mask goes back to the division,
 //! which gets a harmless operand wherever its result is hidden: `g / where(y == 0, 1, y)`.
 
+use jumar_ir::handles::{aten, family, group};
 use jumar_ir::{
-    Builder, Call, Family, Graph, Node, Result, Rewriter, Target, TensorType, Value, ValueMap, args, shape,
+    Arg, Call, Family, Graph, MaskedOperand, Node, Param, Result, Rewriter, Target, TensorType, Value, ValueMap, call,
+    shape,
 };
 use rustc_hash::FxHashMap;
 
@@ -15,8 +17,13 @@ use crate::cleanup::dead_code;
 const MAX_DISTANCE: u8 = 16;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
+    if graph.nodes().all(|(_, node)| node.pole().is_none()) {
+        return Ok(graph.clone());
+    }
     let distances = distances_from_masked_poles(graph);
-    let hides_a_pole = |node: &Node| masked_operands(node).any(|(_, operand)| distances[operand].is_some());
+    let hides_a_pole = |node: &Node| {
+        node.named_operands().any(|(param, operand)| distances[operand].is_some() && mask_of(node, param).is_some())
+    };
     if !graph.nodes().any(|(_, node)| hides_a_pole(node)) {
         return Ok(graph.clone());
     }
@@ -36,12 +43,9 @@ fn distances_from_masked_poles(graph: &Graph) -> ValueMap<Option<u8>> {
     let live = dead_code::live_nodes(graph);
     for (id, node) in graph.nodes().rev().filter(|(id, _)| live[id.index()]) {
         let passes_masks_on = is_transparent(graph, node) && !is_exposed[id.result(0)];
-        for (param, arg) in node.op().params().iter().zip(node.args()) {
-            let is_masked = masked_operands(node).any(|(name, _)| name == param.name);
-            for operand in arg.values() {
-                let is_of_another_stage = graph.producer(operand).stage != node.stage;
-                is_exposed[operand] |= is_of_another_stage || !(is_masked || passes_masks_on);
-            }
+        for (param, operand) in node.named_operands() {
+            let is_masked = passes_masks_on || mask_of(node, param).is_some();
+            is_exposed[operand] |= !is_masked || graph.producer(operand).stage != node.stage;
         }
     }
     let mut distances = ValueMap::<Option<u8>>::new(graph);
@@ -53,22 +57,16 @@ fn distances_from_masked_poles(graph: &Graph) -> ValueMap<Option<u8>> {
     distances
 }
 
-/// The operands of which the node drops some elements.
-fn masked_operands(node: &Node) -> impl Iterator<Item = (&'static str, Value)> {
-    node.op().masked_operands().iter().map(|masked| (masked.name, node.tensor(masked.name)))
-}
-
-/// Where the call drops its operand `name`, if it is one of the [`masked_operands`].
-fn dropped(b: &mut Builder, call: &Call, name: &str) -> Result<Option<Value>> {
-    let masked = call.op().masked_operands().iter().find(|masked| masked.name == name);
-    masked.map(|masked| (masked.dropped)(b, call)).transpose()
+/// How the call drops some elements of its operand for `param`, if it does.
+fn mask_of(call: &Call, param: &Param) -> Option<&'static MaskedOperand> {
+    call.op().masked_operands().iter().find(|masked| masked.name == param.name)
 }
 
 /// Whether [`seen_from_operand`] can take a mask back through the node.
 fn is_transparent(graph: &Graph, node: &Node) -> bool {
     use Family::{Broadcast, Cast, Concat, Elementwise, Permute, Reshape, Slice};
     let is_known = matches!(node.family(), Broadcast | Cast | Concat | Elementwise | Permute | Reshape | Slice)
-        || matches!(node.op().name(), "aten.slice_backward" | "aten.sum.dim_IntList");
+        || node.is(aten::SliceBackward | aten::SumDim);
     // A comparison would hide an infinity from the masks after it, yet depend on it.
     let has_floats = |ty: &TensorType| ty.dtype.is_float() && ty.numel() > 0;
     is_known && node.types.len() == 1 && has_floats(&node.types[0]) && node.operands().all(|x| graph.ty(x).numel() > 0)
@@ -83,31 +81,30 @@ fn seen_from_operand(b: &mut Rewriter, node: &Node, position: usize, hidden: Val
         let repeated: Vec<_> = (0..result.len()).filter(|&at| given[at] > wanted[at]).map(|at| at as i64).collect();
         let mut hidden = b.reshape(hidden, given)?;
         if !repeated.is_empty() {
-            hidden = b.op("aten.all.dims", args![hidden, repeated, true])?;
+            hidden = b.make(call!(aten::All(hidden, repeated, true)))?;
         }
         let without_new_axes = b.shape(hidden)[result.len() - own.len()..].to_vec();
         return b.reshape(hidden, without_new_axes);
     }
     let hidden = b.expand(hidden, result)?;
-    let span = || ["dim", "start", "end", "step"].map(|name| node.arg(name));
-    match node.family() {
-        Family::Reshape => b.reshape(hidden, own),
-        Family::Permute => b.permute(hidden, shape::inverse(&node.ints("dims"))),
-        Family::Concat => {
-            let axis = node.int("dim") as usize;
-            let start = shapes[..position].iter().map(|shape| shape[axis]).sum();
-            b.slice(hidden, axis, start, start + own[axis])
+    if let Some(permute) = node.view(family::Permute) {
+        b.permute(hidden, shape::inverse(&permute.dims()))
+    } else if let Some(concat) = node.view(family::Concat) {
+        let axis = concat.dim() as usize;
+        let start = shapes[..position].iter().map(|shape| shape[axis]).sum();
+        b.slice(hidden, axis, start, start + own[axis])
+    } else if let Some(reduce) = node.view(family::Reduce) {
+        b.reshape(hidden, shape::reduced(own, &reduce.dim(), true))
+    } else if let Some(range) = node.view(group::Range) {
+        let range = [range.dim(), range.start(), range.end(), range.step()].map(Arg::from);
+        if node.is(aten::SliceBackward) {
+            return b.make(call!(aten::Slice(hidden)).followed_by(range));
         }
-        Family::Slice => {
-            let (shown, [dim, start, end, step]) = (b.op("aten.bitwise_not", args![hidden])?, span());
-            let shown = b.op("aten.slice_backward", args![shown, &own[..], dim, start, end, step])?;
-            b.op("aten.bitwise_not", args![shown])
-        }
-        Family::Reduce => b.reshape(hidden, shape::reduced(own, &node.ints("dim"), true)),
-        _ => {
-            let [dim, start, end, step] = span();
-            b.op("aten.slice", args![hidden, dim, start, end, step])
-        }
+        let shown = b.make(call!(aten::BitwiseNot(hidden)))?;
+        let shown = b.make(call!(aten::SliceBackward(shown, own)).followed_by(range))?;
+        b.make(call!(aten::BitwiseNot(shown)))
+    } else {
+        b.reshape(hidden, own)
     }
 }
 
@@ -125,15 +122,14 @@ impl Cone<'_> {
         }
         let node = b.old().producer(old);
         let mut call = b.enter(old.node());
-        let names =
-            node.op().params().iter().zip(node.args()).flat_map(|(param, arg)| vec![param.name; arg.values().count()]);
         let mut operands: Vec<_> = call.operands().collect();
-        for (position, (name, operand)) in names.zip(node.operands()).enumerate() {
+        for (position, (param, operand)) in node.named_operands().enumerate() {
             if self.distances[operand].is_none() {
                 continue;
             }
-            let hidden = match (hidden, dropped(b, &call, name)?) {
-                (Some(outer), Some(own)) => Some(b.op("aten.bitwise_or", args![outer, own])?),
+            let dropped = mask_of(node, param).map(|masked| (masked.dropped)(b, &call)).transpose()?;
+            let hidden = match (hidden, dropped) {
+                (Some(outer), Some(own)) => Some(b.make(call!(aten::BitwiseOr(outer, own)))?),
                 (outer, own) => outer.or(own),
             };
             if let Some(hidden) = hidden {
@@ -142,11 +138,12 @@ impl Cone<'_> {
                 b.adopt(old.node());
             }
         }
-        call.operands_mut().zip(operands).for_each(|(operand, copy)| *operand = copy);
-        if let Some((pole, hidden)) = node.pole().zip(hidden) {
-            let guarded = b.op("aten.where.Scalar", args![hidden, pole.harmless, call.arg(pole.operand)])?;
-            call.set(pole.operand, guarded)?;
+        if let Some((pole, hidden)) = node.pole().zip(hidden)
+            && let Some(position) = node.named_operands().position(|(param, _)| param.name == pole.operand)
+        {
+            operands[position] = b.make(call!(aten::WhereScalar(hidden, pole.harmless, operands[position])))?;
         }
+        call.operands_mut().zip(operands).for_each(|(operand, copy)| *operand = copy);
         let copy = b.apply(call)?[0];
         // A divisor without axes took no part in promotion, but its guarded copy does.
         let copy = b.cast(copy, node.types[0].dtype)?;

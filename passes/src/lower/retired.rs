@@ -1,28 +1,23 @@
 //! Vendor ops that stored graphs hold, but that a device refuses or runs wrongly as they stand.
 
-use jumar_ir::{Args, Builder, Call, DType, Format, Graph, Node, Result, Target, Types, Values, shape};
+use jumar_ir::handles::{Draft, ascend, prim, vendor};
+use jumar_ir::{Builder, Call, DType, Format, Graph, Node, Op, Result, Target, Types, Values, shape};
 
 use crate::layout::formats::convert;
 
 /// Results for `node`, whose operands are now those of `call`, if it must be issued another way.
 pub(crate) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target) -> Result<Option<Values>> {
-    let must_split = !target.chip.capabilities().has_whole_layer_norm_gradient;
-    let primitive = match call.op().op_type() {
-        "ReluV2" if node.types.len() == 2 => Some("prim.relu_with_mask"),
-        "ReluGradV2" => Some("prim.relu_with_mask_backward"),
-        "LayerNormGradV3" if must_split && node.types.iter().all(|ty| ty.dtype == DType::F32) => {
-            Some("prim.layer_norm_backward")
-        }
-        "LayerNormV3" | "LayerNormXBackpropV3" if may_round_its_statistics(b, call) => None,
-        _ => return Ok(None),
-    };
+    let primitive = primitive_for(node, target);
+    if primitive.is_none() && !may_round_its_statistics(b, call) {
+        return Ok(None);
+    }
     b.lower_for(*target);
     let mut call = call.clone();
     for operand in call.operands_mut() {
         *operand = convert(b, *operand, Format::Plain)?;
     }
     let results = match primitive {
-        Some(name) => b.call(name, Args::new(call.args().collect(), vec![]))?,
+        Some(op) => b.make_all(Draft::new(op, call.args().collect()))?,
         None => in_rows(b, call, &node.types)?,
     };
     let restated = results.into_iter().zip(&node.types).map(|(result, ty)| {
@@ -32,9 +27,26 @@ pub(crate) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target
     restated.collect::<Result<_>>().map(Some)
 }
 
+/// The op that takes the same arguments as `node`, and whose lowering is to replace it.
+fn primitive_for(node: &Node, target: &Target) -> Option<Op> {
+    if node.is(ascend::ReluV2) {
+        let gives_mask = node.types.len() == 2;
+        gives_mask.then(|| prim::ReluWithMask.into())
+    } else if node.is(ascend::ReluGradV2) {
+        Some(prim::ReluWithMaskBackward.into())
+    } else if node.is(ascend::LayerNormGradV3) {
+        let must_split = !target.chip.capabilities().has_whole_layer_norm_gradient;
+        (must_split && node.types.iter().all(|ty| ty.dtype == DType::F32)).then(|| prim::LayerNormBackward.into())
+    } else {
+        None
+    }
+}
+
 /// Whether a layer norm along the last axis has parameters wider than its data, and rows that fill whole tiles.
 fn may_round_its_statistics(graph: &Graph, call: &Call) -> bool {
-    let (Some(x), Some(gamma)) = (call.arg("x").as_value(), call.arg("gamma").as_value()) else { return false };
+    let Some((x, gamma)) = call.view(vendor::WeightedLayerNorm).and_then(|norm| norm.x().zip(norm.gamma())) else {
+        return false;
+    };
     let fills_tiles = matches!(graph.shape(x)[..], [.., rows, _] if rows % 16 == 0);
     fills_tiles && graph.rank(gamma) == 1 && graph.dtype(x) != graph.dtype(gamma)
 }
@@ -48,9 +60,9 @@ fn in_rows(b: &mut Builder, mut call: Call, types: &Types) -> Result<Values> {
     for operand in call.operands_mut() {
         *operand = b.reshape(*operand, as_rows(&b.shape(*operand)))?;
     }
-    if call.op().op_type() == "LayerNormV3" {
-        call.set("begin_norm_axis", 2)?;
-        call.set("begin_params_axis", 2)?;
+    if let Some(mut norm) = call.view_mut(ascend::LayerNormV3) {
+        norm.set(ascend::LayerNormV3::begin_norm_axis, 2)?;
+        norm.set(ascend::LayerNormV3::begin_params_axis, 2)?;
     }
     b.emit(call, types.iter().map(|ty| ty.with_shape(as_rows(&ty.shape))).collect::<Types>())
 }

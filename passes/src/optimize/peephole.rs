@@ -4,7 +4,8 @@
 
 use std::ops::Deref;
 
-use jumar_ir::{Args, Builder, Call, DType, Dialect, Family, Graph, Node, Op, Result, Rewriter, Target, Value, args};
+use jumar_ir::handles::{Draft, Handle, OpSet, View, family};
+use jumar_ir::{Builder, Call, DType, Dialect, Family, Graph, Node, Result, Rewriter, Target, Value, call};
 use rustc_hash::FxHashSet;
 
 use crate::cost::Prices;
@@ -50,14 +51,9 @@ pub(crate) fn sweep(graph: &Graph, target: &Target, rules_for: fn(Family) -> &'s
 }
 
 impl Peephole<'_> {
-    /// The ATen node of this family that gives `value`.
-    pub(crate) fn made_by(&self, value: Value, family: Family) -> Option<Call> {
-        aten_producer(self, value).filter(|node| node.family() == family).map(|node| node.call.clone())
-    }
-
-    /// The node of the op called `name` that gives `value`.
-    pub(crate) fn made_by_op(&self, value: Value, name: &str) -> Option<Call> {
-        Some(self.producer(value)).filter(|node| node.op().name() == name).map(|node| node.call.clone())
+    /// The call that gives `value`, if its op is one of `handle`'s.
+    pub(crate) fn made_by<H: Handle>(&self, value: Value, handle: H) -> Option<View<H>> {
+        self.producer(value).view(handle).map(|call| call.owned())
     }
 
     /// Whether only the call at hand needs `value`, so that computing something else in its place repeats no work.
@@ -71,38 +67,37 @@ impl Peephole<'_> {
     }
 
     /// Adds a call, or what the rules make of it.
-    pub(crate) fn apply(&mut self, call: Call) -> Result<Value> {
+    pub(crate) fn apply(&mut self, call: impl Into<Call>) -> Result<Value> {
+        let call = call.into();
         match self.try_rules(&call)? {
             Some(value) => Ok(value),
             None => Ok(self.rewriter.apply(call)?[0]),
         }
     }
 
-    pub(crate) fn op(&mut self, name: &str, args: Args) -> Result<Value> {
-        self.apply(Call::new(Op::find(name)?, args)?)
+    pub(crate) fn make(&mut self, draft: Draft) -> Result<Value> {
+        self.apply(draft.bind()?)
     }
 
     /// Adds `call` with `operand` for its first tensor.
     pub(crate) fn apply_to(&mut self, call: &Call, operand: Value) -> Result<Value> {
-        let mut call = call.clone();
-        call.operands_mut().take(1).for_each(|first| *first = operand);
-        self.apply(call)
+        self.apply(with_operand(call, operand))
     }
 
     pub(crate) fn reshape(&mut self, x: Value, shape: &[i64]) -> Result<Value> {
-        if self.ty(x).shape[..] == *shape { Ok(x) } else { self.op("aten.view", args![x, shape]) }
+        if self.ty(x).shape[..] == *shape { Ok(x) } else { self.make(call!(aten::View(x, shape))) }
     }
 
     pub(crate) fn expand(&mut self, x: Value, shape: &[i64]) -> Result<Value> {
-        if self.ty(x).shape[..] == *shape { Ok(x) } else { self.op("aten.expand", args![x, shape]) }
+        if self.ty(x).shape[..] == *shape { Ok(x) } else { self.make(call!(aten::Expand(x, shape))) }
     }
 
     pub(crate) fn permute(&mut self, x: Value, order: &[i64]) -> Result<Value> {
-        if order.is_sorted() { Ok(x) } else { self.op("aten.permute", args![x, order]) }
+        if order.is_sorted() { Ok(x) } else { self.make(call!(aten::Permute(x, order))) }
     }
 
     pub(crate) fn cast(&mut self, x: Value, dtype: DType) -> Result<Value> {
-        if self.dtype(x) == dtype { Ok(x) } else { self.op("aten._to_copy", args![x, dtype]) }
+        if self.dtype(x) == dtype { Ok(x) } else { self.make(call!(aten::ToCopy(x, dtype))) }
     }
 
     /// The builder itself, which applies no rules.
@@ -122,12 +117,11 @@ impl Peephole<'_> {
 
     /// Rules look through nodes that only move data, so the readers of such a node become readers of its operand.
     fn share(&mut self, mut value: Value) {
-        use Family::{Broadcast, Cast, Permute, Reshape};
-        while self.shared.insert(value) {
-            match aten_producer(self, value) {
-                Some(node) if matches!(node.family(), Reshape | Permute | Cast | Broadcast) => value = node.operand(),
-                _ => break,
-            }
+        use family::{Broadcast, Cast, Permute, Reshape};
+        while self.shared.insert(value)
+            && let Some(operand) = operand_of(self, value, Reshape | Permute | Cast | Broadcast)
+        {
+            value = operand;
         }
     }
 }
@@ -145,9 +139,16 @@ pub(crate) fn aten_producer(graph: &Graph, value: Value) -> Option<&Node> {
     Some(graph.producer(value)).filter(|node| node.op().dialect() == Dialect::Aten)
 }
 
-/// What an ATen node of this family made `value` from.
-pub(crate) fn operand_of(graph: &Graph, value: Value, family: Family) -> Option<Value> {
-    aten_producer(graph, value).filter(|node| node.family() == family).map(|node| node.operand())
+/// What one of `ops` made `value` from.
+pub(crate) fn operand_of(graph: &Graph, value: Value, ops: impl OpSet) -> Option<Value> {
+    Some(graph.producer(value)).filter(|node| node.is(ops)).map(|node| node.operand())
+}
+
+/// `call` with `operand` for its first tensor.
+pub(crate) fn with_operand(call: &Call, operand: Value) -> Call {
+    let mut call = call.clone();
+    call.operands_mut().take(1).for_each(|first| *first = operand);
+    call
 }
 
 /// Ends a rule without a match unless the option holds a value, or the condition holds.

@@ -1,6 +1,7 @@
 //! Lets the gradients of activations read something cheaper than what autograd saved for them.
 
-use jumar_ir::{Call, Graph, Literal, Node, Target, Value};
+use jumar_ir::handles::{View, aten};
+use jumar_ir::{Call, Graph, Node, Scalar, Target, Value};
 
 use crate::Result;
 
@@ -9,21 +10,18 @@ const MAX_READERS: usize = 8;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     graph.rewrite(|b, _, call| {
-        let is_gradient = call.op().name() == "aten.hardtanh_backward";
-        let Some(result) = is_gradient.then(|| clamped(b, call)).flatten() else { return Ok(None) };
-        let mut call = call.clone();
-        call.set("self", result)?;
-        Ok(Some(b.apply(call)?))
+        let Some(gradient) = call.view(aten::HardtanhBackward) else { return Ok(None) };
+        let Some(result) = clamped(b, gradient) else { return Ok(None) };
+        Ok(Some(b.apply(gradient.with(aten::HardtanhBackward::self_, result)?.into())?))
     })
 }
 
 /// The result of the `hardtanh` that `gradient` belongs to. It lies strictly between the bounds just where the input
 /// does, and the next layer saves it anyway.
-fn clamped(graph: &Graph, gradient: &Call) -> Option<Value> {
-    let x = gradient.tensor("self");
-    let is_exact = |bound: f64| Literal::scalar(graph.dtype(x), bound).elements().all(|held| held.as_f64() == bound);
-    let same_bound = |node: &Node, name| node.float(name) == gradient.float(name) && is_exact(node.float(name));
-    let is_forward =
-        |node: &Node| node.op().name() == "aten.hardtanh" && same_bound(node, "min_val") && same_bound(node, "max_val");
-    graph.users(x).take(MAX_READERS).find(|&user| is_forward(graph.node(user))).map(|forward| forward.result(0))
+fn clamped(graph: &Graph, gradient: View<aten::HardtanhBackward, &Call>) -> Option<Value> {
+    let (x, bounds) = (gradient.self_(), [gradient.min_val(), gradient.max_val()]);
+    let is_exact = |bound: f64| Scalar::Float(bound).rounded_to(graph.dtype(x)).as_f64() == bound;
+    let is_forward = |node: &Node| node.view(aten::Hardtanh).is_some_and(|op| [op.min_val(), op.max_val()] == bounds);
+    let forward = graph.users(x).take(MAX_READERS).find(|&user| is_forward(graph.node(user)))?;
+    bounds.into_iter().all(is_exact).then(|| forward.result(0))
 }

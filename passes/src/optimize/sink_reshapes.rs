@@ -3,6 +3,7 @@
 //! PyTorch views a linear layer's `[B*S, H]` result as `[B, S, H]`, and the next layer views it back. That is free only in
 //! the plain format, so the ops between them, which treat all rows alike, run on the matrix instead.
 
+use jumar_ir::handles::{family, group, prim};
 use jumar_ir::{Builder, Call, Dialect, Family, Graph, Result, Shape, Target, Value, Values, shape};
 use rustc_hash::FxHashSet;
 
@@ -15,8 +16,8 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> crate::Result<Graph> {
         if call.op().dialect() != Dialect::Aten {
             return Ok(None);
         }
-        if call.op().family() == Family::Reshape {
-            return Ok(Some(reshape(b, call.operand(), &call.ints("size"))?.into()));
+        if let Some(view) = call.view(family::Reshape) {
+            return Ok(Some(reshape(b, view.operand(), &view.size())?.into()));
         }
         let is_matrix = |x: Value| b.producer(x).family() == Family::MatMul || matrices.contains(&x.node());
         if call.operands().any(|operand| b.rank(operand) == 2 && is_matrix(operand)) {
@@ -39,7 +40,7 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> crate::Result<Graph> {
 }
 
 fn before_view(graph: &Graph, value: Value) -> Option<Value> {
-    operand_of(graph, value, Family::Reshape)
+    operand_of(graph, value, family::Reshape)
 }
 
 fn reshape(b: &mut Builder, x: Value, shape: &[i64]) -> Result<Value> {
@@ -70,15 +71,18 @@ fn on_rows(b: &mut Builder, call: &Call, leading: &[i64]) -> Result<Option<Value
 
 /// `call` with arguments for a matrix whose rows are the axes before `last`.
 fn with_merged_axes(graph: &Graph, call: &Call, last: i64) -> Result<Option<Call>> {
-    let mut merged = call.clone();
-    match call.op().family() {
-        Family::Elementwise | Family::Cast => {}
-        Family::AlongAxis | Family::Concat | Family::Slice if call.int("dim") == last => merged.set("dim", 1)?,
-        Family::Reduce if call.ints("dim")[..] == [last] => merged.set("dim", [1])?,
-        Family::Reduce if call.ints("dim").into_iter().eq(0..last) => merged.set("dim", [0])?,
-        _ if call.op().name() == "prim.apply_dropout" => {}
-        _ if call.op().is_norm() && graph.rank(call.tensor("weight")) == 1 => {}
-        _ => return Ok(None),
+    if let Some(op) = call.view(family::OnOneAxis) {
+        return (op.dim() == last).then(|| op.with(family::OnOneAxis::dim, 1).map(Call::from)).transpose();
     }
-    Ok(Some(merged))
+    if let Some(reduce) = call.view(family::Reduce) {
+        let axis = match reduce.dim() {
+            axes if axes[..] == [last] => 1,
+            axes if axes.iter().copied().eq(0..last) => 0,
+            _ => return Ok(None),
+        };
+        return Ok(Some(reduce.with(family::Reduce::dim, [axis])?.into()));
+    }
+    let names_no_axis = matches!(call.op().family(), Family::Elementwise | Family::Cast) || call.is(prim::ApplyDropout);
+    let normalizes_rows = call.view(group::Norm).is_some_and(|norm| graph.rank(norm.weight()) == 1);
+    Ok((names_no_axis || normalizes_rows).then(|| call.clone()))
 }

@@ -27,19 +27,15 @@ pub mod family {
 
 /// Other groups of ATen ops.
 pub mod group {
-    use std::sync::Arc;
-
+    use crate::handles::aten;
     use crate::handles::declare::prelude::*;
-    use crate::handles::{aten, prim};
     use crate::{Dialect, Family};
 
     groups! {
         Arithmetic { self_: Value, other: Arg } perhaps { alpha: f64 }
             = |op| op.is(aten::Add | aten::Sub | aten::Mul | aten::Div);
-        Gelu { approximate: Arc<str> } = |op| op.is(aten::Gelu | aten::GeluBackward);
-        /// The ops that normalise the axes that their weight has, and their gradients.
-        Norm { input: Value, weight: Value } perhaps { grad_out: Value }
-            = |op| op.is(prim::LayerNorm | prim::LayerNormBackward | prim::RmsNorm | prim::RmsNormBackward);
+        PrefersNumber { self_: Value, other: Arg } = Op::prefers_number;
+        Norm { input: Value, weight: Value } perhaps { grad_out: Value } = Op::is_norm;
         /// The ops that take a range of an axis, and the one that puts it back.
         Range { dim: i64, start: i64, end: i64, step: i64 }
             = |op| op.is(aten::SliceBackward) || (op.family() == Family::Slice && op.dialect() == Dialect::Aten);

@@ -1,12 +1,12 @@
 //! Puts a region into an e-graph, and adds every way to sink its transposes.
 
 use egg::Id;
-use jumar_ir::{Family, Graph, NodeId, Shape, Value, shape};
+use jumar_ir::handles::family;
+use jumar_ir::{Graph, NodeId, Shape, Value, shape};
 use rustc_hash::FxHashMap;
 
 use super::absorb::matrix_swap;
 use super::term::{EGraph, Head, Term, Typing, result_order};
-use crate::optimize::peephole::aten_producer;
 use crate::toolbox::readers::Readers;
 
 /// Saturation stops here. No bound is a time, so the same graph always gives the same program.
@@ -117,9 +117,9 @@ impl Saturated<'_> {
                 let is_short = graph.rank(operand) < rank;
                 operands.push(if is_short { self.add(Term::new(Head::Lift(rank), [class])) } else { class });
             }
-            let head = match node.family() {
-                Family::Permute => Head::Permute(node.ints("dims")),
-                _ => Head::Op { node: id, frame: (0..rank as i64).collect() },
+            let head = match node.view(family::Permute) {
+                Some(permute) => Head::Permute(permute.dims()),
+                None => Head::Op { node: id, frame: (0..rank as i64).collect() },
             };
             let class = self.add(Term::new(head, operands));
             classes.insert(result, class);
@@ -130,9 +130,7 @@ impl Saturated<'_> {
                 .partition(|user| self.members.binary_search(user).is_ok());
             // A result of rank 0 is no term to its readers, so it is built as if they were outside.
             let is_needed_whole = inside.len() + outside.len() < readers.count(result) || !has_axes(graph, result);
-            let multiplies = |user: &NodeId| {
-                aten_producer(graph, user.result(0)).is_some_and(|user| user.family() == Family::MatMul)
-            };
+            let multiplies = |user: &NodeId| graph.node(*user).is(family::MatMul);
             if is_needed_whole || !outside.is_empty() {
                 let is_factor = !is_needed_whole && graph.rank(result) >= 2 && outside.iter().all(multiplies);
                 let root = if is_factor { self.add(Term::new(Head::Factor, [class])) } else { class };

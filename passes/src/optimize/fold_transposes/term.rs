@@ -3,7 +3,8 @@
 use std::mem::Discriminant;
 
 use egg::{Analysis, DidMerge, Id, Language};
-use jumar_ir::{Call, Family, Graph, NodeId, Result, Shape, TensorType, Value, shape};
+use jumar_ir::handles::family;
+use jumar_ir::{Call, Graph, NodeId, Result, Shape, TensorType, Value, shape};
 use smallvec::SmallVec;
 
 pub(super) type EGraph<'g> = egg::EGraph<Term, Typing<'g>>;
@@ -87,22 +88,19 @@ impl Analysis<Term> for Typing<'_> {
 
 /// The permutation that turns the result of `call` in `frame` into its own.
 pub(super) fn result_order(call: &Call, frame: &[i64]) -> Shape {
-    if call.op().family() != Family::Reduce || call.flag("keepdim") {
-        return frame.into();
-    }
-    let kept = shape::reduced(frame, &call.ints("dim"), false);
+    let Some(reduce) = call.view(family::Reduce).filter(|reduce| !reduce.keepdim()) else { return frame.into() };
+    let kept = shape::reduced(frame, &reduce.dim(), false);
     kept.iter().map(|axis| kept.iter().filter(|&other| other < axis).count() as i64).collect()
 }
 
 /// Renames the axes in the arguments of `call` to those of `frame`.
 pub(super) fn rename_axes(call: &mut Call, frame: &[i64]) -> Result<()> {
-    match call.op().family() {
-        Family::Reduce => {
-            let mut axes = shape::permuted(frame, &call.ints("dim"));
-            axes.sort_unstable();
-            call.set("dim", axes)
-        }
-        Family::AlongAxis | Family::Concat | Family::Slice => call.set("dim", frame[call.int("dim") as usize]),
-        _ => Ok(()),
+    if let Some(mut reduce) = call.view_mut(family::Reduce) {
+        let mut axes = shape::permuted(frame, &reduce.dim());
+        axes.sort_unstable();
+        reduce.set(family::Reduce::dim, axes)?;
+    } else if let Some(mut op) = call.view_mut(family::OnOneAxis) {
+        op.set(family::OnOneAxis::dim, frame[op.dim() as usize])?;
     }
+    Ok(())
 }

@@ -1,20 +1,22 @@
 //! Rules for elementwise ops.
 
-use jumar_ir::{Arg, Call, DType, Family, Result, Shape, Value, args, shape};
+use jumar_ir::handles::{aten, family, group};
+use jumar_ir::{Call, DType, Family, Result, Shape, Value, call, shape};
 
 use crate::optimize::peephole::{Peephole, need};
 
 /// `op(expand(x), y) = expand(op(x, y))`, and likewise for a filled tensor, which becomes a number where one may stand.
 pub(super) fn broadcast_implicitly(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     need!(if call.operands().any(|x| matches!(p.producer(x).family(), Family::Broadcast | Family::Fill)));
-    let whole = call.operands().try_fold(Shape::new(), |whole, x| shape::broadcast("other", &whole, &p.shape(x)))?;
+    let broadcast = |whole: Shape, x| shape::broadcast("operand", &whole, &p.shape(x));
+    let whole = call.operands().try_fold(Shape::new(), broadcast)?;
     let mut lean = call.clone();
     for operand in lean.operands_mut() {
         // An expand to less than the whole is cheap, and may be what lets the op run in a blocked format.
-        if let Some(expand) = p.made_by(*operand, Family::Broadcast).filter(|_| p.shape(*operand) == whole) {
+        if let Some(expand) = p.made_by(*operand, family::Broadcast).filter(|_| p.shape(*operand) == whole) {
             *operand = expand.operand();
-        } else if let Some(mut fill) = p.made_by(*operand, Family::Fill).filter(|_| p.rank(*operand) > 0) {
-            fill.set("size", Shape::new())?;
+        } else if let Some(mut fill) = p.made_by(*operand, family::Fill).filter(|_| p.rank(*operand) > 0) {
+            fill.set(family::Fill::size, Shape::new())?;
             *operand = p.apply(fill)?;
         }
     }
@@ -25,20 +27,18 @@ pub(super) fn broadcast_implicitly(p: &mut Peephole, call: &Call) -> Result<Opti
 }
 
 fn fill_as_number(p: &Peephole, call: &mut Call) -> Result<()> {
-    if !call.op().prefers_number() {
-        return Ok(());
-    }
-    let number = |arg: Arg| {
-        let fill = p.made_by(arg.as_value()?, Family::Fill)?;
-        fill.dtype("dtype").is_float().then(|| fill.scalar("fill_value").rounded_to(fill.dtype("dtype")))
+    use group::PrefersNumber;
+    let Some(mut op) = call.view_mut(PrefersNumber) else { return Ok(()) };
+    let number = |tensor: Value| {
+        let fill = p.made_by(tensor, family::Fill)?;
+        fill.dtype().is_float().then(|| fill.fill_value().rounded_to(fill.dtype()))
     };
-    if let Some(number) = number(call.arg("other")) {
-        call.set("other", number)?;
-    } else if let (Some(number), Some(other)) = (number(call.arg("self")), call.arg("other").as_value())
-        && call.commutes()
-    {
-        call.set("self", other)?;
-        call.set("other", number)?;
+    let Some(other) = op.other().as_value() else { return Ok(()) };
+    if let Some(number) = number(other) {
+        op.set(PrefersNumber::other, number)?;
+    } else if let Some(number) = number(op.self_()).filter(|_| op.commutes()) {
+        op.set(PrefersNumber::self_, other)?;
+        op.set(PrefersNumber::other, number)?;
     }
     Ok(())
 }
@@ -48,11 +48,12 @@ fn fill_as_number(p: &Peephole, call: &mut Call) -> Result<()> {
 pub(super) fn drop_neutral(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
     let number = need!(call.args().nth(1).and_then(|other| other.as_scalar())).as_f64();
     let adds_nothing = |term: f64| term == 0.0 && (term.is_sign_negative() || !p.dtype(call.operand()).is_float());
-    let is_neutral = match call.op().name() {
-        "aten.add" => adds_nothing(number * call.float("alpha")),
-        "aten.sub" => adds_nothing(-number * call.float("alpha")),
-        "aten.mul" | "aten.div" | "aten.pow" => number == 1.0,
-        _ => false,
+    let is_neutral = if let Some(add) = call.view(aten::Add) {
+        adds_nothing(number * add.alpha())
+    } else if let Some(sub) = call.view(aten::Sub) {
+        adds_nothing(-number * sub.alpha())
+    } else {
+        call.is(aten::Mul | aten::Div | aten::Pow) && number == 1.0
     };
     Ok(is_neutral.then(|| call.operand()))
 }
@@ -60,11 +61,11 @@ pub(super) fn drop_neutral(p: &mut Peephole, call: &Call) -> Result<Option<Value
 /// `(x * a) * b = x * (a * b)` for numbers up to 1 in size, whose product the dtype can hold. With a larger one, either
 /// side could overflow or vanish where the other does not.
 pub(super) fn merge_factors(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    let factor = |call: &Call| call.arg("other").as_scalar().map(|number| number.as_f64());
-    need!(if call.op().name() == "aten.mul" && p.dtype(call.operand()).is_float() && p.is_private(call.operand()));
-    let inner = need!(p.made_by_op(call.operand(), "aten.mul"));
-    let (first, second) = (need!(factor(&inner)), need!(factor(call)));
+    let outer = need!(call.view(aten::Mul));
+    need!(if p.dtype(outer.self_()).is_float() && p.is_private(outer.self_()));
+    let inner = need!(p.made_by(outer.self_(), aten::Mul));
+    let (first, second) = (need!(inner.other().as_scalar()).as_f64(), need!(outer.other().as_scalar()).as_f64());
     let smallest_normal = if p.dtype(call.operand()) == DType::F16 { 6.2e-5 } else { 1.2e-38 };
     need!(if first.abs() <= 1.0 && second.abs() <= 1.0 && (first * second).abs() >= smallest_normal);
-    p.op("aten.mul", args![inner.operand(), first * second]).map(Some)
+    p.make(call!(aten::Mul(inner.operand(), first * second))).map(Some)
 }

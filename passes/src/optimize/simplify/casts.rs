@@ -1,8 +1,9 @@
 //! Rules for casts. A narrowing that is widened again stays, since that is how a user quantises.
 
-use jumar_ir::{Call, DType, Family, Graph, Result, Stage, Value};
+use jumar_ir::handles::{aten, family};
+use jumar_ir::{Call, DType, Graph, Result, Stage, Value};
 
-use crate::optimize::peephole::{Peephole, need, operand_of};
+use crate::optimize::peephole::{Peephole, need, operand_of, with_operand};
 
 fn widens(from: DType, to: DType) -> bool {
     from.is_float() && from != to && to.holds(from)
@@ -10,8 +11,8 @@ fn widens(from: DType, to: DType) -> bool {
 
 /// The narrower floats that `value` holds, perhaps in another shape.
 pub(crate) fn before_widening(graph: &Graph, value: Value) -> Option<Value> {
-    let cast = operand_of(graph, value, Family::Reshape).unwrap_or(value);
-    operand_of(graph, cast, Family::Cast).filter(|&source| widens(graph.dtype(source), graph.dtype(value)))
+    let cast = operand_of(graph, value, family::Reshape).unwrap_or(value);
+    operand_of(graph, cast, family::Cast).filter(|&source| widens(graph.dtype(source), graph.dtype(value)))
 }
 
 /// `call` on what its operands were widened from, if all were widened from `dtype`.
@@ -27,31 +28,29 @@ fn on_narrow_operands(p: &mut Peephole, call: &Call, dtype: DType) -> Result<Opt
 
 /// `cast(widen(x)) = cast(x)`, unless only the AI CPU has that cast.
 pub(super) fn merge_casts(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    let dtype = need!(call.view(family::Cast)).dtype();
     let (source, shape) = (need!(before_widening(p, call.operand())), p.shape(call.operand()));
     let source = p.reshape(source, &shape)?;
-    let mut direct = call.clone();
-    direct.set("self", source)?;
-    need!(if p.is_no_dearer(&direct, &[call]));
-    p.cast(source, call.dtype("dtype")).map(Some)
+    need!(if p.is_no_dearer(&with_operand(call, source), &[call]));
+    p.cast(source, dtype).map(Some)
 }
 
 /// `cast(full(c)) = full(c)` between floats.
 pub(super) fn cast_fill(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    let mut fill = need!(p.made_by(call.operand(), Family::Fill));
-    need!(if fill.dtype("dtype").is_float() && call.dtype("dtype").is_float());
-    fill.set("fill_value", fill.scalar("fill_value").rounded_to(fill.dtype("dtype")))?;
-    fill.set("dtype", call.arg("dtype"))?;
+    let mut fill = need!(p.made_by(call.operand(), family::Fill));
+    let dtype = need!(call.view(family::Cast)).dtype();
+    need!(if fill.dtype().is_float() && dtype.is_float());
+    fill.set(family::Fill::fill_value, fill.fill_value().rounded_to(fill.dtype()))?;
+    fill.set(family::Fill::dtype, dtype)?;
     p.apply(fill).map(Some)
 }
 
 /// `cast(move(x)) = move(cast(x))` where that moves or casts fewer bytes, or is free and lets the cast meet its source.
 pub(super) fn cast_before_moving(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    let (moved, dtype) = (call.operand(), call.dtype("dtype"));
-    let movement = match p.made_by(moved, Family::Permute) {
-        Some(permute) if widens(dtype, p.dtype(moved)) => permute,
-        _ => need!(p.made_by(moved, Family::Reshape).or_else(|| p.made_by(moved, Family::Broadcast))),
-    };
-    need!(if p.is_private(moved));
+    let (moved, dtype) = (call.operand(), need!(call.view(family::Cast)).dtype());
+    let permutes_less = p.producer(moved).is(family::Permute) && widens(dtype, p.dtype(moved));
+    need!(if (permutes_less || p.producer(moved).is(family::Reshape | family::Broadcast)) && p.is_private(moved));
+    let movement = p.producer(moved).call.clone();
     let cast = p.cast(movement.operand(), dtype)?;
     p.apply_to(&movement, cast).map(Some)
 }
@@ -66,11 +65,11 @@ pub(super) fn widen_after_moving(p: &mut Peephole, call: &Call) -> Result<Option
 
 /// `narrow(op(widen(x))) = op(x)` for ops whose 16-bit kernels round only once.
 pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    let (wide, dtype) = (call.operand(), call.dtype("dtype"));
+    let (wide, dtype) = (call.operand(), need!(call.view(family::Cast)).dtype());
     need!(if p.producer(wide).rounds_once() && p.is_private(wide));
     let op = p.producer(wide).call.clone();
     // Subtracting a row's maximum in float16 can set the 910A's overflow flag, which counts in the backward stage.
-    need!(if op.op().name() != "aten._softmax" || dtype != DType::F16 || p.stage() != Stage::Backward);
+    need!(if !op.is(aten::Softmax) || dtype != DType::F16 || p.stage() != Stage::Backward);
     // A number would be rounded on its way in.
     need!(if op.args().filter_map(|arg| arg.as_scalar()).all(|n| n.rounded_to(dtype).as_f64() == n.as_f64()));
     on_narrow_operands(p, &op, dtype)
@@ -79,10 +78,10 @@ pub(super) fn compute_narrow(p: &mut Peephole, call: &Call) -> Result<Option<Val
 /// `widen(narrow(x)) = x` if `x` is the float32 gradient of a narrow convolution's weight or bias. That narrowing is
 /// there only because ATen gives a gradient the dtype of its operands.
 pub(super) fn keep_accumulator(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    let accumulator = need!(operand_of(p, call.operand(), Family::Cast));
-    let sum = p.producer(operand_of(p, accumulator, Family::Reshape).unwrap_or(accumulator));
+    let accumulator = need!(operand_of(p, call.operand(), family::Cast));
+    let sum = p.producer(operand_of(p, accumulator, family::Reshape).unwrap_or(accumulator));
     need!(if sum.op().gives_accumulator());
-    let is_round_trip =
-        p.dtype(accumulator) == call.dtype("dtype") && p.dtype(sum.operand()) == p.dtype(call.operand());
+    let dtype = need!(call.view(family::Cast)).dtype();
+    let is_round_trip = p.dtype(accumulator) == dtype && p.dtype(sum.operand()) == p.dtype(call.operand());
     Ok(is_round_trip.then_some(accumulator))
 }

@@ -4,24 +4,23 @@
 //! the copies. So every replacement is right by itself, whichever of the others are found.
 
 mod attention;
+mod found;
 mod gelu;
 mod pattern;
 mod pooling;
 mod rms_norm;
 mod rotary;
+mod search;
 
 use std::sync::LazyLock;
 
 use jumar_ir::{Builder, Graph, NodeId, Op, Rewriter, Target, TensorType, Value};
 use rustc_hash::FxHashMap;
 
-use self::pattern::{Match, Pattern};
+use self::found::{Match, Name, REMOVED};
+use self::pattern::Pattern;
 use crate::Result;
 use crate::cleanup::dead_code::live_nodes_reading;
-
-/// The name, in a pattern, of the costly value that fusing is meant to remove. While anything else still reads it, as a
-/// gradient that no pattern matches does, the fused op would only add work.
-const REMOVED: &str = "removed";
 
 /// One value of an expression, and how to compute it instead.
 struct Fusion {
@@ -77,7 +76,7 @@ fn find(graph: &Graph, target: &Target) -> Plan {
             continue;
         }
         let is_ready = |input: Value| input.node() < id && graph.producer(input).stage <= node.stage;
-        let could_match = || FUSIONS.iter().filter(|fusion| fusion.pattern.could_end_in(node.op().name())).collect();
+        let could_match = || FUSIONS.iter().filter(|fusion| fusion.pattern.could_end_in(node.op())).collect();
         let matched = by_last_op.entry(node.op()).or_insert_with(could_match).iter().find_map(|&fusion| {
             let accepts = |found: &Match| inputs(found).all(is_ready) && (fusion.accepts)(graph, found, ty, target);
             Some((fusion, fusion.pattern.find(graph, id.result(0), &accepts)?))
@@ -100,7 +99,7 @@ fn live_nodes(graph: &Graph, plan: &Plan) -> Vec<bool> {
 fn promoted<const N: usize>(
     b: &mut Builder,
     found: &Match,
-    names: [&str; N],
+    names: [Name; N],
     ty: &TensorType,
 ) -> jumar_ir::Result<[Value; N]> {
     let mut tensors = names.map(|name| found.accepted(name));
@@ -112,7 +111,7 @@ fn promoted<const N: usize>(
 }
 
 /// Whether each name that the match has stands for a tensor of floats of this shape.
-fn have_shape(graph: &Graph, found: &Match, names: &[&str], shape: &[i64]) -> bool {
+fn have_shape(graph: &Graph, found: &Match, names: &[Name], shape: &[i64]) -> bool {
     let fits = |tensor: Value| graph.ty(tensor).shape[..] == *shape && graph.dtype(tensor).is_float();
-    names.iter().filter_map(|name| found.get(name)).all(|arg| arg.as_value().is_some_and(fits))
+    names.iter().filter_map(|&name| found.get(name)).all(|arg| arg.as_value().is_some_and(fits))
 }

@@ -1,41 +1,43 @@
 //! A ReLU before a max pool, which gives the same after it, on a smaller tensor.
 
-use jumar_ir::{Arg, Args, Builder, Result, Value, args};
+use jumar_ir::handles::{aten, prim};
+use jumar_ir::{Arg, Builder, Result, Value, call};
 
-use super::pattern::{Match, Pattern, input, is, op};
-use super::{Fusion, REMOVED};
+use self::name::*;
+use super::Fusion;
+use super::found::{Match, Name, REMOVED, names};
+use super::pattern::{input, is, op};
 
-const WINDOW: [&str; 5] = ["kernel_size", "stride", "padding", "dilation", "ceil_mode"];
+names!(CEIL_MODE, DILATION, DY, KERNEL_SIZE, PADDING, STRIDE, X);
+
+const WINDOW: [Name; 5] = [KERNEL_SIZE, STRIDE, PADDING, DILATION, CEIL_MODE];
 
 pub(super) fn fusions() -> Vec<Fusion> {
-    let relu = || op("aten.relu", [input("x")]).named(REMOVED);
-    let windowed =
-        |name, tensors: Vec<Pattern>| Pattern::Op(name, tensors.into_iter().chain(WINDOW.map(input)).collect());
-    let spread = windowed("prim.max_pool_backward", vec![input("dy"), relu()]);
+    let relu = || op(aten::Relu, [input(X)]).named(REMOVED);
+    let spread = op(prim::MaxPoolBackward, [input(DY), relu()].into_iter().chain(WINDOW.map(input)));
     vec![
         Fusion {
-            pattern: windowed("prim.max_pool", vec![relu()]),
-            accepts: |g, found, ty, _| g.dtype(found.accepted("x")) == ty.dtype,
+            pattern: op(prim::MaxPool, [relu()].into_iter().chain(WINDOW.map(input))),
+            accepts: |g, found, ty, _| g.dtype(found.accepted(X)) == ty.dtype,
             build: |b, found, _, _| forward(b, found),
         },
         Fusion {
-            pattern: op("aten.threshold_backward", [spread, relu(), is(0.0)]),
-            accepts: |g, found, ty, _| ["x", "dy"].iter().all(|name| g.dtype(found.accepted(name)) == ty.dtype),
+            pattern: op(aten::ThresholdBackward, [spread, relu(), is(0.0)]),
+            accepts: |g, found, ty, _| [X, DY].into_iter().all(|name| g.dtype(found.accepted(name)) == ty.dtype),
             build: |b, found, _, _| {
                 let y = forward(b, found)?;
-                let dy = b.op("aten.threshold_backward", args![found.accepted("dy"), y, 0.0])?;
-                b.op("prim.max_pool_backward", with_window(args![dy, found.accepted("x")], found))
+                let dy = b.make(call!(aten::ThresholdBackward(found.accepted(DY), y, 0.0)))?;
+                b.make(call!(prim::MaxPoolBackward(dy, found.accepted(X))).followed_by(window(found)))
             },
         },
     ]
 }
 
 fn forward(b: &mut Builder, found: &Match) -> Result<Value> {
-    let pooled = b.op("prim.max_pool", with_window(args![found.accepted("x")], found))?;
-    b.op("aten.relu", args![pooled])
+    let pooled = b.make(call!(prim::MaxPool(found.accepted(X))).followed_by(window(found)))?;
+    b.make(call!(aten::Relu(pooled)))
 }
 
-fn with_window(mut tensors: Args, found: &Match) -> Args {
-    tensors.positional.extend(WINDOW.map(|name| Arg::from(found.get(name))));
-    tensors
+fn window(found: &Match) -> [Arg; 5] {
+    WINDOW.map(|name| found.get(name).into())
 }

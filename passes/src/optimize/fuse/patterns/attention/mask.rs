@@ -1,9 +1,10 @@
 //! What can be proved about a mask that is added to attention's scores.
 
-use jumar_ir::{Builder, DType, Family, Graph, Node, Result, Scalar, Value, args, shape};
+use jumar_ir::handles::{aten, family};
+use jumar_ir::{Builder, DType, Graph, Result, Scalar, Value, call, shape};
 
-use crate::optimize::fuse::patterns::pattern::{Match, constant};
-use crate::optimize::peephole::aten_producer;
+use super::name::*;
+use crate::optimize::fuse::patterns::found::Match;
 
 /// How many ops are searched for the numbers that a mask is made of.
 const MAX_DEPTH: usize = 8;
@@ -23,20 +24,20 @@ pub(super) struct Levels {
 impl Levels {
     /// Those of the match's bias, if they are known. No bias has none.
     pub(super) fn of(g: &Graph, found: &Match) -> Option<Self> {
-        found.tensor("bias").map_or(Some(Self::default()), |bias| levels(g, bias, 0))
+        found.tensor(BIAS).map_or(Some(Self::default()), |bias| levels(g, bias, 0))
     }
 
     /// The same, if adding the finite one to any score leaves nothing of the score. Such a mask only chooses: a row
     /// attends to the positions of its highest level, and evenly unless that is zero.
     pub(super) fn that_only_hide(g: &Graph, found: &Match) -> Option<Self> {
-        let q = g.ty(found.accepted("q"));
-        let largest_score = match (q.dtype, found.inner_dtype("product")?) {
+        let q = g.ty(found.accepted(Q));
+        let largest_score = match (q.dtype, found.inner_dtype(PRODUCT)?) {
             (_, DType::F16) => LARGEST_FLOAT16,
             (DType::F16, _) => LARGEST_FLOAT16.powi(2) * q.shape[3] as f64,
             _ => LARGEST_BFLOAT16_SCORE,
         };
         let swallows = |level: f64| {
-            let sum = |score: f64| found.inner_dtype("sum").map(|dtype| held(level + score, dtype));
+            let sum = |score: f64| found.inner_dtype(SUM).map(|dtype| held(level + score, dtype));
             sum(largest_score) == Some(level) && sum(-largest_score) == Some(level)
         };
         Self::of(g, found).filter(|levels| levels.finite.is_none_or(swallows))
@@ -64,49 +65,47 @@ fn held(number: f64, dtype: DType) -> f64 {
 
 fn levels(g: &Graph, mask: Value, depth: usize) -> Option<Levels> {
     let dtype = g.dtype(mask);
-    let node = aten_producer(g, mask).filter(|_| depth < MAX_DEPTH && dtype.is_float())?;
-    let of = |name| Some(levels(g, node.arg(name).as_value()?, depth + 1)?.numbers());
-    let numbers: Vec<f64> = match node.op().name() {
-        _ if node.family() == Family::Fill => vec![constant(g, &mask.into()).as_scalar()?.as_f64()],
-        "aten.where" => of("self")?.chain(of("other")?).collect(),
-        "aten.add" if node.float("alpha") == 1.0 => {
-            let others = of("other")?;
-            of("self")?.flat_map(|one| others.clone().map(move |other| one + other)).collect()
-        }
-        "aten._to_copy" | "aten.view" | "aten.expand" | "aten.slice" | "aten.triu" | "aten.tril" => {
-            of("self")?.collect()
-        }
-        _ => return None,
+    let node = Some(g.producer(mask)).filter(|_| depth < MAX_DEPTH && dtype.is_float())?;
+    let of = |operand| Some(levels(g, operand, depth + 1)?.numbers());
+    let numbers: Vec<f64> = if let Some(fill) = node.view(family::Fill) {
+        vec![fill.fill_value().as_f64()]
+    } else if let Some(choice) = node.view(aten::Where) {
+        of(choice.self_())?.chain(of(choice.other())?).collect()
+    } else if let Some(add) = node.view(aten::Add).filter(|add| add.alpha() == 1.0) {
+        let others = of(add.other().as_value()?)?;
+        of(add.self_())?.flat_map(|one| others.clone().map(move |other| one + other)).collect()
+    } else if node.is(aten::ToCopy | aten::View | aten::Expand | aten::Slice | aten::Triu | aten::Tril) {
+        of(node.operand())?.collect()
+    } else {
+        return None;
     };
     numbers.into_iter().try_fold(Levels::default(), |levels, number| levels.with(held(number, dtype)))
 }
 
 /// A mask as `[batch or 1, heads or 1, rows, columns]`, with the batch whole if the heads are.
 pub(super) fn for_scores(b: &mut Builder, found: &Match, mask: Value) -> Result<Value> {
-    let ([q, k], own) = (["q", "k"].map(|name| b.shape(found.accepted(name))), shape::with_rank(&b.shape(mask), 4));
+    let ([q, k], own) = ([Q, K].map(|name| b.shape(found.accepted(name))), shape::with_rank(&b.shape(mask), 4));
     b.expand(mask, [if own[1] > 1 { q[0] } else { own[0] }, own[1], q[2], k[2]])
 }
 
 /// Whether a mask is true along a whole row, with four axes.
 pub(super) fn whole_rows(b: &mut Builder, mask: Value) -> Result<Value> {
     let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), 4))?;
-    b.op("aten.amin", args![mask, [3], true])
+    b.make(call!(aten::Amin(mask, [3], true)))
 }
 
 /// Whether a bool mask is known to be false for the first key, as a causal one is.
 pub(super) fn spares_first_key(g: &Graph, mask: Value) -> bool {
-    let is_truth = |node: &&Node| match node.op().name() {
-        "aten.gt" => node.arg("other").as_scalar().is_some_and(|number| number.as_f64() == 0.0),
-        _ => node.family() == Family::Cast,
-    };
-    let source = aten_producer(g, mask).filter(is_truth).map_or(mask, |node| node.operand());
-    aten_producer(g, source).is_some_and(|node| node.op().name() == "aten.triu" && node.int("diagonal") > 0)
+    let node = g.producer(mask);
+    let is_truth_of_operand = node.is(family::Cast) || node.view(aten::Gt).is_some_and(|gt| gt.other() == Some(0.0));
+    let source = if is_truth_of_operand { g.producer(node.operand()) } else { node };
+    source.view(aten::Triu).is_some_and(|triangle| triangle.diagonal() > 0)
 }
 
 /// Where any of the masks is true, if there is one.
 pub(super) fn union(b: &mut Builder, masks: [Option<Value>; 2]) -> Result<Option<Value>> {
     match masks {
-        [Some(one), Some(other)] => b.op("aten.bitwise_or", args![one, other]).map(Some),
+        [Some(one), Some(other)] => b.make(call!(aten::BitwiseOr(one, other))).map(Some),
         [one, other] => Ok(one.or(other)),
     }
 }

@@ -7,10 +7,15 @@ mod flash;
 mod mask;
 mod steps;
 
-use jumar_ir::{Arg, Builder, DType, Graph, Result, Target, TensorType, Value, args, shape};
+use jumar_ir::handles::{aten, prim};
+use jumar_ir::{Arg, Builder, DType, Graph, Result, Target, TensorType, Value, call, shape};
 
-use super::pattern::{Match, Pattern, input, is, op};
-use super::{Fusion, REMOVED, have_shape};
+use self::name::*;
+use super::found::{Match, REMOVED, names};
+use super::pattern::{Pattern, input, is, op};
+use super::{Fusion, have_shape};
+
+names!(BIAS, BITS, CUT, DIVISOR, DY, EMPTY, FACTOR, FILLED, HIDDEN, K, P, PRODUCT, Q, SUM, V);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
@@ -21,21 +26,21 @@ enum Wanted {
 }
 
 pub(super) fn fusions() -> Vec<Fusion> {
-    let output = || product(dropped(weights()), input("v"), [false, false]);
+    let output = || product(dropped(weights()), input(V), [false, false]);
     vec![
         Fusion { pattern: output(), accepts, build: |b, found, _, target| build(b, found, target, Wanted::Output) },
         Fusion {
-            pattern: product(scores_grad(), input("k"), [false, false]),
+            pattern: product(scores_grad(), input(K), [false, false]),
             accepts,
             build: |b, found, _, target| build(b, found, target, Wanted::QueryGrad),
         },
         Fusion {
-            pattern: product(scores_grad(), input("q"), [true, false]),
+            pattern: product(scores_grad(), input(Q), [true, false]),
             accepts,
             build: |b, found, _, target| build(b, found, target, Wanted::KeyGrad),
         },
         Fusion {
-            pattern: product(dropped(weights()).read_by(output()), input("dy"), [true, false]),
+            pattern: product(dropped(weights()).read_by(output()), input(DY), [true, false]),
             accepts,
             build: |b, found, _, target| build(b, found, target, Wanted::ValueGrad),
         },
@@ -43,37 +48,36 @@ pub(super) fn fusions() -> Vec<Fusion> {
 }
 
 fn product(left: Pattern, right: Pattern, turned: [bool; 2]) -> Pattern {
-    op("prim.matmul", [left, right, is(Arg::None), is(turned[0]), is(turned[1])])
+    op(prim::Matmul, [left, right, is(Arg::None), is(turned[0]), is(turned[1])])
 }
 
 fn scaled(x: Pattern) -> Pattern {
-    (x.clone() * input("factor")).or(x.clone() / input("divisor")).or(x.without(&["factor", "divisor"]))
+    (x.clone() * input(FACTOR)).or(x.clone() / input(DIVISOR)).or(x.without(&[FACTOR, DIVISOR]))
 }
 
 fn dropped(x: Pattern) -> Pattern {
-    op("prim.apply_dropout", [x.clone(), input("bits"), input("p")]).or(x.without(&["bits"]))
+    op(prim::ApplyDropout, [x.clone(), input(BITS), input(P)]).or(x.without(&[BITS]))
 }
 
 /// `bias` is added to the scores, and those that are `hidden` become -inf. `empty` marks the rows that
 /// `scaled_dot_product_attention` zeroes because its mask hides them wholly.
 fn weights() -> Pattern {
-    let scores = scaled(product(input("q"), input("k"), [false, true]).named("product"));
-    let biased = scores.perhaps(|scores| (scores + input("bias")).named("sum"));
-    let filled = op("aten.where", [input("hidden"), is(f64::NEG_INFINITY), biased.clone()]).named("filled");
-    let softmax = op("aten._softmax", [filled.or(biased.without(&["hidden"])), is(3)]).named(REMOVED);
-    (softmax.clone() * op("aten.where", [input("empty"), is(0.0), is(1.0)])).or(softmax.without(&["empty"]))
+    let scores = scaled(product(input(Q), input(K), [false, true]).named(PRODUCT));
+    let biased = scores.perhaps(|scores| (scores + input(BIAS)).named(SUM));
+    let filled = op(aten::Where, [input(HIDDEN), is(f64::NEG_INFINITY), biased.clone()]).named(FILLED);
+    let softmax = op(aten::Softmax, [filled.or(biased.without(&[HIDDEN])), is(3)]).named(REMOVED);
+    (softmax.clone() * op(aten::Where, [input(EMPTY), is(0.0), is(1.0)])).or(softmax.without(&[EMPTY]))
 }
 
 /// The gradient of a `masked_fill` is `cut` where the scores were hidden.
 fn scores_grad() -> Pattern {
-    let weights_grad = dropped(product(input("dy"), input("v"), [false, true]));
-    let whole = op("aten._softmax_backward_data", [weights_grad, weights(), is(3)]);
-    scaled(whole.perhaps(|whole| op("aten.where", [input("cut"), is(0.0), whole])))
+    let weights_grad = dropped(product(input(DY), input(V), [false, true]));
+    let whole = op(aten::SoftmaxBackwardData, [weights_grad, weights(), is(3)]);
+    scaled(whole.perhaps(|whole| op(aten::Where, [input(CUT), is(0.0), whole])))
 }
 
 fn accepts(g: &Graph, found: &Match, ty: &TensorType, target: &Target) -> bool {
-    let [Some(q), Some(k), Some(v), Some(product)] =
-        ["q", "k", "v", "product"].map(|name| found.tensor(name).map(|x| g.ty(x)))
+    let [Some(q), Some(k), Some(v), Some(product)] = [Q, K, V, PRODUCT].map(|name| found.tensor(name).map(|x| g.ty(x)))
     else {
         return false;
     };
@@ -87,23 +91,23 @@ fn accepts(g: &Graph, found: &Match, ty: &TensorType, target: &Target) -> bool {
     };
     // Narrowing a sum can turn a finite mask into -inf.
     let keeps_sum =
-        |name| found.inner_dtype(name).zip(found.inner_dtype("sum")).is_none_or(|(later, sum)| later.holds(sum));
+        |name| found.inner_dtype(name).zip(found.inner_dtype(SUM)).is_none_or(|(later, sum)| later.holds(sum));
     matches!(ty.dtype, DType::F16 | DType::BF16)
-        && found.tensor("dy").is_none_or(|dy| g.dtype(dy) == ty.dtype)
-        && have_shape(g, found, &["dy"], &[&q.shape[..3], &v.shape[3..]].concat())
-        && ["filled", REMOVED].into_iter().all(keeps_sum)
-        && found.get("cut").is_none_or(|cut| found.get("hidden") == Some(cut))
+        && found.tensor(DY).is_none_or(|dy| g.dtype(dy) == ty.dtype)
+        && have_shape(g, found, &[DY], &[&q.shape[..3], &v.shape[3..]].concat())
+        && [FILLED, REMOVED].into_iter().all(keeps_sum)
+        && found.get(CUT).is_none_or(|cut| found.get(HIDDEN) == Some(cut))
         && scale(found).is_some_and(|scale| (scale as f32).is_normal() && scale > 0.0 && scale <= 1.0)
-        && ["bias", "hidden"].iter().all(|name| broadcasts_to(name, &product.shape))
-        && broadcasts_to("empty", &shape::reduced(&product.shape, &[3], true))
-        && (flash::fits(g, found, target) || product.dtype == ty.dtype && found.get("empty").is_none())
+        && [BIAS, HIDDEN].into_iter().all(|name| broadcasts_to(name, &product.shape))
+        && broadcasts_to(EMPTY, &shape::reduced(&product.shape, &[3], true))
+        && (flash::fits(g, found, target) || product.dtype == ty.dtype && found.get(EMPTY).is_none())
 }
 
 fn scale(found: &Match) -> Option<f64> {
-    match (found.get("factor"), found.get("divisor")) {
+    match (found.get(FACTOR), found.get(DIVISOR)) {
         (None, None) => Some(1.0),
-        (Some(_), None) => found.number("factor"),
-        (None, Some(_)) => found.number("divisor").map(f64::recip),
+        (Some(_), None) => found.number(FACTOR),
+        (None, Some(_)) => found.number(DIVISOR).map(f64::recip),
         (Some(_), Some(_)) => None,
     }
 }
@@ -115,5 +119,5 @@ fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wanted) -> Res
 /// `chosen` where `condition` holds and `other` elsewhere.
 fn either(b: &mut Builder, condition: Value, [chosen, other]: [f64; 2], dtype: DType) -> Result<Value> {
     let (chosen, other) = (b.full([], chosen, dtype)?, b.full([], other, dtype)?);
-    b.op("aten.where", args![condition, chosen, other])
+    b.make(call!(aten::Where(condition, chosen, other)))
 }
