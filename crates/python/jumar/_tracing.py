@@ -23,9 +23,16 @@ Kernels = dict[DispatchKey, Callable[..., Any] | None]
 _AUTOGRAD_KEYS = (DispatchKey.AutogradCPU, DispatchKey.AutogradPrivateUse1)
 _COMPOSITE_KEYS = (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd)
 _UPSAMPLINGS = [
-    *(f"upsample_nearest{rank}d" for rank in (1, 2, 3)),
-    *(f"_upsample_nearest_exact{rank}d" for rank in (1, 2, 3)),
-    *("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
+    aten.upsample_nearest1d,
+    aten.upsample_nearest2d,
+    aten.upsample_nearest3d,
+    aten._upsample_nearest_exact1d,
+    aten._upsample_nearest_exact2d,
+    aten._upsample_nearest_exact3d,
+    aten.upsample_linear1d,
+    aten.upsample_bilinear2d,
+    aten.upsample_bicubic2d,
+    aten.upsample_trilinear3d,
 ]
 
 
@@ -108,13 +115,10 @@ def _overrides() -> dict[OpOverload, Kernels]:
     overrides: dict[OpOverload, Kernels] = {
         op: {DispatchKey.AutogradPrivateUse1: kernel} for op, kernel in _replaced_by_torch_npu().items()
     }
-    if _native.knows("aten.affine_grid_generator_backward"):
-        overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
-    for name in _UPSAMPLINGS:
-        if _native.knows(f"aten.{name}") and _native.knows(f"aten.{name}_backward"):
-            overloads = getattr(aten, name)
-            overrides[overloads.vec] = dict.fromkeys(everywhere, partial(_upsample, overloads.default))
-            overrides[overloads.default] = dict.fromkeys(_COMPOSITE_KEYS)
+    overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
+    for overloads in _UPSAMPLINGS:
+        overrides[overloads.vec] = dict.fromkeys(everywhere, partial(_upsample, overloads.default))
+        overrides[overloads.default] = dict.fromkeys(_COMPOSITE_KEYS)
     return overrides
 
 

@@ -1,7 +1,7 @@
 //! The Rust half of `test_trainer.py`: `fit FOLDER MODEL RECIPE CHIP`.
 //!
 //! It loads `start.safetensors`, takes a step for each `batch-N.safetensors` at a falling learning rate, prints the
-//! losses, and writes `end.safetensors`. With no arguments it lists the primitives, for `test_gradients.py`.
+//! losses, and writes `end.safetensors`. With no arguments it lists the ops with gradients, for `test_gradients.py`.
 
 use std::error::Error;
 use std::path::Path;
