@@ -28,7 +28,7 @@ pub mod aten {
         Div = "aten.div" { self_: Value, other: Arg };
         Eq = "aten.eq";
         Expand = "aten.expand";
-        Full = "aten.full";
+        Full = "aten.full" { fill_value: f64 };
         Ge = "aten.ge";
         Gelu = "aten.gelu";
         GeluBackward = "aten.gelu_backward";
@@ -75,7 +75,7 @@ pub mod prim {
         AdamUpdate = "prim.adam_update";
         AddAll = "prim.add_all";
         AddLayerNorm = "prim.add_layer_norm";
-        ApplyDropout = "prim.apply_dropout";
+        ApplyDropout = "prim.apply_dropout" { mask: Value, p: f64 };
         ChannelSum = "prim.channel_sum";
         ConvolutionWeightGrad = "prim.convolution_weight_grad";
         FlashAttention = "prim.flash_attention";
@@ -85,6 +85,7 @@ pub mod prim {
         Matmul = "prim.matmul" { transpose_left: bool, transpose_right: bool, dtype: Option<DType> };
         MaxPool = "prim.max_pool";
         MaxPoolBackward = "prim.max_pool_backward";
+        MaxPoolIndices = "prim.max_pool_indices";
         MulNoNan = "prim.mul_no_nan";
         Pack = "prim.pack";
         ReluWithMask = "prim.relu_with_mask";
@@ -107,6 +108,8 @@ pub mod ascend {
     ops! {
         AddLayerNorm = "ascend.AddLayerNorm";
         Axpy = "ascend.Axpy";
+        BNTrainingUpdate = "ascend.BNTrainingUpdate";
+        BNTrainingUpdateV2 = "ascend.BNTrainingUpdateV2";
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
         ConcatD = "ascend.ConcatD" { concat_dim: i64 };
         FlashAttentionScore = "ascend.FlashAttentionScore";

@@ -2,8 +2,9 @@
 
 use super::axes::{self, DEVICE_RANK};
 use crate::facts::Autocast;
+use crate::handles::aten;
 use crate::shape::{self, Shape};
-use crate::{Builder, Call, DType, Family, OpDef, Result, Scalar, TensorType, Types, Value, Values, args, check};
+use crate::{Builder, Call, DType, Family, OpDef, Result, TensorType, Types, Value, Values, args, check};
 
 /// What the offset of a free view must be a multiple of, in bytes.
 const VIEW_ALIGNMENT: u64 = 64;
@@ -223,8 +224,7 @@ fn lower_spread(b: &mut Builder, part: Value, span: Span, ty: &TensorType) -> Re
 
 /// Whether `x` is known to hold only zeros.
 pub(super) fn is_zeros(b: &Builder, x: Value) -> bool {
-    let node = b.producer(x);
-    node.op().name() == "aten.full" && node.arg("fill_value").as_scalar().map(Scalar::as_f64) == Some(0.0)
+    b.producer(x).view(aten::Full).is_some_and(|full| full.fill_value() == 0.0)
 }
 
 /// `x` with `part` in place of what it holds at `span`.

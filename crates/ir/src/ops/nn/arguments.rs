@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Builder, Call, DType, Graph, Literal, Node, Result, Shape, TensorType, Value, Values, check};
+use crate::{Builder, Call, DType, Graph, Literal, Result, Shape, TensorType, Value, Values, check};
 
 /// The largest size, stride or padding that an attribute may have. Products of two such numbers cannot overflow.
 pub const LARGEST_ATTRIBUTE: i64 = i32::MAX as i64;
@@ -98,11 +98,6 @@ pub fn masked(
     let mask = call.flags(name);
     check!(mask.len() == count, name, "must have {count} entries, not {}", mask.len());
     mask.into_iter().enumerate().map(|(at, wanted)| if wanted { result(b, at) } else { undefined(b) }).collect()
-}
-
-/// The node that gives `x`, if it is of the op `name`.
-pub fn made_by<'g>(g: &'g Graph, x: Value, name: &str) -> Option<&'g Node> {
-    Some(g.producer(x)).filter(|node| node.op().name() == name)
 }
 
 /// Zeros of type `ty`.

@@ -1,8 +1,9 @@
 //! Dropout, with one bit for each element. PyTorch's boolean mask is made only if something else reads it.
 
-use super::arguments::{floating, made_by, typed, zeros};
+use super::arguments::{floating, typed, zeros};
 use crate::facts::Autocast;
 use crate::gradient::NoGradient;
+use crate::handles::{aten, prim};
 use crate::{Builder, Call, DType, Literal, OpDef, Result, TensorType, Value, Values, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -83,13 +84,13 @@ fn forward(b: &mut Builder, call: &Call) -> Result<Values> {
 
 fn backward(b: &mut Builder, call: &Call) -> Result<Value> {
     let (grad, mask, scale) = (floating(b, call, "grad_output")?, call.tensor("mask"), call.float("scale"));
-    let kept = made_by(b, mask, "aten._to_copy").and_then(|cast| made_by(b, cast.operand(), "prim.apply_dropout"));
-    let is_own = |kept: &&crate::Node| {
-        let of_ones = made_by(b, kept.operand(), "aten.full").is_some_and(|full| full.float("fill_value") == 1.0);
-        let same_scale = (scale * (1.0 - kept.float("p")) - 1.0).abs() < 1e-6;
+    let kept = b.producer(mask).view(aten::ToCopy).and_then(|cast| b.producer(cast.operand()).view(prim::ApplyDropout));
+    let own = kept.filter(|kept| {
+        let of_ones = b.producer(kept.operand()).view(aten::Full).is_some_and(|full| full.fill_value() == 1.0);
+        let same_scale = (scale * (1.0 - kept.p()) - 1.0).abs() < 1e-6;
         of_ones && same_scale && b.dtype(mask) == DType::Bool && b.shape(mask) == b.shape(grad)
-    };
-    if let Some((bits, p)) = kept.filter(is_own).map(|kept| (kept.tensor("mask"), kept.float("p"))) {
+    });
+    if let Some((bits, p)) = own.map(|kept| (kept.mask(), kept.p())) {
         return b.op("prim.apply_dropout", args![grad, bits, p]);
     }
     let survivors = b.mul(grad, mask)?;

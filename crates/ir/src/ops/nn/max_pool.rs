@@ -1,10 +1,11 @@
 //! Max pooling. The device records the maxima in a bit mask, so PyTorch's indices are computed only if they are read.
 
-use super::arguments::{batched, joined, made_by, ranked, typed, unbatched, zeros};
+use super::arguments::{batched, joined, ranked, typed, unbatched, zeros};
 use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
 use crate::facts::Autocast;
 use crate::gradient::NoGradient;
+use crate::handles::{ascend, prim};
 use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, shape};
 
 /// The most elements in a window of the pooling kernels, and their largest stride.
@@ -90,7 +91,7 @@ fn backward(b: &mut Builder, call: &Call, axes: usize) -> Result<Value> {
     let output = input.with_shape(joined(&input.shape[..input.rank() - axes], &places));
     let grad = typed(b, call, "grad_output", &output)?;
     let indices = typed(b, call, "indices", &output.with_dtype(DType::I64))?;
-    let source = made_by(b, unreshaped(b, indices), "prim.max_pool_indices");
+    let source = Some(b.producer(unreshaped(b, indices))).filter(|node| node.is(prim::MaxPoolIndices));
     let is_own = |node: &&crate::Node| {
         let same_input = unreshaped(b, node.operand()) == unreshaped(b, x) && b.shape(node.operand()) == b.shape(x);
         same_input && pooled(b, node).is_ok_and(|(own, _)| own == window)
@@ -176,7 +177,7 @@ fn lower(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
 /// has that shape and is saved for backward in any case, so the pool's need not be.
 fn saved_anyway(g: &Graph, x: Value) -> Option<Value> {
     let earlier = |&value: &Value| g.producer(value).operands().next().filter(|&operand| g.ty(operand) == g.ty(x));
-    let is_normalised = |value: &Value| g.producer(*value).op().op_type().starts_with("BNTrainingUpdate");
+    let is_normalised = |value: &Value| g.producer(*value).is(ascend::BNTrainingUpdate | ascend::BNTrainingUpdateV2);
     earlier(&std::iter::successors(Some(x), earlier).take(3).find(is_normalised)?)
 }
 

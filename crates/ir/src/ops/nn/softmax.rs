@@ -1,8 +1,9 @@
 //! Softmax and its logarithm.
 
-use super::arguments::{floating, made_by, typed};
+use super::arguments::{floating, typed};
 use crate::facts::OnInfinity;
 use crate::gradient::{Site, Term};
+use crate::handles::aten;
 use crate::ops::axes;
 use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, Types, Value, Values, args, shape};
 
@@ -65,10 +66,11 @@ fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'st
 /// A row of a softmax that is all -inf gives NaN, and attention then overwrites it. Such rows have no gradient, and
 /// with the overwritten result the backward op gives them zeros, not NaN.
 fn with_rows_emptied<'s>(s: &'s Site<'s>) -> Option<Term<'s>> {
-    let (reader, emptied) = s.only_reader().filter(|(reader, _)| reader.op().name() == "aten.where")?;
-    let (y, rows) = (s.y(), s.lift(reader.arg("condition")).shape());
+    let (reader, emptied) = s.only_reader()?;
+    let selection = reader.view(aten::Where)?;
+    let (y, rows) = (s.y(), s.lift(selection.condition()).shape());
     let takes_whole_rows = shape::with_rank(&rows, y.shape().len())[s.int("dim") as usize] == 1;
-    let fills_with_number = s.forward.producer(reader.tensor("self")).family() == Family::Fill;
+    let fills_with_number = s.forward.producer(selection.self_()).family() == Family::Fill;
     (takes_whole_rows && fills_with_number && reader.types[0] == s.types[0]).then_some(emptied)
 }
 
@@ -86,8 +88,8 @@ pub fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
     if b.ty(x).numel() == 0 || is_product(b, x) {
         return b.op("aten._softmax", args![x, axis]);
     }
-    let sum = made_by(b, x, "aten.add").filter(|sum| is_product(b, sum.operand()) && sum.float("alpha") == 1.0);
-    let terms = sum.and_then(|sum| Some((sum.operand(), sum.arg("other").as_value()?)));
+    let sum = b.producer(x).view(aten::Add).filter(|sum| is_product(b, sum.operand()) && sum.alpha() == 1.0);
+    let terms = sum.and_then(|sum| Some((sum.operand(), sum.other().as_value()?)));
     let (mask, kept_rows) = without_empty_rows(b, terms.map_or(x, |(_, mask)| mask), b.rank(x), axis)?;
     let scores = terms.map_or(Ok(mask), |(product, _)| b.add(product, mask))?;
     let weights = b.op("aten._softmax", args![scores, axis])?;
@@ -109,7 +111,7 @@ fn is_product(b: &Builder, mut x: Value) -> bool {
     loop {
         let node = b.producer(x);
         let is_finite = |factor: Scalar| factor.as_f64().is_finite();
-        let scales = node.op().name() == "aten.mul" && node.arg("other").as_scalar().is_some_and(is_finite);
+        let scales = node.view(aten::Mul).and_then(|mul| mul.other().as_scalar()).is_some_and(is_finite);
         if !scales && !matches!(node.family(), Family::Reshape | Family::Cast) {
             return node.family() == Family::MatMul && !node.has("bias");
         }
