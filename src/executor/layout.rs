@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jumar_ir::{Format, Literal, TensorType};
+use jumar_ir::{Format, Literal, StorageLoop, TensorType};
 
 use crate::Result;
 
@@ -36,28 +36,19 @@ fn element_bytes(ty: &TensorType) -> usize {
 
 /// Where each element is stored, in row-major order of the logical shape.
 fn positions(ty: &TensorType) -> Vec<usize> {
-    let rank = ty.rank();
-    // The logical axes from the outermost in storage. The last blocked axis stands for its blocks, and its lanes follow.
-    let order: Vec<usize> = match (ty.format, rank) {
-        (Format::Ndc1hwc0, 5) => vec![0, 2, 1, 3, 4],
-        (Format::FractalZ, _) => vec![1, 2, 3, 0],
-        (Format::FractalZ3d, _) => vec![2, 1, 3, 4, 0],
-        (Format::FractalNz, _) => (0..rank - 2).chain([rank - 1, rank - 2]).collect(),
-        _ => (0..rank).collect(),
-    };
-    let blocked: Vec<(usize, i64)> = ty.format.blocked_axes(rank, ty.dtype).collect();
-    let (lane_axis, lanes) = blocked.last().map_or((rank, 1), |&(axis, lanes)| (axis, lanes as usize));
-
-    let (mut strides, mut stride) = (vec![0; rank], lanes);
-    for &axis in order.iter().rev() {
-        strides[axis] = stride;
-        let edge = blocked.iter().find(|(blocked, _)| *blocked == axis).map_or(1, |&(_, edge)| edge as usize);
-        let blocks = (ty.shape[axis] as usize).div_ceil(edge);
-        stride *= if axis == lane_axis { blocks } else { blocks * edge };
+    // Beside an empty axis, another may be too long to list.
+    if ty.numel() == 0 {
+        return Vec::new();
     }
-    (0..rank).fold(vec![0], |starts, axis| {
-        let (size, stride) = (ty.shape[axis] as usize, strides[axis]);
-        let offset = |index| if axis == lane_axis { index / lanes * stride + index % lanes } else { index * stride };
-        starts.into_iter().flat_map(|start| (0..size).map(move |index| start + offset(index))).collect()
+    let mut offsets: Vec<Vec<usize>> = ty.shape.iter().map(|&size| vec![0; size as usize]).collect();
+    let mut stride = 1;
+    for StorageLoop { axis, size, step } in ty.storage_loops().into_iter().rev() {
+        for (index, offset) in (0..).zip(&mut offsets[axis]) {
+            *offset += (index / step % size * stride) as usize;
+        }
+        stride *= size;
+    }
+    offsets.iter().fold(vec![0], |starts, along_axis| {
+        starts.into_iter().flat_map(|start| along_axis.iter().map(move |offset| start + offset)).collect()
     })
 }

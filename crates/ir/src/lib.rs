@@ -52,6 +52,8 @@ pub use rewrite::Rewriter;
 pub use shape::Shape;
 pub use signature::{Param, ParamKind};
 pub use text::JIR_VERSION;
+#[doc(hidden)]
+pub use types::StorageLoop;
 pub use types::{DType, Format, Padding, TensorType, Types};
 #[doc(hidden)]
 pub use value_map::ValueMap;

@@ -1,5 +1,6 @@
 //! The type of a value: its elements, its logical shape and how it is stored.
 
+mod blocking;
 mod dtype;
 mod format;
 
@@ -7,6 +8,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+pub use blocking::StorageLoop;
 pub use dtype::DType;
 pub use format::{Format, Padding};
 
@@ -66,20 +68,14 @@ impl TensorType {
         shape::numel(&self.shape)
     }
 
-    /// The shape of the dense array that holds the tensor.
-    pub fn storage_shape(&self) -> Shape {
-        self.format.storage_shape(&self.shape, self.dtype)
-    }
-
     /// Whether the format stores more elements than the tensor has.
     pub fn is_padded(&self) -> bool {
-        self.format != Format::Plain && shape::numel(&self.storage_shape()) != self.numel()
+        self.format != Format::Plain && self.stored_numel() != self.numel()
     }
 
     /// The size of its storage.
     pub fn bytes(&self) -> u64 {
-        let stored = if self.format == Format::Plain { self.numel() } else { shape::numel(&self.storage_shape()) };
-        (stored as u64 * self.dtype.bits()).div_ceil(8)
+        (self.stored_numel() as u64 * self.dtype.bits()).div_ceil(8)
     }
 
     /// Holding every value to these limits is what lets sizes be multiplied unchecked elsewhere.

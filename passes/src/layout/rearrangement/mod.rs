@@ -3,8 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use jumar_ir::{Format, Shape, TensorType, shape};
-use smallvec::{SmallVec, smallvec};
+use std::cmp::Reverse;
+
+use jumar_ir::{Format, Shape, StorageLoop, TensorType, shape};
+use smallvec::SmallVec;
 
 /// One loop of a copy: `size` steps through the source, `stride` elements apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,23 +104,14 @@ impl Rearrangement {
 
 /// How a format stores a tensor once it is padded: the shape to view it in, and the permutation of that shape.
 pub(crate) fn blocking(ty: &TensorType) -> (Shape, Shape) {
-    let lanes = Format::lanes(ty.dtype);
-    let blocks = |size: i64, edge: i64| (size + edge - 1) / edge;
-    match (ty.format, &ty.shape[..]) {
-        (Format::Nc1hwc0 | Format::Ndc1hwc0, &[c]) => (smallvec![blocks(c, lanes) * lanes], smallvec![0]),
-        (Format::Nc1hwc0, &[n, c, h, w]) => (smallvec![n, blocks(c, lanes), lanes, h * w], smallvec![0, 1, 3, 2]),
-        (Format::Ndc1hwc0, &[n, c, d, h, w]) => {
-            (smallvec![n, blocks(c, lanes), lanes, d, h * w], smallvec![0, 3, 1, 4, 2])
-        }
-        (Format::FractalZ | Format::FractalZ3d, &[o, i, ref depth @ .., h, w]) => (
-            smallvec![blocks(o, 16) * 16, blocks(i, lanes), lanes, shape::numel(depth), h * w],
-            smallvec![3, 1, 4, 0, 2],
-        ),
-        (Format::FractalNz, &[ref batch @ .., m, n]) => {
-            (smallvec![shape::numel(batch), blocks(m, 16) * 16, blocks(n, lanes), lanes], smallvec![0, 2, 1, 3])
-        }
-        _ => (smallvec![ty.numel()], smallvec![0]),
-    }
+    let loops = ty.storage_loops();
+    // In the plain order, an axis has its loop over blocks outside its loop within one.
+    let place = |each: &StorageLoop| (each.axis, Reverse(each.step));
+    let order: Shape =
+        loops.iter().map(|each| loops.iter().filter(|other| place(other) < place(each)).count() as i64).collect();
+    let mut shape = Shape::from_elem(1, loops.len());
+    order.iter().zip(&loops).for_each(|(&axis, each)| shape[axis as usize] = each.size);
+    (shape, order)
 }
 
 /// Whether a reshape or a conversion from one type to the other leaves every byte where it is.
