@@ -2,6 +2,7 @@
 
 mod prices;
 
+use jumar_ir::handles::ascend;
 use jumar_ir::{Arg, Chip, DType, Engine, Family, Format, Graph, Node, TensorType};
 
 pub(crate) use prices::Prices;
@@ -9,7 +10,7 @@ pub(crate) use prices::Prices;
 use crate::program::{Command, Operand, Program};
 
 /// The assumed fixed cost of a kernel.
-const LAUNCH_SECONDS: f64 = 2e-6;
+pub(crate) const LAUNCH_SECONDS: f64 = 2e-6;
 /// How many times longer the cube unit takes in float32 than in 16 bits.
 const FLOAT32_SLOWDOWN: f64 = 4.0;
 
@@ -76,8 +77,7 @@ impl Cost {
         let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
         let cube_seconds = flops as f64 / cube_rate(graph, node, chip);
         let hidden_seconds: f64 = hidden.iter().map(|conversion| roofline(chip, conversion.bytes(), 0.0)).sum();
-        let only_moves =
-            matches!(node.family(), Family::Conversion | Family::Permute) || node.op().op_type() == "TensorMove";
+        let only_moves = matches!(node.family(), Family::Conversion | Family::Permute) || node.is(ascend::TensorMove);
         Self {
             bytes: sum([own_bytes, hidden_bytes]),
             layout_bytes: if only_moves { own_bytes } else { hidden_bytes },

@@ -3,8 +3,9 @@
 //! Splitting the heads of an attention layer, for one, takes a conversion to plain, a transpose and a conversion back.
 //! Without padding, all three only reorder the axes of the array that stores the tensor.
 
+use jumar_ir::handles::ascend;
 use jumar_ir::{
-    Arg, Builder, DEVICE_RANK, Dialect, Family, Graph, Node, NodeId, Rewriter, Target, TensorType, Value, args, shape,
+    Builder, DEVICE_RANK, Dialect, Family, Graph, Node, NodeId, Rewriter, Target, TensorType, Value, call, shape,
 };
 
 use crate::Result;
@@ -69,8 +70,9 @@ fn extend(graph: &Graph, chain: &Chain, node: &Node) -> Option<Chain> {
         _ if from.is_padded() || to.is_padded() => return None,
         (Dialect::Core, Family::Reshape) => return Some(chain.clone()),
         (Dialect::Ascend, Family::Conversion) => chain.moves.then_convert(from, to)?,
-        (Dialect::Ascend, Family::Permute) if matches!(node.arg("perm"), Arg::Literal(_)) => {
-            let order = shape::wrap_axes("perm", &node.ints("perm"), from.rank()).ok()?;
+        (Dialect::Ascend, Family::Permute) => {
+            let order = node.view(ascend::Transpose)?.perm()?;
+            let order = shape::wrap_axes(ascend::Transpose::perm.name(), &order, from.rank()).ok()?;
             (order.len() == from.rank()).then(|| chain.moves.then(&from.shape, &order))??
         }
         _ => return None,
@@ -83,7 +85,7 @@ fn rearrange(b: &mut Builder, root: Value, moves: &Rearrangement, ty: &TensorTyp
     if !moves.is_identity() {
         let (shape, order) = moves.as_transpose();
         let array = b.reinterpret(root, 0, ty.with_shape(&shape))?;
-        moved = b.ascend("Transpose", args![array, &order], &ty.with_shape(shape::permuted(&shape, &order)))?;
+        moved = b.issue(call!(ascend::Transpose(array, &order)), &ty.with_shape(shape::permuted(&shape, &order)))?;
     }
     b.reinterpret(moved, 0, ty.clone())
 }

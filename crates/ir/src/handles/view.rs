@@ -9,7 +9,6 @@ use super::{Handle, OpSet};
 use crate::arg::Arg;
 use crate::call::Call;
 use crate::error::Result;
-use crate::signature::Param;
 
 /// A parameter of the ops of `H`, whose argument is a `T`.
 pub struct Key<H, T> {
@@ -88,10 +87,10 @@ impl<H, C: Borrow<Call>> View<H, C> {
         key.parameter.position_in(self.op())
     }
 
-    /// The op's parameter for `key`.
+    /// The argument for `key`, whatever its kind.
     #[track_caller]
-    pub fn param<T>(&self, key: Key<H, T>) -> &'static Param {
-        &self.op().params()[self.expected_position(key)]
+    pub fn arg<T>(&self, key: Key<H, T>) -> Arg {
+        self.read_at(self.expected_position(key), Arg::clone)
     }
 
     /// A copy that borrows nothing.

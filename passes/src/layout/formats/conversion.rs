@@ -1,12 +1,10 @@
 //! Adding and pricing format conversions.
 
-use jumar_ir::{Builder, Call, Chip, DType, Error, Format, Op, Result, TensorType, Value, args};
+use jumar_ir::{Builder, Chip, DType, Error, Format, Result, TensorType, Value, call};
 
+use crate::cost::LAUNCH_SECONDS;
 use crate::layout::rearrangement::same_bytes;
 use crate::toolbox::min_cut::UNCUTTABLE;
-
-/// The fixed cost of a kernel, as the audit models it.
-const LAUNCH_SECONDS: f64 = 2e-6;
 
 /// Whether TransData takes this dtype to and from every blocked format, with the same block size as the others.
 pub(super) fn is_convertible(dtype: DType) -> bool {
@@ -42,21 +40,13 @@ pub(crate) fn convert(b: &mut Builder, value: Value, format: Format) -> Result<V
     }
     let origin = from.format.max(format).origin_name(from.rank());
     let name = |format: Format| if format == Format::Plain { origin } else { format.name() };
-    let call = Call::new(
-        Op::find("ascend.TransData")?,
-        args![value; src_format = name(from.format), dst_format = name(format)],
-    )?;
+    let call = call!(ascend::TransData(value; src_format = name(from.format), dst_format = name(format))).bind()?;
     Ok(b.emit(call, to)?[0])
 }
 
 /// The type that a conversion's command gives one of its two tensors. Both must have the axes that the attributes name,
 /// so a vector becomes a feature map and a batch of matrices gets one batch axis.
 pub(crate) fn as_converted(ty: &TensorType, blocked: Format) -> TensorType {
-    let shape = match (blocked, &ty.shape[..]) {
-        (Format::Nc1hwc0, &[c]) => vec![1, c, 1, 1],
-        (Format::Ndc1hwc0, &[c]) => vec![1, c, 1, 1, 1],
-        (Format::FractalNz, &[ref batch @ .., m, n]) if batch.len() > 1 => vec![batch.iter().product(), m, n],
-        _ => return ty.clone(),
-    };
-    ty.with_shape(shape).with_format(ty.format)
+    let shape = ty.shape_as_named_by(blocked);
+    if shape == ty.shape { ty.clone() } else { ty.with_shape(shape).with_format(ty.format) }
 }

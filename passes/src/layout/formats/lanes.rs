@@ -94,7 +94,7 @@ pub(super) enum Tolerance {
 impl Tolerance {
     /// What the caller may get. A filter's gradient that is not finite trains nothing, so its padding need not be cleared.
     pub fn of_output(format: Format) -> Self {
-        if matches!(format, Format::FractalZ | Format::FractalZ3d) { Self::ZeroIfFinite } else { Self::Zero }
+        if format.holds_filters() { Self::ZeroIfFinite } else { Self::Zero }
     }
 
     pub fn admits(self, lanes: Lanes) -> bool {

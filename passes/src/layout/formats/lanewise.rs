@@ -1,5 +1,6 @@
 //! What an elementwise kernel makes of padding lanes, which it computes on like any others.
 
+use jumar_ir::handles::vendor;
 use jumar_ir::{Arg, Family, Graph, Node, PaddingRule, Scalar};
 use smallvec::SmallVec;
 
@@ -78,11 +79,12 @@ impl<'g> Lanewise<'g> {
     }
 
     fn divides_a_tensor(&self) -> bool {
-        self.node.arg("x1").as_value().is_some()
+        self.node.view(vendor::Quotient).is_some_and(|quotient| quotient.x1().is_some())
     }
 
     fn gradient_slot(&self) -> usize {
-        self.node.op().params().iter().position(|param| matches!(param.name, "dy" | "gradients")).unwrap_or(0)
+        let op = self.node.view(vendor::Gradient);
+        op.and_then(|op| op.position(vendor::Gradient::dy).or(op.position(vendor::Gradient::gradients))).unwrap_or(0)
     }
 
     fn on(&self, magnitudes: impl Iterator<Item = f64>) -> Lanes {

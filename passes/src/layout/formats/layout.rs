@@ -2,14 +2,13 @@
 
 use std::iter::repeat_n;
 
-use jumar_ir::{Arg, Chip, DType, Dialect, Engine, Family, Format, FormatRule, Graph, Kernel, Node, TensorType};
+use jumar_ir::handles::{core, vendor};
+use jumar_ir::{Chip, DType, Dialect, Engine, Family, Format, FormatRule, Graph, Kernel, Node, TensorType};
 use smallvec::SmallVec;
 
 use super::conversion::is_convertible;
 use super::{padding, selectors, storage};
 use crate::layout::rearrangement::same_bytes;
-
-const FEATURE_MAPS: [Format; 2] = [Format::Nc1hwc0, Format::Ndc1hwc0];
 
 /// One way to run a node.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,39 +41,58 @@ impl<'g> Site<'g> {
         Self { graph, node, types: node.operands().map(|operand| graph.ty(operand)).chain(&node.types).collect() }
     }
 
+    pub fn operands(&self) -> &[&'g TensorType] {
+        &self.types[..self.types.len() - self.node.types.len()]
+    }
+
+    pub fn results(&self) -> &[&'g TensorType] {
+        &self.types[self.operands().len()..]
+    }
+
     /// The layout that it runs in unless a blocked one pays: plain if it has such a kernel.
     pub fn default_layout(&self, chip: &Chip) -> Layout {
-        let plain = Layout::of(self.types.iter().map(|_| Format::Plain));
         if self.is_pinned() {
             return Layout::of(self.types.iter().map(|ty| ty.format));
         }
-        let prefers_blocked = match self.node.op().format_rule() {
-            FormatRule::Convolution | FormatRule::Depthwise if self.types[0].dtype == DType::F32 => return plain,
-            FormatRule::Blocked | FormatRule::Convolution | FormatRule::Depthwise => true,
-            FormatRule::MatMul => chip.capabilities().cube_needs_blocks,
-            FormatRule::Listed => !self.listed(chip).any(|layout| layout.is_plain()),
-            _ => false,
-        };
-        self.listed(chip).find(|layout| prefers_blocked && !layout.is_plain()).unwrap_or(plain)
+        let blocked = self.needs_blocks(chip).then(|| self.listed(chip).find(|layout| !layout.is_plain()));
+        blocked.flatten().unwrap_or_else(|| self.all_in(Format::Plain))
     }
 
     /// The layout, beside a plain default, in which the tensor at `slot` has `format`.
     pub fn layout_with(&self, slot: usize, format: Format, chip: &Chip) -> Option<Layout> {
-        let usable = |layout: &Layout| layout.formats[slot] == format && self.can_convert(layout);
         if self.is_pinned() || !format.takes_rank(self.types[slot].rank()) {
             return None;
         }
-        self.native_layout(format, chip, &usable).or_else(|| storage::layout(self, format).filter(usable))
+        let is_usable = |layout: &Layout| layout.formats[slot] == format && self.can_convert(layout);
+        let native = if self.node.op().dialect() == Dialect::Ascend {
+            self.kernel_layout(format, chip, &is_usable).filter(|layout| !self.may_overflow_in_padding(layout, chip))
+        } else {
+            Some(self.all_in(format)).filter(|layout| is_usable(layout) && self.is_free_reshape_in(format))
+        };
+        native.or_else(|| storage::layout(self, format).filter(is_usable))
     }
 
-    /// Formats that the graph already states are kept.
+    fn all_in(&self, format: Format) -> Layout {
+        Layout::of(self.types.iter().map(|_| format))
+    }
+
+    /// Whether the graph already states a blocked format for it, which is then kept.
     fn is_pinned(&self) -> bool {
+        // A `reinterpret` means its operand's bytes as they lie, so it pins that format too.
         let stated = if self.node.family() == Family::Reshape { &self.types[..] } else { self.results() };
         stated.iter().any(|ty| ty.format != Format::Plain) && self.node.op().dialect() != Dialect::Aten
     }
 
-    pub fn results(&self) -> &[&'g TensorType] {
-        &self.types[self.types.len() - self.node.types.len()..]
+    /// Whether CANN, given plain tensors, would convert them inside the command, and we can spare it that.
+    fn needs_blocks(&self, chip: &Chip) -> bool {
+        match self.node.op().format_rule() {
+            FormatRule::Blocked => true,
+            // ACL has no name for the blocks of float32.
+            FormatRule::Convolution | FormatRule::Depthwise => self.types[0].dtype != DType::F32,
+            FormatRule::MatMul => chip.capabilities().cube_needs_blocks,
+            FormatRule::Listed => !self.listed(chip).any(|layout| layout.is_plain()),
+            _ => false,
+        }
     }
 
     fn can_convert(&self, layout: &Layout) -> bool {
@@ -82,85 +100,63 @@ impl<'g> Site<'g> {
         self.types.iter().zip(&layout.formats).all(|(ty, &format)| format == Format::Plain || fits(ty, format))
     }
 
-    fn native_layout(&self, format: Format, chip: &Chip, usable: &dyn Fn(&Layout) -> bool) -> Option<Layout> {
-        let uniform = |allowed: bool| allowed.then(|| Layout::of(self.types.iter().map(|_| format)));
-        if self.node.op().dialect() != Dialect::Ascend {
-            let &[from, to] = &self.types[..] else { return None };
-            let is_reshape = self.node.op().dialect() == Dialect::Core && self.node.int("offset") == 0;
-            let layout = uniform(is_reshape).filter(usable)?;
-            return same_bytes(&from.with_format(format), &to.with_format(format)).then_some(layout);
-        }
+    /// Whether it only reshapes, and would move no byte if both its tensors were in `format`.
+    fn is_free_reshape_in(&self, format: Format) -> bool {
+        let &[from, to] = &self.types[..] else { return false };
+        self.node.view(core::Reinterpret).is_some_and(|view| view.offset() == 0)
+            && same_bytes(&from.with_format(format), &to.with_format(format))
+    }
+
+    /// The first usable layout in `format` that a vendor op has a kernel for.
+    fn kernel_layout(&self, format: Format, chip: &Chip, is_usable: &dyn Fn(&Layout) -> bool) -> Option<Layout> {
+        // The AI CPU takes only plain tensors.
         if self.graph.kernels_for(self.node, chip).all(|kernel| kernel.engine == Engine::AiCpu) {
             return None;
         }
-        let (first, result) = (self.types[0], self.results()[0]);
-        let is_map = FEATURE_MAPS.contains(&format) && first.rank() > 1 && first.rank() == result.rank();
         let layout = match self.node.op().format_rule() {
-            FormatRule::Listed | FormatRule::MatMul => self.listed(chip).find(usable),
+            FormatRule::Listed | FormatRule::MatMul => self.listed(chip).find(is_usable),
             FormatRule::Softmax | FormatRule::LayerNorm => {
-                self.listed(chip).find(usable).filter(|_| selectors::normalizes_in(self, format))
+                self.listed(chip).find(is_usable).filter(|_| selectors::normalizes_in(self, format))
             }
-            FormatRule::Reduce => uniform(is_map && self.keeps_channels()),
-            FormatRule::Pieces => uniform(is_map && self.cuts_between_blocks()),
-            _ if self.node.family() == Family::Elementwise || self.node.family() == Family::Cast => {
+            FormatRule::Reduce => selectors::reduces_in(self, format).then(|| self.all_in(format)),
+            FormatRule::Pieces => selectors::cuts_in(self, format).then(|| self.all_in(format)),
+            _ if matches!(self.node.family(), Family::Elementwise | Family::Cast) => {
                 selectors::elementwise(self, format)
             }
             _ => None,
         };
-        layout.filter(usable).filter(|layout| !(self.pads(layout) && padding::may_set_the_flag(self.node, chip)))
+        layout.filter(is_usable)
+    }
+
+    fn may_overflow_in_padding(&self, layout: &Layout, chip: &Chip) -> bool {
+        let pads = self.types.iter().zip(&layout.formats).any(|(ty, &format)| ty.with_format(format).is_padded());
+        pads && padding::may_set_the_flag(self.node, chip)
     }
 
     /// The layouts of the AI Core kernels that take its dtypes and ranks.
     fn listed(&self, chip: &Chip) -> impl Iterator<Item = Layout> {
-        let kernels = self.graph.kernels_for(self.node, chip).filter(|kernel| !kernel.formats.is_empty());
-        let layouts = kernels.filter(|kernel| kernel.engine == Engine::AiCore).map(|kernel| self.layout_of(kernel));
-        layouts.filter(|layout| self.types.iter().zip(&layout.formats).all(|(ty, format)| format.takes_rank(ty.rank())))
+        let lists_formats = |kernel: &&Kernel| kernel.engine == Engine::AiCore && !kernel.formats.is_empty();
+        let takes_ranks =
+            |layout: &Layout| self.types.iter().zip(&layout.formats).all(|(ty, format)| format.takes_rank(ty.rank()));
+        let kernels = self.graph.kernels_for(self.node, chip).filter(lists_formats);
+        kernels.map(|kernel| self.layout_of(kernel)).filter(takes_ranks)
     }
 
+    /// A kernel has one format for each input and output of the prototype, each of which may be any number of tensors.
     fn layout_of(&self, kernel: &Kernel) -> Layout {
-        let inputs = self.node.op().input_count();
-        let (input_formats, result_formats) = kernel.formats.split_at(inputs);
+        let (of_inputs, of_outputs) = kernel.formats.split_at(self.node.op().input_count());
         let operands =
-            input_formats.iter().zip(self.node.args()).flat_map(|(format, arg)| repeat_n(format, arg.values().count()));
-        let results =
-            result_formats.iter().chain(result_formats.last().into_iter().cycle()).take(self.node.types.len());
-        let is_grouped = self.node.op().format_rule() == FormatRule::Depthwise
-            || (self.node.family() == Family::Convolution && self.node.has("groups") && self.node.int("groups") > 1);
-        let is_filter = |format| matches!(format, Format::FractalZ | Format::FractalZ3d);
-        Layout::of(
-            operands.chain(results).map(|&format| if is_grouped && is_filter(format) { Format::Plain } else { format }),
-        )
+            of_inputs.iter().zip(self.node.args()).flat_map(|(format, arg)| repeat_n(format, arg.values().count()));
+        // Only the last output can be a list.
+        let results = of_outputs.iter().chain(of_outputs.last().into_iter().cycle()).take(self.node.types.len());
+        // ACL has no name for the blocks of a grouped filter.
+        let nameable =
+            |&format: &Format| if format.holds_filters() && self.is_grouped() { Format::Plain } else { format };
+        Layout::of(operands.chain(results).map(nameable))
     }
 
-    fn pads(&self, layout: &Layout) -> bool {
-        self.types.iter().zip(&layout.formats).any(|(ty, &format)| ty.with_format(format).is_padded())
-    }
-
-    /// Whether a reduction leaves the channels alone. A sum over a single one would add its padding in.
-    fn keeps_channels(&self) -> bool {
-        let (x, result) = (self.types[0], self.results()[0]);
-        let spares_them =
-            |axes: &[i64]| !axes.is_empty() && axes.iter().all(|axis| axis.rem_euclid(x.rank() as i64) != 1);
-        let is_named = matches!(self.node.arg("axes"), Arg::Literal(_));
-        x.shape[1] == result.shape[1] && (x.shape[1] > 1 || (is_named && spares_them(&self.node.ints("axes"))))
-    }
-
-    /// Whether a concat, split or slice of feature maps leaves each block of channels whole.
-    fn cuts_between_blocks(&self) -> bool {
-        let channels = || self.types.iter().map(|ty| ty.shape[1]);
-        let whole = |size: i64| size % Format::lanes(self.types[0].dtype) == 0;
-        channels().all(|size| size == self.types[0].shape[1])
-            || match self.node.family() {
-                Family::Concat => channels().take(self.types.len() - 2).all(whole),
-                Family::Slice => {
-                    let offsets = if let Arg::Literal(_) = self.node.arg("offsets") {
-                        self.node.ints("offsets")
-                    } else {
-                        return false;
-                    };
-                    offsets.get(1).is_some_and(|&start| whole(start)) && whole(self.types[1].shape[1])
-                }
-                _ => channels().all(whole),
-            }
+    fn is_grouped(&self) -> bool {
+        let groups = self.node.view(vendor::Convolution).and_then(|convolution| convolution.groups());
+        self.node.op().format_rule() == FormatRule::Depthwise || groups.is_some_and(|groups| groups > 1)
     }
 }

@@ -1,9 +1,11 @@
 //! Gives every value a storage format, and converts between them as seldom as possible.
 
 mod conversion;
+mod cut;
 mod lanes;
 mod lanewise;
 mod layout;
+mod offers;
 mod padding;
 mod problem;
 mod reason;
@@ -12,7 +14,9 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-use jumar_ir::{Dialect, Family, Format, FormatRule, Graph, NodeId, Rewriter, Stage, Target, Types, Value, ValueMap};
+use jumar_ir::{
+    Dialect, Family, Format, FormatRule, Graph, NodeId, Rewriter, Stage, Target, Types, Value, ValueMap, Values,
+};
 use smallvec::SmallVec;
 
 pub(crate) use conversion::{as_converted, convert};
@@ -74,9 +78,8 @@ fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layou
     }
     // The selectors know a plain scalar beside a blocked tensor only as the second operand.
     if node.op().format_rule() == FormatRule::Arithmetic && matches!(found[..], [None, Some(_)]) {
-        let [first, second] = ["x1", "x2"].map(|name| call.tensor(name));
-        call.set("x1", second)?;
-        call.set("x2", first)?;
+        let operands: Values = call.operands().collect();
+        call.operands_mut().zip(operands.into_iter().rev()).for_each(|(operand, other)| *operand = other);
     }
     let mut types = Types::new();
     for (result, &format) in graph.results(id).zip(&layout.formats[found.len()..]) {

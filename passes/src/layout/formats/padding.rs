@@ -3,7 +3,8 @@
 //! Any real element may be Inf, NaN, zero or huge. Padding must still change no real result, and on a chip with an
 //! overflow flag it must not set that flag where the real lanes would not.
 
-use jumar_ir::{Call, Chip, DType, Family, Format, Graph, Node, PaddingRule, TensorType};
+use jumar_ir::handles::vendor;
+use jumar_ir::{Arg, Call, Chip, DType, Family, Format, Graph, Node, PaddingRule, TensorType};
 
 use super::lanes::{Lanes, Tolerance};
 use super::lanewise::Lanewise;
@@ -25,6 +26,11 @@ pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) ->
         _ if Lanewise::of(node).is_some_and(|op| op.is_finite_on_small_lanes(graph)) => Tolerance::SmallIfFinite,
         _ => Tolerance::ZeroIfFinite,
     }
+}
+
+/// Whether `node` accepts `lanes` there. Every node accepts zeros, which is what most padding holds.
+pub(super) fn accepts(graph: &Graph, node: &Node, slot: usize, lanes: Lanes, chip: &Chip) -> bool {
+    lanes == Lanes::Zero || tolerated(graph, node, slot, chip).admits(lanes)
 }
 
 /// Whether even zeros in its padding may set the chip's overflow flag, as in a logarithm.
@@ -67,7 +73,7 @@ fn left_by_product(node: &Node, found: Lanes, ty: &TensorType, chip: &Chip) -> L
     let is_matmul = node.family() == Family::MatMul;
     let has_padded_rows = || ty.shape.iter().rev().nth(1).is_some_and(|rows| rows % Format::lanes(DType::F16) != 0);
     // A bias is added to every stored row.
-    let is_zero = found == Lanes::Zero && !(is_matmul && node.has("bias") && has_padded_rows());
+    let is_zero = found == Lanes::Zero && !(adds_bias(node) && has_padded_rows());
     match (is_zero, chip.capabilities().saturates) {
         (true, true) => Lanes::Zero,
         (true, false) => Lanes::ZeroIfFinite,
@@ -77,7 +83,13 @@ fn left_by_product(node: &Node, found: Lanes, ty: &TensorType, chip: &Chip) -> L
     }
 }
 
+/// Whether it is a matrix product with a bias, on the device or on the host.
+pub(super) fn adds_bias(call: &Call) -> bool {
+    call.view(vendor::MatMul).and_then(|product| product.bias()).is_some_and(|bias| bias != Arg::None)
+}
+
 /// Whether a norm has nothing to add to the variance of a padded channel, which is zero.
 fn divides_by_zero(norm: &Call) -> bool {
-    norm.has("epsilon") && !(f32::MIN_POSITIVE..=f32::MAX).contains(&(norm.float("epsilon") as f32))
+    let epsilon = norm.view(vendor::BatchNorm).and_then(|norm| norm.epsilon());
+    epsilon.is_some_and(|epsilon| !(f32::MIN_POSITIVE..=f32::MAX).contains(&(epsilon as f32)))
 }
