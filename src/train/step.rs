@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use jumar_ir::{
-    Builder, Chip, DType, Graph, InputKind, Node, Origin, Output, Rewriter, Stage, TensorType, Value, args,
+    Builder, Chip, DType, Graph, InputKind, Node, Origin, Output, Rewriter, Stage, TensorType, Value, call,
 };
 use jumar_passes::{Program, differentiate};
 
@@ -75,8 +75,8 @@ fn whole_step(both_ways: &Graph, layout: &Layout, recipe: &Recipe, chip: Chip) -
     for (_, member) in layout.members() {
         let gradient = gradients[member.name.as_str()];
         b.set_origin(Origin::new(format!("grad_{}", member.name)));
-        let args = args![b.mapped(gradient), member.ty.format.name()];
-        pieces.push(b.op("prim.pack", args)?);
+        let pack = call!(prim::Pack(b.mapped(gradient), member.ty.format.name()));
+        pieces.push(b.make(pack)?);
         let gap = layout::stored_len(&member.ty) - member.ty.bytes() as i64 / 4;
         if gap > 0 {
             pieces.push(b.full([gap], 0, DType::F32)?);
@@ -129,7 +129,7 @@ impl<'g> Resident<'g> {
             b.set_stage(Stage::Forward);
             let value = if let Some(&(vector, member)) = members.get(name) {
                 check_type(node, &member.ty)?;
-                b.op("prim.unpack", args![vector, member.offset, &ty.shape, member.ty.format.name()])?
+                b.make(call!(prim::Unpack(vector, member.offset, &ty.shape, member.ty.format.name())))?
             } else if let Some(stored) = self.layout.buffers.get(name) {
                 check_type(node, stored)?;
                 b.input(name, kind, stored.clone())?

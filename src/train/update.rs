@@ -3,7 +3,7 @@
 //! A step whose gradients overflowed is skipped without asking the host: its gradient and learning rate become 0, and
 //! its moments keep all of themselves.
 
-use jumar_ir::{Builder, Chip, DType, InputKind, Origin, Output, Result, Stage, TensorType, Value, args};
+use jumar_ir::{Builder, Chip, DType, Format, InputKind, Origin, Output, Result, Stage, TensorType, Value, call};
 
 use super::layout::{Group, Layout};
 use super::step::{GRADIENTS, LOSS_SCALE};
@@ -41,7 +41,7 @@ pub(super) fn add(
     let rate = update.unless_skipped(rate, 0.0)?;
     let mut parts = Vec::new();
     for (group, &weights) in layout.groups.iter().zip(vectors) {
-        let gradient = update.b.op("prim.unpack", args![gradients, group.start, [group.len], "ND"])?;
+        let gradient = update.b.make(call!(prim::Unpack(gradients, group.start, [group.len], Format::Plain.name())))?;
         let declare = |moment: &&str| update.b.input(&group.input_name(moment), InputKind::Data, group.ty());
         let moments = recipe.optimizer.moments().iter().map(declare).collect::<Result<_>>()?;
         parts.push(Part { group, weights, gradient, moments });
@@ -76,29 +76,29 @@ impl Update<'_> {
         recipe: &Recipe,
         chip: Chip,
     ) -> Result<Value> {
-        let squares = self.b.op("prim.square_sum", args![gradients])?;
+        let squares = self.b.make(call!(prim::SquareSum(gradients)))?;
         let mut factor = None;
         if let Some(scale) = scale {
             let limit = if chip.capabilities().saturates { SATURATED_NORM.powi(2) } else { f32::MAX.into() };
-            self.is_good = Some(self.b.op("aten.lt", args![squares, limit])?);
+            self.is_good = Some(self.b.make(call!(aten::Lt(squares, limit)))?);
             self.adjust_scale(scale, recipe.growth_interval)?;
-            factor = Some(self.b.op("aten.reciprocal", args![scale])?);
+            factor = Some(self.b.make(call!(aten::Reciprocal(scale)))?);
         }
         let b = &mut *self.b;
         let times = |b: &mut Builder, x: Value| factor.map_or(Ok(x), |factor| b.mul(x, factor));
         let factor = match recipe.max_norm {
             None => factor.expect("the loss is scaled"),
             Some(max_norm) => {
-                let scaled_norm = b.op("aten.sqrt", args![squares])?;
+                let scaled_norm = b.make(call!(aten::Sqrt(squares)))?;
                 let norm = times(b, scaled_norm)?;
                 let norm = b.add(norm, NORM_EPSILON)?;
-                let ratio = b.op("aten.div", args![max_norm, norm])?;
-                let ratio = b.op("aten.clamp_max", args![ratio, 1.0])?;
+                let ratio = b.make(call!(aten::Div(max_norm, norm)))?;
+                let ratio = b.make(call!(aten::ClampMax(ratio, 1.0)))?;
                 times(b, ratio)?
             }
         };
         let factor = self.unless_skipped(factor, 0.0)?;
-        self.b.op("prim.mul_no_nan", args![gradients, factor])
+        self.b.make(call!(prim::MulNoNan(gradients, factor)))
     }
 
     /// Halves the scale after an overflow, and doubles it after `interval` good steps in a row.
@@ -106,12 +106,12 @@ impl Update<'_> {
         let good_steps = self.number(GOOD_STEPS)?;
         let count = self.b.add(good_steps, 1)?;
         let count = self.unless_skipped(count, 0.0)?;
-        let grows = self.b.op("aten.ge", args![count, i64::from(interval)])?;
-        let count = self.b.op("aten.where.Scalar", args![grows, 0.0, count])?;
-        let change = self.b.op("aten.where.Scalar", args![grows, 2.0, 1.0])?;
+        let grows = self.b.make(call!(aten::Ge(count, i64::from(interval))))?;
+        let count = self.b.make(call!(aten::WhereScalar(grows, 0.0, count)))?;
+        let change = self.b.make(call!(aten::WhereScalar(grows, 2.0, 1.0)))?;
         let change = self.unless_skipped(change, 0.5)?;
         let next = self.b.mul(scale, change)?;
-        let next = self.b.op("aten.clamp", args![next, SCALE_RANGE[0], SCALE_RANGE[1]])?;
+        let next = self.b.make(call!(aten::Clamp(next, SCALE_RANGE[0], SCALE_RANGE[1])))?;
         self.b.output(Output::new(GOOD_STEPS, count).updating(good_steps))?;
         self.b.output(Output::new(LOSS_SCALE, next).updating(scale))
     }
@@ -121,8 +121,9 @@ impl Update<'_> {
         let decay = (decay != 0.0).then(|| self.setting(decay, 0.0)).transpose()?;
         for part in parts {
             let decay = decay.filter(|_| part.group.decays);
-            let args = args![part.weights, part.moments[0], part.gradient, rate, momentum, decay, nesterov];
-            let results = self.b.call("prim.sgd_update", args)?;
+            let step =
+                call!(prim::SgdUpdate(part.weights, part.moments[0], part.gradient, rate, momentum, decay, nesterov));
+            let results = self.b.make_all(step)?;
             self.store(part, &results)?;
         }
         Ok(())
@@ -132,8 +133,8 @@ impl Update<'_> {
         let [beta1, power1] = self.beta_and_power(betas.0, BETA_POWERS[0])?;
         let [beta2, power2] = self.beta_and_power(betas.1, BETA_POWERS[1])?;
         // The kernel adds epsilon before it corrects the bias, and PyTorch after.
-        let correction = self.b.op("aten.rsub", args![power2, 1.0])?;
-        let correction = self.b.op("aten.sqrt", args![correction])?;
+        let correction = self.b.make(call!(aten::Rsub(power2, 1.0)))?;
+        let correction = self.b.make(call!(aten::Sqrt(correction)))?;
         let epsilon = self.b.mul(correction, epsilon)?;
         for part in parts {
             // Decaying after a longer step is decaying before the usual one, and lets both kernels work in place.
@@ -144,8 +145,10 @@ impl Update<'_> {
             }
             let rate = kept.map_or(Ok(rate), |kept| self.b.div(rate, kept))?;
             let Part { weights, gradient, moments, .. } = part;
-            let args = args![*weights, moments[0], moments[1], *gradient, power1, power2, rate, beta1, beta2, epsilon];
-            let mut results = self.b.call("prim.adam_update", args)?;
+            let step = call!(prim::AdamUpdate(
+                *weights, moments[0], moments[1], *gradient, power1, power2, rate, beta1, beta2, epsilon
+            ));
+            let mut results = self.b.make_all(step)?;
             results[0] = kept.map_or(Ok(results[0]), |kept| self.b.mul(results[0], kept))?;
             self.store(part, &results)?;
         }
@@ -178,6 +181,6 @@ impl Update<'_> {
     }
 
     fn unless_skipped(&mut self, value: Value, if_skipped: f64) -> Result<Value> {
-        self.is_good.map_or(Ok(value), |is_good| self.b.op("aten.where.Scalar", args![is_good, value, if_skipped]))
+        self.is_good.map_or(Ok(value), |is_good| self.b.make(call!(aten::WhereScalar(is_good, value, if_skipped))))
     }
 }
