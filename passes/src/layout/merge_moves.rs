@@ -10,7 +10,7 @@ use jumar_ir::{
 
 use crate::Result;
 use crate::cleanup::dead_code::live_nodes_reading;
-use crate::layout::rearrangement::Rearrangement;
+use crate::toolbox::rearrangement::Rearrangement;
 
 /// How a value comes from an earlier one.
 #[derive(Clone)]

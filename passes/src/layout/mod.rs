@@ -3,4 +3,3 @@
 pub(crate) mod formats;
 pub(crate) mod merge_moves;
 pub(crate) mod permute_weights;
-mod rearrangement;

@@ -6,7 +6,7 @@ mod retired;
 
 use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, NodeId, Target, Value, ValueMap, Values};
 
-use crate::layout::formats::convert;
+use crate::toolbox::conversion::convert;
 use crate::{Error, Result};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {

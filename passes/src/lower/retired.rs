@@ -3,7 +3,7 @@
 use jumar_ir::handles::{Draft, ascend, prim, vendor};
 use jumar_ir::{Builder, Call, DType, Format, Graph, Node, Op, Result, Target, Types, Values, shape};
 
-use crate::layout::formats::convert;
+use crate::toolbox::conversion::convert;
 
 /// Results for `node`, whose operands are now those of `call`, if it must be issued another way.
 pub(crate) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target) -> Result<Option<Values>> {

@@ -5,8 +5,8 @@ use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage
 use super::arena::{self, Arena};
 use super::buffers::{self, Slot, Step};
 use crate::Result;
-use crate::layout::formats::as_converted;
 use crate::program::{Command, Operand, Place, Program, StagePlan};
+use crate::toolbox::conversion::as_converted;
 
 impl Program {
     /// Lays out a graph that has been lowered and given its formats.

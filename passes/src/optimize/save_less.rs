@@ -9,6 +9,9 @@ use crate::Result;
 const MAX_READERS: usize = 8;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
+    if !graph.nodes().any(|(_, node)| node.is(aten::HardtanhBackward)) {
+        return Ok(graph.clone());
+    }
     graph.rewrite(|b, _, call| {
         let Some(gradient) = call.view(aten::HardtanhBackward) else { return Ok(None) };
         let Some(result) = clamped(b, gradient) else { return Ok(None) };

@@ -3,15 +3,18 @@
 //! Each choice is a vertex, and the source's side is blocked. A tensor pays for each conversion once, however many nodes
 //! read the converted copy.
 
-use jumar_ir::{Family, Format, NodeId, TensorType, Value};
+use jumar_ir::{Chip, Family, Format, NodeId, TensorType, Value};
 use smallvec::SmallVec;
 
 use super::lanes::{Lanes, Tolerance};
 use super::layout::Site;
+use super::padding;
 use super::problem::{Port, Problem, Tensor};
-use super::{conversion, padding};
+use crate::cost::LAUNCH_SECONDS;
 use crate::stages::hoist_constants::constant_nodes;
-use crate::toolbox::min_cut::{Network, Vertex};
+use crate::toolbox::conversion::is_convertible;
+use crate::toolbox::min_cut::{Network, UNCUTTABLE, Vertex};
+use crate::toolbox::rearrangement::same_bytes;
 
 const ALWAYS_BLOCKED: Vertex = Network::SOURCE;
 const ALWAYS_PLAIN: Vertex = Network::SINK;
@@ -78,8 +81,9 @@ impl Problem<'_> {
             let cost = |format| self.conversion_cost(tensor, format, is_constant[tensor.value.node().index()]);
             let (native, producer) = self.side(tensor.producer, &vertices);
             let demands = self.demands(tensor, lanes, &vertices);
-            charge_unblocking(&mut network, producer, &demands, cost(native));
-            charge_blocking(&mut network, producer, &demands, cost);
+            let native_cost = cost(native);
+            charge_unblocking(&mut network, producer, &demands, native_cost);
+            charge_blocking(&mut network, producer, &demands, |to| if to == native { native_cost } else { cost(to) });
         }
         let (cost, is_blocked) = network.cut();
         let choices = self.choices.iter().zip(vertices);
@@ -127,8 +131,8 @@ impl Problem<'_> {
             return 0;
         }
         let blocked = self.graph.ty(tensor.value).with_format(format);
-        let cost = conversion::cost(&blocked, &self.chip);
-        if is_constant && conversion::is_convertible(blocked.dtype) { cost.min(CONSTANT_COST) } else { cost }
+        let cost = cost_of_converting(&blocked, &self.chip);
+        if is_constant && is_convertible(blocked.dtype) { cost.min(CONSTANT_COST) } else { cost }
     }
 
     /// The bytes of padding that a node moves in its blocked layout.
@@ -159,6 +163,18 @@ impl Problem<'_> {
             paddings.push(padding::result(node, &operands, ty, self.format_at(tensor.producer), &self.chip));
         }
         paddings
+    }
+}
+
+/// What it costs to convert between `blocked` and plain, in bytes moved. A launch counts as the bytes it could have moved.
+pub(super) fn cost_of_converting(blocked: &TensorType, chip: &Chip) -> u64 {
+    let plain = blocked.with_format(Format::Plain);
+    if same_bytes(blocked, &plain) {
+        0
+    } else if is_convertible(blocked.dtype) {
+        blocked.bytes() + plain.bytes() + (LAUNCH_SECONDS * chip.memory_bandwidth) as u64
+    } else {
+        UNCUTTABLE
     }
 }
 

@@ -6,9 +6,9 @@ use jumar_ir::handles::{core, vendor};
 use jumar_ir::{Chip, DType, Dialect, Engine, Family, Format, FormatRule, Graph, Kernel, Node, TensorType};
 use smallvec::SmallVec;
 
-use super::conversion::is_convertible;
 use super::{padding, selectors, storage};
-use crate::layout::rearrangement::same_bytes;
+use crate::toolbox::conversion::is_convertible;
+use crate::toolbox::rearrangement::same_bytes;
 
 /// One way to run a node.
 #[derive(Debug, Clone, PartialEq, Eq)]

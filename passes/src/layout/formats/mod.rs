@@ -1,6 +1,5 @@
 //! Gives every value a storage format, and converts between them as seldom as possible.
 
-mod conversion;
 mod cut;
 mod lanes;
 mod lanewise;
@@ -19,12 +18,11 @@ use jumar_ir::{
 };
 use smallvec::SmallVec;
 
-pub(crate) use conversion::{as_converted, convert};
-
 use self::lanes::{Lanes, Tolerance};
 use self::layout::Layout;
 use self::problem::Problem;
 use crate::Result;
+use crate::toolbox::conversion::convert;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut problem = Problem::new(graph, target.chip);

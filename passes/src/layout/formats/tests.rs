@@ -44,7 +44,7 @@ fn true_cost(problem: &Problem, blocked: &[bool]) -> u64 {
     let graph = apply(problem, blocked).unwrap();
     let conversions = graph.nodes().filter(|(_, node)| node.family() == Family::Conversion).map(|(_, node)| {
         let from = graph.ty(node.operand());
-        conversion::cost(if from.format == Format::Plain { &node.types[0] } else { from }, &problem.chip)
+        cut::cost_of_converting(if from.format == Format::Plain { &node.types[0] } else { from }, &problem.chip)
     });
     let padding =
         problem.graph.nodes().filter(|(id, _)| blocked[id.index()]).map(|(id, _)| problem.padding_traffic(id));

@@ -52,6 +52,9 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         }
         live = live_nodes(graph, &plan);
     }
+    if plan.is_empty() && !live.contains(&false) {
+        return Ok(graph.clone());
+    }
     let mut rewriter = Rewriter::new(graph);
     for (id, node) in graph.nodes().filter(|(id, _)| live[id.index()]) {
         let Some((fusion, mut found)) = plan.remove(&id) else {

@@ -1,26 +1,12 @@
-//! Adding and pricing format conversions.
+//! Adding format conversions.
 
-use jumar_ir::{Builder, Chip, DType, Error, Format, Result, TensorType, Value, call};
+use jumar_ir::{Builder, DType, Error, Format, Result, TensorType, Value, call};
 
-use crate::cost::LAUNCH_SECONDS;
-use crate::layout::rearrangement::same_bytes;
-use crate::toolbox::min_cut::UNCUTTABLE;
+use crate::toolbox::rearrangement::same_bytes;
 
 /// Whether TransData takes this dtype to and from every blocked format, with the same block size as the others.
-pub(super) fn is_convertible(dtype: DType) -> bool {
+pub(crate) fn is_convertible(dtype: DType) -> bool {
     dtype.is_float() || dtype == DType::I32
-}
-
-/// What it costs to convert between `blocked` and plain, in bytes moved. A launch counts as the bytes it could have moved.
-pub(super) fn cost(blocked: &TensorType, chip: &Chip) -> u64 {
-    let plain = blocked.with_format(Format::Plain);
-    if same_bytes(blocked, &plain) {
-        0
-    } else if is_convertible(blocked.dtype) {
-        blocked.bytes() + plain.bytes() + (LAUNCH_SECONDS * chip.memory_bandwidth) as u64
-    } else {
-        UNCUTTABLE
-    }
 }
 
 /// `value` in `format`, where one of the two is plain.

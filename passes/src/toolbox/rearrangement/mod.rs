@@ -105,13 +105,18 @@ impl Rearrangement {
 /// How a format stores a tensor once it is padded: the shape to view it in, and the permutation of that shape.
 pub(crate) fn blocking(ty: &TensorType) -> (Shape, Shape) {
     let loops = ty.storage_loops();
-    // In the plain order, an axis has its loop over blocks outside its loop within one.
-    let place = |each: &StorageLoop| (each.axis, Reverse(each.step));
-    let order: Shape =
-        loops.iter().map(|each| loops.iter().filter(|other| place(other) < place(each)).count() as i64).collect();
+    let order: Shape = loops
+        .iter()
+        .map(|each| loops.iter().filter(|other| plain_place(other) < plain_place(each)).count() as i64)
+        .collect();
     let mut shape = Shape::from_elem(1, loops.len());
     order.iter().zip(&loops).for_each(|(&axis, each)| shape[axis as usize] = each.size);
     (shape, order)
+}
+
+/// Sorts loops as the plain format nests them: by axis, and the loop over blocks outside the one within a block.
+fn plain_place(each: &StorageLoop) -> (usize, Reverse<i64>) {
+    (each.axis, Reverse(each.step))
 }
 
 /// Whether a reshape or a conversion from one type to the other leaves every byte where it is.
@@ -127,8 +132,8 @@ pub(crate) fn same_bytes(from: &TensorType, to: &TensorType) -> bool {
         return from.format == to.format && around_blocks(from) == around_blocks(to) && stored(from) == stored(to);
     }
     if from.format.min(to.format) == Format::Plain {
-        let (shape, order) = blocking(if from.format == Format::Plain { to } else { from });
-        return from.numel() == 0 || shape::keeps_element_order(&shape, &order);
+        let loops = if from.format == Format::Plain { to } else { from }.storage_loops();
+        return from.numel() == 0 || loops.iter().filter(|each| each.size != 1).is_sorted_by_key(plain_place);
     }
     from.numel() == 0 || Rearrangement::identity(from.numel()).then_convert(from, to).is_some_and(|r| r.is_identity())
 }
