@@ -78,7 +78,7 @@ impl Failures {
         self.seen.iter().filter(|(failed, _)| *failed == call).count()
     }
 
-    fn messages(&self) -> String {
+    pub fn messages(&self) -> String {
         self.seen.iter().map(|(_, message)| format!("{message}\n")).collect()
     }
 
@@ -117,7 +117,9 @@ fn each_call_of_opening_loading_and_running_may_fail() {
     let of_no_device = ["aclInit", "aclrtGetDeviceCount"];
     let in_no_program = ["aclopSetAttrListBool", "aclrtMemcpyAsync", "aclrtGetMemInfo"];
     let in_the_next_tests = ["aclrtSetCurrentContext", "aclSetTensorOriginShape"];
-    let expected = [&cannot_fail[..], &of_no_device, &in_no_program, &in_the_next_tests].concat();
+    let with_the_side_stream = ["aclrtCreateEventExWithFlag", "aclrtRecordEvent", "aclrtStreamWaitEvent"];
+    let expected =
+        [&cannot_fail[..], &of_no_device, &in_no_program, &in_the_next_tests, &with_the_side_stream].concat();
     assert_eq!(spared, expected.into_iter().collect());
 }
 

@@ -15,6 +15,8 @@
 mod attr;
 mod device;
 mod error;
+mod event;
+mod interface;
 mod loader;
 mod memory;
 mod op;
@@ -33,6 +35,8 @@ pub use sys::aclError as Status;
 #[doc(hidden)]
 pub use {
     attr::{AttrValue, STRICT_ATTR},
+    event::Event,
+    interface::Interface,
     loader::library_folder,
     op::Op,
     operand::{Operand, TensorSpec},

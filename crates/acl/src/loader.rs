@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 
+use crate::Interface;
 use crate::sys::Table;
 
 const RUNTIME: &str = "libascendcl.so";
@@ -52,6 +53,8 @@ pub struct Acl {
     table: Arc<Table>,
     directory: Option<Arc<Path>>,
     emulated: bool,
+    /// The functions that the libraries lack, each of an [`Interface`].
+    missing: Arc<[&'static str]>,
 }
 
 impl Acl {
@@ -93,7 +96,7 @@ impl Acl {
     /// The functions must behave as ACL's do.
     #[doc(hidden)]
     pub unsafe fn from_table(table: Table) -> Self {
-        Self { table: Arc::new(table), directory: None, emulated: true }
+        Self { table: Arc::new(table), directory: None, emulated: true, missing: Arc::default() }
     }
 
     /// The folder that the libraries came from, unless they are linked in.
@@ -104,6 +107,16 @@ impl Acl {
     /// Whether this is Jumar's emulator, linked in or loaded as a library.
     pub fn is_emulated(&self) -> bool {
         self.emulated
+    }
+
+    /// Fails, naming a function, unless the libraries have all of `interface`.
+    #[doc(hidden)]
+    pub fn require(&self, interface: Interface) -> Result<(), LoadError> {
+        let symbol = interface.functions().iter().find(|name| self.missing.contains(name));
+        match symbol.zip(self.directory()) {
+            Some((symbol, directory)) => Err(LoadError::MissingSymbol { directory: directory.to_owned(), symbol }),
+            None => Ok(()),
+        }
     }
 
     /// The raw functions.
@@ -118,12 +131,16 @@ impl Acl {
             [directory.join(RUNTIME)].into_iter().chain(companions).map(open).collect::<Result<Vec<_>, _>>()?;
         let lookup = |name: &str| libraries.iter().find_map(|library| address(library, name));
         // SAFETY: the addresses come from ACL's libraries, by name.
-        let table = unsafe { Table::resolve(lookup) }
-            .map_err(|symbol| LoadError::MissingSymbol { directory: directory.to_owned(), symbol })?;
+        let (table, missing) = unsafe { Table::resolve(lookup) };
+        let is_optional = |name| Interface::ALL.iter().any(|interface| interface.functions().contains(&name));
+        if let Some(&symbol) = missing.iter().find(|name| !is_optional(name)) {
+            return Err(LoadError::MissingSymbol { directory: directory.to_owned(), symbol });
+        }
         Ok(Self {
             table: Arc::new(table),
             directory: Some(directory.into()),
             emulated: lookup(EMULATOR_SYMBOL).is_some(),
+            missing: missing.into(),
         })
     }
 }

@@ -101,6 +101,12 @@ impl BoundStream<'_> {
         unsafe { call!(self.stream.device.table(), aclrtSynchronizeStream(self.raw())) }
     }
 
+    /// That of [`Stream::id`].
+    #[doc(hidden)]
+    pub fn id(&self) -> usize {
+        self.stream.id()
+    }
+
     pub(crate) fn raw(&self) -> aclrtStream {
         self.stream.raw
     }

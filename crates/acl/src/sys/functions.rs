@@ -2,8 +2,9 @@
 
 /// Hands the signature of every function to the macro `$callback`, in two groups.
 ///
-/// `used` are those that Jumar calls, and that a library must have. `provided` are those that the emulator also
-/// implements for other clients. The types are those of [`sys`](crate::sys), which must be in scope.
+/// `used` are those that Jumar calls. A library must have them, but for those of an [`Interface`](crate::Interface).
+/// `provided` are those that the emulator also implements for other clients. The types are those of
+/// [`sys`](crate::sys), which must be in scope.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_functions {
@@ -23,6 +24,10 @@ macro_rules! with_functions {
                 fn aclrtCreateStream(stream: *mut aclrtStream) -> aclError;
                 fn aclrtSynchronizeStream(stream: aclrtStream) -> aclError;
                 fn aclrtDestroyStream(stream: aclrtStream) -> aclError;
+                fn aclrtCreateEventExWithFlag(event: *mut aclrtEvent, flag: u32) -> aclError;
+                fn aclrtDestroyEvent(event: aclrtEvent) -> aclError;
+                fn aclrtRecordEvent(event: aclrtEvent, stream: aclrtStream) -> aclError;
+                fn aclrtStreamWaitEvent(stream: aclrtStream, event: aclrtEvent) -> aclError;
                 fn aclrtMalloc(address: *mut *mut c_void, size: usize, policy: aclrtMemMallocPolicy) -> aclError;
                 fn aclrtFree(address: *mut c_void) -> aclError;
                 fn aclrtGetMemInfo(kind: aclrtMemAttr, free: *mut usize, total: *mut usize) -> aclError;
@@ -100,13 +105,9 @@ macro_rules! with_functions {
                 fn aclrtSynchronizeDeviceWithTimeout(timeout: i32) -> aclError;
                 fn aclrtCreateEvent(event: *mut aclrtEvent) -> aclError;
                 fn aclrtCreateEventWithFlag(event: *mut aclrtEvent, flag: u32) -> aclError;
-                fn aclrtCreateEventExWithFlag(event: *mut aclrtEvent, flag: u32) -> aclError;
-                fn aclrtDestroyEvent(event: aclrtEvent) -> aclError;
-                fn aclrtRecordEvent(event: aclrtEvent, stream: aclrtStream) -> aclError;
                 fn aclrtResetEvent(event: aclrtEvent, stream: aclrtStream) -> aclError;
                 fn aclrtQueryEventStatus(event: aclrtEvent, status: *mut aclrtEventRecordedStatus) -> aclError;
                 fn aclrtSynchronizeEvent(event: aclrtEvent) -> aclError;
-                fn aclrtStreamWaitEvent(stream: aclrtStream, event: aclrtEvent) -> aclError;
                 fn aclrtEventElapsedTime(milliseconds: *mut f32, start: aclrtEvent, end: aclrtEvent) -> aclError;
                 fn aclrtStreamQuery(stream: aclrtStream, status: *mut aclrtStreamStatus) -> aclError;
                 fn aclrtMallocAlign32(address: *mut *mut c_void, size: usize, policy: aclrtMemMallocPolicy) -> aclError;

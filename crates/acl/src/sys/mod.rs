@@ -24,21 +24,56 @@ macro_rules! define_table {
         }
 
         impl Table {
-            /// Fills the table from `lookup`, or names the first symbol that it lacks.
+            /// Fills the table from `lookup`, and names the functions that it lacks. A call to one of those fails.
             ///
             /// # Safety
             /// `lookup` must give the address of ACL's function of that name.
-            pub(crate) unsafe fn resolve(lookup: impl Fn(&str) -> Option<*mut c_void>) -> Result<Self, &'static str> {
-                Ok(Self {$(
-                    $name: {
-                        let address = lookup(stringify!($name)).ok_or(stringify!($name))?;
+            pub(crate) unsafe fn resolve(lookup: impl Fn(&str) -> Option<*mut c_void>) -> (Self, Vec<&'static str>) {
+                let mut missing = Vec::new();
+                let table = Self {$(
+                    $name: match lookup(stringify!($name)) {
                         // SAFETY: the caller vouches for the address, and a test compares the type with the headers.
-                        unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($ty),*) -> $ret>(address) }
+                        Some(address) => unsafe {
+                            std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($ty),*) -> $ret>(address)
+                        },
+                        None => {
+                            extern "C" fn refuse($(_: $ty),*) -> $ret {
+                                Refusal::VALUE
+                            }
+                            missing.push(stringify!($name));
+                            refuse
+                        }
                     },
-                )*})
+                )*};
+                (table, missing)
             }
         }
     };
 }
 
 crate::with_functions!(define_table);
+
+/// What a function that the libraries lack returns.
+trait Refusal {
+    const VALUE: Self;
+}
+
+impl Refusal for aclError {
+    const VALUE: Self = Self::API_NOT_SUPPORTED;
+}
+
+impl Refusal for () {
+    const VALUE: Self = ();
+}
+
+impl Refusal for usize {
+    const VALUE: Self = 0;
+}
+
+impl<T> Refusal for *const T {
+    const VALUE: Self = std::ptr::null();
+}
+
+impl<T> Refusal for *mut T {
+    const VALUE: Self = std::ptr::null_mut();
+}

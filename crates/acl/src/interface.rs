@@ -1,0 +1,54 @@
+//! The parts of ACL that a CANN may lack.
+
+use crate::sys::Table;
+
+/// The names of some of the table's functions. A misspelt one does not compile.
+macro_rules! functions {
+    ($($name:ident)*) => {{
+        const _: &[usize] = &[$(std::mem::offset_of!(Table, $name)),*];
+        &[$(stringify!($name)),*]
+    }};
+}
+
+/// Functions that are of use only together. Libraries that lack one of them lose that interface, and nothing else.
+///
+/// Every function that belongs to none is the runtime's, and must be there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interface {
+    /// Single operators that are compiled on the user's machine.
+    Aclop,
+    /// Waits between streams.
+    Events,
+}
+
+impl Interface {
+    /// Every interface.
+    pub const ALL: &[Self] = &[Self::Aclop, Self::Events];
+
+    /// What messages call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aclop => "aclop",
+            Self::Events => "events",
+        }
+    }
+
+    /// Its functions.
+    pub fn functions(self) -> &'static [&'static str] {
+        match self {
+            Self::Aclop => functions! {
+                aclopCompile aclopExecuteV2 aclopCreateHandle aclopExecWithHandle aclopDestroyHandle
+                aclSetCompileopt aclGetCompileoptSize
+                aclCreateTensorDesc aclDestroyTensorDesc aclSetTensorFormat aclSetTensorShape aclSetTensorOriginShape
+                aclSetTensorDescName aclSetTensorPlaceMent aclSetTensorConst
+                aclCreateDataBuffer aclUpdateDataBuffer aclDestroyDataBuffer
+                aclopCreateAttr aclopDestroyAttr aclopSetAttrBool aclopSetAttrInt aclopSetAttrFloat aclopSetAttrString
+                aclopSetAttrDataType aclopSetAttrListBool aclopSetAttrListInt aclopSetAttrListFloat
+            },
+            Self::Events => functions! {
+                aclrtCreateEventExWithFlag aclrtDestroyEvent aclrtRecordEvent aclrtStreamWaitEvent
+            },
+        }
+    }
+}
