@@ -7,6 +7,7 @@ use jumar_ir::{Family, Stage};
 use jumar_passes::{Command, Program};
 use serde::Serialize;
 
+use crate::Executable;
 use crate::executor::{Signature, all_commands, listing};
 
 /// The version of the serialised form.
@@ -16,7 +17,7 @@ const REPORT_VERSION: u32 = 1;
 ///
 /// Times are a model and not a measurement: 2 µs a command, plus its bytes over the chip's bandwidth or its operations
 /// over the cube's peak, whichever is more. In float32 that peak is a quarter. A hidden conversion is charged as a
-/// command of its own.
+/// command of its own, and work on a side stream only for as long as the main one waits for it.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -29,7 +30,7 @@ pub struct Report {
     pub priced_as: Option<&'static str>,
     /// The stages that have commands.
     pub stages: Vec<StageReport>,
-    /// One step: the forward and backward stages together.
+    /// One step: every stage but the load stage.
     pub step: Totals,
     /// The kernels that a device compiles at load.
     pub distinct_commands: usize,
@@ -41,13 +42,17 @@ pub struct Report {
     pub saved_bytes: u64,
     /// The most device memory held during a step, with every input and output counted throughout.
     pub peak_bytes: u64,
+    /// The part of that which a loaded program allocates for workspace. Planned workspace is among the intermediate values.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace_bytes: u64,
 }
 
 /// One stage of a [`Report`].
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct StageReport {
-    /// `load`, `forward` or `backward`.
+    /// `load`, `forward`, `backward` or `update`.
     pub stage: &'static str,
     /// The sums over its commands.
     #[serde(flatten)]
@@ -104,6 +109,18 @@ pub struct CommandReport {
     pub flops: u64,
     /// Its modelled time.
     pub modelled_ms: f64,
+    /// The workspace that is planned for it.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace_bytes: u64,
+    /// Whether it runs beside the main stream.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_on_side_stream: bool,
+    /// The position in its stage of the command on the other stream that it waits for.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub waits_for: Option<usize>,
 }
 
 impl Report {
@@ -112,7 +129,7 @@ impl Report {
         let stage_report = |stage: Stage| {
             let plan = program.stage(stage);
             let commands: Vec<_> = plan.commands.iter().map(|command| CommandReport::new(program, command)).collect();
-            let totals = Totals::of(&commands);
+            let totals = Totals::of([&commands[..]]);
             StageReport { stage: stage.name(), totals, scratch_bytes: plan.scratch_bytes, commands }
         };
         let busy_stages = Stage::ALL.iter().filter(|&&stage| !program.stage(stage).commands.is_empty());
@@ -128,15 +145,27 @@ impl Report {
             version: REPORT_VERSION,
             chip: program.chip().name,
             priced_as: program.chip().priced_as(),
-            step: Totals::of(of_step().flat_map(|report| &report.commands)),
+            step: Totals::of(of_step().map(|report| &report.commands[..])),
             distinct_commands: distinct.len(),
             caller_bytes,
             constant_bytes: program.constant_bytes(),
             saved_bytes: program.saved_bytes(),
             peak_bytes: sum([caller_bytes, program.constant_bytes(), program.saved_bytes(), scratch_bytes]),
+            workspace_bytes: 0,
             stages,
         }
     }
+
+    /// Like [`new`](Self::new), with the workspace that the launchers have asked for at load.
+    #[doc(hidden)]
+    pub fn of_loaded(executable: &Executable) -> Self {
+        let (report, workspace_bytes) = (Self::new(executable.program()), executable.workspace_bytes());
+        Self { workspace_bytes, peak_bytes: sum([report.peak_bytes, workspace_bytes]), ..report }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// A graph may state sizes that no memory holds, and still has a report.
@@ -159,22 +188,52 @@ impl CommandReport {
             layout_bytes: cost.layout_bytes,
             flops: cost.flops,
             modelled_ms: 1e3 * cost.seconds,
+            workspace_bytes: command.workspace.map_or(0, |workspace| workspace.bytes),
+            is_on_side_stream: command.is_on_side_stream,
+            waits_for: command.waits_for,
         }
+    }
+
+    /// What it needs beside its operands, in words. `stage` has the commands of its stage.
+    pub(crate) fn needs(&self, stage: &[Self]) -> impl Iterator<Item = String> {
+        let needs = [
+            self.is_on_side_stream.then(|| "on the side stream".to_owned()),
+            self.waits_for.map(|index| format!("after %{}", stage[index].node.escape_debug())),
+            (self.workspace_bytes > 0).then(|| format!("with {} of workspace", readable_bytes(self.workspace_bytes))),
+        ];
+        needs.into_iter().flatten()
     }
 }
 
 impl Totals {
-    fn of<'a>(commands: impl IntoIterator<Item = &'a CommandReport>) -> Self {
-        commands.into_iter().fold(Self::default(), |sum, command| Self {
+    /// Of some stages, one after another.
+    fn of<'a>(stages: impl IntoIterator<Item = &'a [CommandReport]>) -> Self {
+        stages.into_iter().fold(Self::default(), Self::with_stage)
+    }
+
+    fn with_stage(self, commands: &[CommandReport]) -> Self {
+        let modelled_ms = end_ms(self.modelled_ms, commands);
+        commands.iter().fold(Self { modelled_ms, ..self }, |sum, command| Self {
             launches: sum.launches + 1,
             conversions: sum.conversions + usize::from(command.is_conversion),
             hidden_conversions: sum.hidden_conversions + command.hidden_conversions,
             ai_cpu_commands: sum.ai_cpu_commands + usize::from(command.is_on_ai_cpu),
             traffic_bytes: sum.traffic_bytes.saturating_add(command.bytes),
             layout_bytes: sum.layout_bytes.saturating_add(command.layout_bytes),
-            modelled_ms: sum.modelled_ms + command.modelled_ms,
+            ..sum
         })
     }
+}
+
+/// When a stage that starts at `start_ms` has finished on both streams.
+fn end_ms(start_ms: f64, commands: &[CommandReport]) -> f64 {
+    let (mut clocks, mut ends) = ([start_ms; 2], Vec::with_capacity(commands.len()));
+    for command in commands {
+        let clock = &mut clocks[usize::from(command.is_on_side_stream)];
+        *clock = clock.max(command.waits_for.map_or(start_ms, |index| ends[index])) + command.modelled_ms;
+        ends.push(*clock);
+    }
+    clocks[0].max(clocks[1])
 }
 
 impl fmt::Display for Report {
@@ -188,7 +247,8 @@ impl fmt::Display for Report {
                         0 => String::new(),
                         count => format!("  (hidden conversions: {count})"),
                     };
-                    writeln!(f, "  %{} = {}{remark}", command.node.escape_debug(), command.listing)?;
+                    let needs: String = command.needs(&stage.commands).map(|need| format!("  ({need})")).collect();
+                    writeln!(f, "  %{} = {}{remark}{needs}", command.node.escape_debug(), command.listing)?;
                 }
                 writeln!(f)?;
             }
@@ -213,6 +273,9 @@ impl fmt::Display for Report {
         let [peak, caller, constants, saved] =
             [self.peak_bytes, self.caller_bytes, self.constant_bytes, self.saved_bytes].map(readable_bytes);
         writeln!(f, "peak memory {peak}, of which inputs and outputs {caller}, constants {constants}, saved {saved}")?;
+        if self.workspace_bytes > 0 {
+            writeln!(f, "workspace asked for at load: {}", readable_bytes(self.workspace_bytes))?;
+        }
         if let Some(relative) = self.priced_as {
             writeln!(f, "the {} is priced at the rates of the {relative}", self.chip)?;
         }

@@ -25,8 +25,9 @@ use crate::cleanup::dead_code;
 /// # Ok::<(), jumar_passes::Error>(())
 /// ```
 pub fn differentiate(graph: &Graph, of: &[&str], wrt: &[&str]) -> Result<Graph> {
-    if graph.outputs().iter().any(|output| output.stage == Stage::Backward) {
-        return Err(Error::Invalid("the graph already has a backward stage".into()).into());
+    if let Some(late) = graph.outputs().iter().find(|output| output.stage > Stage::Forward) {
+        let stage = if late.stage == Stage::Backward { "a backward" } else { "an update" };
+        return Err(Error::Invalid(format!("the graph already has {stage} stage")).into());
     }
     let updated: FxHashSet<_> = graph.outputs().iter().filter_map(|output| output.updates).collect();
     let outputs = graph.outputs().iter().map(|output| (&*output.name, output.value, output.updates.is_none()));

@@ -19,8 +19,12 @@ pub use autodiff::differentiate;
 #[doc(hidden)]
 pub use cost::{Cost, HiddenConversion};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use memory::Planning;
 pub use pipeline::{Pass, Pipeline};
 pub use program::{Command, Operand, Place, Program, Region, StagePlan};
+#[doc(hidden)]
+pub use program::{Strides, Workspace};
 
 use cleanup::{common_subexpressions, dead_code, infer_shapes};
 use layout::{formats, merge_moves, permute_weights};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jumar_ir::{Graph, Target};
 
 use crate::error::{Error, Result};
+use crate::memory::Planning;
 use crate::program::Program;
 
 type Run = dyn Fn(&Graph, &Target) -> Result<Graph> + Send + Sync;
@@ -59,11 +60,12 @@ impl fmt::Debug for Pass {
 pub struct Pipeline {
     passes: Vec<Pass>,
     verifies: bool,
+    planning: Planning,
 }
 
 impl Default for Pipeline {
     fn default() -> Self {
-        Self { passes: crate::standard_passes(), verifies: cfg!(debug_assertions) }
+        Self { passes: crate::standard_passes(), verifies: cfg!(debug_assertions), planning: Planning::default() }
     }
 }
 
@@ -102,6 +104,18 @@ impl Pipeline {
         Self { verifies, ..self }
     }
 
+    /// Sets how the result is laid out.
+    #[doc(hidden)]
+    pub fn with_planning(self, planning: Planning) -> Self {
+        Self { planning, ..self }
+    }
+
+    /// Lays out what [`run`](Self::run) gave.
+    #[doc(hidden)]
+    pub fn lay_out(&self, graph: Graph, target: &Target) -> Result<Program> {
+        Program::planned(graph, target.chip, self.planning)
+    }
+
     /// Runs the passes, and shows `observe` the graph after each.
     pub fn run(&self, graph: &Graph, target: &Target, mut observe: impl FnMut(&Pass, &Graph)) -> Result<Graph> {
         graph.verify(&target.chip)?;
@@ -120,7 +134,7 @@ impl Pipeline {
 
     /// Runs the passes and lays out the result.
     pub fn compile(&self, graph: &Graph, target: &Target) -> Result<Program> {
-        Program::new(self.run(graph, target, |_, _| {})?, target.chip)
+        self.lay_out(self.run(graph, target, |_, _| {})?, target)
     }
 
     fn position(&self, name: &str) -> Result<usize> {

@@ -15,7 +15,7 @@ pub enum Region {
     Output(usize),
     /// Lives as long as the loaded program, and is only read after the load stage.
     Constants,
-    /// Belongs to one forward call and lives until its backward call, which overwrites it.
+    /// Belongs to one forward call and lives until its last stage. The later stages overwrite it.
     Saved,
     /// Lives for one run of one stage.
     Scratch,
@@ -41,6 +41,42 @@ pub enum Operand {
     Host(Literal),
     /// A tensor on the device.
     Device(TensorType, Place),
+    /// An input that picks its elements from the plain tensor at this place.
+    #[doc(hidden)]
+    Strided(TensorType, Place, Box<Strides>),
+}
+
+impl Operand {
+    /// Its type and its place, if it is on the device.
+    #[doc(hidden)]
+    pub fn on_device(&self) -> Option<(&TensorType, Place)> {
+        match self {
+            Self::Device(ty, place) | Self::Strided(ty, place, _) => Some((ty, *place)),
+            Self::Absent | Self::Host(_) => None,
+        }
+    }
+}
+
+/// How a view lies in the tensor that it views. All three count elements.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Strides {
+    /// The step along each axis.
+    pub strides: Vec<i64>,
+    /// Where its first element is.
+    pub offset: i64,
+    /// The size of the tensor that it views.
+    pub storage_len: i64,
+}
+
+/// Memory for a kernel's own temporaries, which no other command uses while it runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Workspace {
+    /// Where it is.
+    pub place: Place,
+    /// Its size.
+    pub bytes: u64,
 }
 
 /// One launch of a vendor op.
@@ -59,6 +95,15 @@ pub struct Command {
     pub node: NodeId,
     /// The user's name and source line for that node.
     pub origin: Origin,
+    /// The workspace that is planned for it.
+    #[doc(hidden)]
+    pub workspace: Option<Workspace>,
+    /// Whether it runs beside the caller's stream. A stage begins and ends with the two streams joined.
+    #[doc(hidden)]
+    pub is_on_side_stream: bool,
+    /// The position in its stage of a command on the other stream that must be done before it starts.
+    #[doc(hidden)]
+    pub waits_for: Option<usize>,
 }
 
 /// The commands of one stage and the memory that they need.
@@ -75,9 +120,8 @@ impl StagePlan {
     /// The regions that its commands touch. The caller need not supply any other.
     pub fn regions(&self) -> BTreeSet<Region> {
         let operands = self.commands.iter().flat_map(|c| c.inputs.iter().map(|(_, input)| input).chain(&c.outputs));
-        operands
-            .filter_map(|operand| if let Operand::Device(_, at) = operand { Some(at.region) } else { None })
-            .collect()
+        let workspaces = self.commands.iter().filter_map(|command| Some(command.workspace?.place));
+        operands.filter_map(|operand| Some(operand.on_device()?.1)).chain(workspaces).map(|at| at.region).collect()
     }
 }
 
@@ -91,7 +135,7 @@ pub struct Program {
     pub(crate) constants: Vec<(u64, Literal)>,
     pub(crate) constant_bytes: u64,
     pub(crate) saved_bytes: u64,
-    pub(crate) stages: [StagePlan; 3],
+    pub(crate) stages: Vec<StagePlan>,
 }
 
 impl Program {
@@ -123,6 +167,14 @@ impl Program {
     /// The plan of one stage.
     pub fn stage(&self, stage: Stage) -> &StagePlan {
         &self.stages[stage as usize]
+    }
+
+    /// The same program with its update stage called backward, of which it must have none.
+    #[doc(hidden)]
+    pub fn with_update_as_backward(mut self) -> Self {
+        assert!(self.graph.nodes().all(|(_, node)| node.stage != Stage::Backward), "there is a backward stage");
+        self.stages.swap(Stage::Backward as usize, Stage::Update as usize);
+        Self { graph: self.graph.with_stage_renamed(Stage::Update, Stage::Backward), ..self }
     }
 
     /// Whether the AI CPU runs one of its commands.

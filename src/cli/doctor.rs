@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::{env, fs, iter};
 
-use jumar_acl::Acl;
+use jumar_acl::{Acl, Interface};
 use jumar_ir::Generation;
 
 use super::{Outcome, console};
@@ -61,6 +61,12 @@ impl Examination {
         } else {
             self.has_npu = true;
             self.examine_toolkit(libraries)?;
+        }
+        for &interface in Interface::ALL {
+            // The trial shows whether programs need it.
+            if let Err(lack) = acl.require(interface) {
+                note(interface.name(), format_args!("missing: {lack}"))?;
+            }
         }
         let count = jumar_acl::Device::count(&acl).map_err(|error| error.to_string());
         self.row("devices", count.and_then(|count| if count > 0 { Ok(count) } else { Err("there are none".into()) }))?;

@@ -1,13 +1,11 @@
-//! One command, as ACL is told it and as a person reads it.
+//! One command: what makes it distinct, and how a person reads it.
 
-use jumar_acl::{AttrValue, DataType, Op, TensorSpec};
-use jumar_ir::{Arg, Family, Format, Literal, ParamKind, Scalar, Shape, Stage, TensorType};
-use jumar_passes::{Command, Operand, Place, Program};
+use jumar_ir::{Arg, Literal, Stage, TensorType};
+use jumar_passes::{Command, Operand, Place, Program, Strides};
 
-use super::Device;
-use crate::{Error, Result};
+use crate::Error;
 
-/// What ACL compiles a kernel for: a command without its addresses.
+/// What a kernel is prepared for: a command without its addresses.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Signature<'a> {
     op: &'static str,
@@ -21,6 +19,7 @@ enum Described<'a> {
     Absent,
     Host(&'a Literal),
     Device(TensorType),
+    Strided(&'a TensorType, &'a Strides),
 }
 
 impl<'a> Signature<'a> {
@@ -28,6 +27,7 @@ impl<'a> Signature<'a> {
         let described = |operand: &'a Operand| match operand {
             // ACL is not told what the padding holds.
             Operand::Device(ty, _) => Described::Device(ty.with_format(ty.format)),
+            Operand::Strided(ty, _, strides) => Described::Strided(ty, strides),
             Operand::Host(literal) => Described::Host(literal),
             _ => Described::Absent,
         };
@@ -36,7 +36,7 @@ impl<'a> Signature<'a> {
     }
 }
 
-fn operands(command: &Command) -> impl Iterator<Item = &Operand> {
+pub(super) fn operands(command: &Command) -> impl Iterator<Item = &Operand> {
     command.inputs.iter().map(|(_, input)| input).chain(&command.outputs)
 }
 
@@ -47,105 +47,9 @@ pub(crate) fn all_commands(program: &Program) -> impl Iterator<Item = &Command> 
 
 /// The operands on the device, each with its position among the inputs and then the outputs.
 pub(crate) fn device_operands(command: &Command) -> impl Iterator<Item = (usize, &TensorType, Place)> {
-    operands(command).enumerate().filter_map(|(position, operand)| match operand {
-        Operand::Device(ty, place) => Some((position, ty, *place)),
-        _ => None,
-    })
-}
-
-/// Describes the command to ACL and compiles its kernel.
-pub(super) fn prepare(device: &Device, command: &Command, wants_handle: bool) -> Result<Op> {
-    let storage_shape = |operand: &Operand| match operand {
-        Operand::Device(ty, _) => ty.storage_shape(),
-        _ => Shape::new(),
-    };
-    let storage_shapes: Vec<Shape> = operands(command).map(storage_shape).collect();
-    let namer = format_that_names_axes(command);
-    let names = command.inputs.iter().map(|(name, _)| Some(&**name)).chain(std::iter::repeat(None));
-    let described: Vec<_> = (operands(command).zip(&storage_shapes).zip(names))
-        .map(|((operand, storage), name)| acl_operand(operand, storage, name, namer))
-        .collect();
-    let (inputs, outputs) = described.split_at(command.inputs.len());
-
-    let lists: Vec<Lists> = command.attrs.iter().map(|(_, arg)| Lists::of(arg)).collect();
-    let attrs = (command.attrs.iter().zip(&lists))
-        .map(|((name, arg), lists)| Ok((*name, acl_attr(command, name, arg, lists)?)))
-        .collect::<Result<Vec<_>>>()?;
-
-    let compile = if wants_handle { Op::new } else { Op::without_handle };
-    compile(device.context(), command.op.op_type(), inputs, outputs, &attrs).map_err(|cause| blame([command], cause))
-}
-
-fn acl_operand<'a>(
-    operand: &'a Operand,
-    storage_shape: &'a [i64],
-    name: Option<&'a str>,
-    namer: Option<Format>,
-) -> jumar_acl::Operand<'a> {
-    let spec = |ty: &'a TensorType, origin: &str| {
-        let spec = TensorSpec::plain(DataType(ty.dtype.acl_code()), acl_format(origin), &ty.shape);
-        name.map_or(spec, |name| spec.named(name))
-    };
-    match operand {
-        Operand::Host(literal) => {
-            jumar_acl::Operand::Constant { spec: spec(literal.ty(), "ND"), data: literal.bytes() }
-        }
-        Operand::Device(ty, _) => {
-            let is_plain = ty.format == Format::Plain;
-            let spec = spec(ty, namer.filter(|_| is_plain).unwrap_or(ty.format).origin_name(ty.rank()));
-            let spec = if is_plain { spec } else { spec.stored_as(acl_format(ty.format.name()), storage_shape) };
-            jumar_acl::Operand::Device { spec, bytes: ty.bytes() as usize }
-        }
-        _ => jumar_acl::Operand::Absent,
-    }
-}
-
-/// A plain operand names its axes as the blocked ones beside it do, or CANN would convert between the two namings.
-fn format_that_names_axes(command: &Command) -> Option<Format> {
-    let is_conversion = command.op.family() == Family::Conversion;
-    let decides = |format: &Format| *format == Format::FractalNz || is_conversion && *format != Format::Plain;
-    device_operands(command).map(|(_, ty, _)| ty.format).find(decides)
-}
-
-fn acl_format(name: &str) -> jumar_acl::Format {
-    jumar_acl::Format::from_name(name).expect("the IR's formats have the vendor's names")
-}
-
-/// A list attribute in the element types that ACL takes.
-#[derive(Default)]
-struct Lists {
-    floats: Vec<f32>,
-    bools: Vec<bool>,
-}
-
-impl Lists {
-    fn of(arg: &Arg) -> Self {
-        let numbers: Vec<f64> = match arg {
-            Arg::Ints(ints) => ints.iter().map(|&int| int as f64).collect(),
-            Arg::Scalars(scalars) => scalars.iter().map(|scalar| scalar.as_f64()).collect(),
-            _ => return Self::default(),
-        };
-        Self { floats: numbers.iter().map(|&x| x as f32).collect(), bools: numbers.iter().map(|&x| x != 0.0).collect() }
-    }
-}
-
-/// ACL checks no attribute against the prototype, so the prototype's type decides the setter.
-fn acl_attr<'a>(command: &Command, name: &str, arg: &'a Arg, lists: &'a Lists) -> Result<AttrValue<'a>> {
-    let kind = command.op.params().iter().find(|param| param.name == name).map(|param| param.kind);
-    Ok(match (kind, arg) {
-        (Some(ParamKind::Float), Arg::Scalar(number)) => AttrValue::Float(number.as_f64() as f32),
-        (Some(ParamKind::Int), Arg::Scalar(number)) => AttrValue::Int(number.as_i64()),
-        (Some(ParamKind::Floats), _) => AttrValue::Floats(&lists.floats),
-        (Some(ParamKind::Bools), _) => AttrValue::Bools(&lists.bools),
-        (_, Arg::Scalar(Scalar::Bool(flag))) => AttrValue::Bool(*flag),
-        (_, Arg::Ints(ints)) => AttrValue::Ints(ints),
-        (_, Arg::Str(text)) => AttrValue::String(text),
-        (_, Arg::DType(dtype)) => AttrValue::DataType(DataType(dtype.acl_code())),
-        _ => {
-            let fault = jumar_ir::Error::argument(name, "is of no type that ACL takes as an attribute");
-            return Err(command.origin.blame(command.op.name(), fault).into());
-        }
-    })
+    operands(command)
+        .enumerate()
+        .filter_map(|(position, operand)| operand.on_device().map(|(ty, at)| (position, ty, at)))
 }
 
 /// The op type with its operands' dtypes, shapes and formats.
@@ -153,6 +57,7 @@ pub(crate) fn listing(command: &Command) -> String {
     const MOST_ELEMENTS_SHOWN: i64 = 16;
     let show = |operand: &Operand| match operand {
         Operand::Device(ty, _) => ty.to_string(),
+        Operand::Strided(ty, _, view) => format!("{ty} with strides {:?} from {}", view.strides, view.offset),
         Operand::Host(literal) if literal.ty().numel() <= MOST_ELEMENTS_SHOWN => literal.to_string(),
         Operand::Host(literal) => format!("{}{{...}}", literal.ty()),
         _ => "none".to_owned(),

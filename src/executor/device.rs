@@ -2,29 +2,21 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use jumar_acl::{Acl, CompileOption, Memory, Stream};
+use jumar_acl::{Acl, Memory, Stream};
 use jumar_emulator::Emulator;
 use jumar_ir::Chip;
 
-use super::jit::Jit;
+use super::aclop;
 use super::turns::Turns;
 use crate::{Error, Result};
-
-/// What Jumar sets where no other client has chosen the options.
-const OWN_OPTIONS: [(CompileOption, &str); 2] =
-    [(CompileOption::PRECISION_MODE, "must_keep_origin_dtype"), (CompileOption::ALLOW_HF32, "00")];
-
-/// Whether Jumar has chosen the options of this process's CANN.
-static CAME_FIRST: AtomicBool = AtomicBool::new(false);
 
 /// An Ascend device or its emulation. `Display` says which. Clones share it.
 #[derive(Debug, Clone)]
 pub struct Device {
     context: jumar_acl::Device,
     chip: Chip,
-    jit: Jit,
+    aclop: aclop::Options,
     turns: Turns,
 }
 
@@ -45,12 +37,7 @@ impl Device {
         let is_new = Acl::attach()?.is_none();
         let Some(acl) = Acl::find()? else { return Ok(None) };
         let device = Self::from_acl(jumar_acl::Device::open(&acl, index)?)?;
-        // Merely importing `torch_npu` loads ACL. A client that issues commands has set this option.
-        if is_new || !device.context.has_compile_option(CompileOption::PRECISION_MODE)? {
-            CAME_FIRST.store(true, Ordering::Relaxed);
-            return device.with_own_options().map(Some);
-        }
-        Ok(Some(if CAME_FIRST.load(Ordering::Relaxed) { device.with_host_jit(true) } else { device }))
+        Ok(Some(Self { aclop: aclop::Options::own_unless_chosen(&device.context, is_new)?, ..device }))
     }
 
     /// A new built-in emulator of `chip`, whether or not CANN is installed.
@@ -60,7 +47,8 @@ impl Device {
 
     /// The device of an emulator that the caller keeps, to read its counters or to inject faults.
     pub fn on_emulator(emulator: &Emulator) -> Result<Self> {
-        Self::from_acl(emulator.open()?)?.with_own_options()
+        let device = Self::from_acl(emulator.open()?)?;
+        Ok(Self { aclop: aclop::Options::own(&device.context)?, ..device })
     }
 
     /// The device of a host framework, such as `torch_npu`: the ACL that it has loaded, and the context that it has
@@ -80,11 +68,9 @@ impl Device {
     /// Its compile options stay as they are, and [`precision_loss`](crate::precision_loss) says what they cost. Only the
     /// kernel cache on disk, which changes no result, is turned on if nobody has decided about it.
     pub fn from_acl(context: jumar_acl::Device) -> Result<Self> {
-        if !context.has_compile_option(CompileOption::CACHE_MODE)? {
-            context.set_compile_option(CompileOption::CACHE_MODE, "enable")?;
-        }
+        let aclop = aclop::Options::of_host(&context)?;
         let chip = context.soc_name()?.parse()?;
-        Ok(Self { jit: Jit::Unknown, turns: Turns::of(&context, &chip), chip, context })
+        Ok(Self { aclop, turns: Turns::of(&context, &chip), chip, context })
     }
 
     /// The same device, told whether its host framework has `ACL_OP_JIT_COMPILE` on. ACL does not give that back.
@@ -93,7 +79,7 @@ impl Device {
     /// meanwhile. Without this call the option is left alone, and each launch has to look its kernel up.
     #[must_use]
     pub fn with_host_jit(&self, is_on: bool) -> Self {
-        Self { jit: if is_on { Jit::On } else { Jit::Off }, ..self.clone() }
+        Self { aclop: aclop::Options::of_host_with_jit(is_on), ..self.clone() }
     }
 
     /// Its chip.
@@ -147,8 +133,8 @@ impl Device {
         &self.context
     }
 
-    pub(super) fn jit(&self) -> Jit {
-        self.jit
+    pub(super) fn aclop_options(&self) -> aclop::Options {
+        self.aclop
     }
 
     pub(crate) fn turns(&self) -> &Turns {
@@ -164,11 +150,6 @@ impl Device {
             return Ok(());
         }
         Err(Error::Misuse("the stream is of another device: take it from the program's `Device` or a clone".into()))
-    }
-
-    fn with_own_options(self) -> Result<Self> {
-        OWN_OPTIONS.iter().try_for_each(|&(option, value)| self.context.set_compile_option(option, value))?;
-        Ok(Self { jit: Jit::On, ..self })
     }
 }
 

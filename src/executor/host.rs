@@ -45,9 +45,17 @@ pub struct Saved<'a> {
 }
 
 impl<'a> Saved<'a> {
-    /// Runs the backward stage on the inputs that it declares, and returns its outputs.
+    /// Runs the backward stage, and then any update stage, on the inputs that they declare. Returns their outputs.
     pub fn backward(mut self, inputs: &Tensors) -> Result<Tensors> {
-        self.run(Stage::Backward, inputs)
+        let program = self.executable.program();
+        let has_update = !program.stage(Stage::Update).commands.is_empty()
+            || program.graph().outputs().iter().any(|output| output.stage == Stage::Update);
+        check_inputs(program.graph(), inputs, |input| input.stage > Stage::Forward)?;
+        let mut outputs = self.run(Stage::Backward, inputs)?;
+        if has_update {
+            outputs.append(&mut self.run(Stage::Update, inputs)?);
+        }
+        Ok(outputs)
     }
 
     pub(crate) fn new(executable: &'a Executable) -> Result<Self> {

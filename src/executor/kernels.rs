@@ -3,78 +3,100 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use jumar_acl::{Address, BoundStream, Op};
+use jumar_acl::{Address, BoundStream};
 use jumar_ir::Stage;
-use jumar_passes::{Command, Place, Program, Region};
+use jumar_passes::{Command, Place, Program, Region, StagePlan};
 
 use super::Device;
-use super::command::{self, Signature, device_operands};
-use crate::Result;
+use super::command::{Signature, all_commands, device_operands, located};
+use super::launcher::Launchers;
+use crate::{Error, Result};
 
 pub(super) struct Kernels {
-    /// One for each distinct command. Launching points it at that command's memory.
-    distinct: Vec<Op>,
+    launchers: Launchers,
     stages: Vec<PreparedStage>,
+    /// The addresses of one launch, with room for those of any.
+    addresses: Vec<Address>,
+    /// The most workspace that a kernel needs where the program plans too little: on the main and on the side stream.
+    unplanned_workspace: [u64; 2],
+}
+
+/// One for each distinct command. Launching points it at a command's memory.
+#[derive(Clone, Copy)]
+struct Kernel {
+    launcher: usize,
+    position: usize,
 }
 
 /// What launching needs of a stage, in flat arrays.
-#[derive(Default)]
 struct PreparedStage {
+    /// What it touches, sorted, and where each is in the launch under way.
+    regions: Vec<Region>,
+    bases: Vec<Address>,
     launches: Vec<Launch>,
-    slots: Vec<(Slot, Place)>,
+    operands: Vec<Location>,
 }
 
 struct Launch {
-    kernel: usize,
-    slots: Range<usize>,
+    kernel: Kernel,
+    operands: Range<usize>,
+    /// The planned workspace, if that is enough.
+    workspace: Option<Location>,
 }
 
+/// A place, with its region by position among the stage's.
 #[derive(Clone, Copy)]
-enum Slot {
-    Input(usize),
-    Output(usize),
-}
-
-impl PreparedStage {
-    fn push(&mut self, command: &Command, kernel: usize) {
-        let start = self.slots.len();
-        let slot =
-            |position: usize| position.checked_sub(command.inputs.len()).map_or(Slot::Input(position), Slot::Output);
-        self.slots.extend(device_operands(command).map(|(position, _, place)| (slot(position), place)));
-        self.launches.push(Launch { kernel, slots: start..self.slots.len() });
-    }
+struct Location {
+    region: usize,
+    offset: usize,
 }
 
 impl Kernels {
-    /// Compiles each distinct command, and tells `progress` how many are done and how many there are.
-    pub fn compile(program: &Program, device: &Device, mut progress: impl FnMut(usize, usize)) -> Result<Self> {
-        let (mut commands, mut positions) = (Vec::new(), HashMap::new());
-        let mut stages = Vec::new();
-        for &stage in Stage::ALL {
-            let mut prepared = PreparedStage::default();
-            for command in &program.stage(stage).commands {
-                let kernel = positions.entry(Signature::of(command)).or_insert_with(|| {
-                    commands.push(command);
-                    commands.len() - 1
-                });
-                prepared.push(command, *kernel);
-            }
-            stages.push(prepared);
-        }
-        drop(positions);
+    /// Prepares each distinct command, and tells `progress` how many are done and how many there are.
+    pub fn prepare(
+        program: &Program,
+        device: &Device,
+        mut launchers: Launchers,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<Self> {
+        let (mut batches, mut distinct) = (vec![Vec::new(); launchers.len()], HashMap::new());
+        let kernel_of = |command| {
+            let launcher = launchers.iter().position(|launcher| launcher.takes(command));
+            let launcher = launcher.ok_or_else(|| Error::Misuse(format!("nothing can launch {}", located(command))))?;
+            Ok(*distinct.entry(Signature::of(command)).or_insert_with(|| {
+                batches[launcher].push(command);
+                Kernel { launcher, position: batches[launcher].len() - 1 }
+            }))
+        };
+        let mut of_commands = all_commands(program).map(kernel_of).collect::<Result<Vec<_>>>()?.into_iter();
 
-        let mut distinct = Vec::with_capacity(commands.len());
-        progress(0, commands.len());
-        for command in &commands {
-            // The AI CPU's kernels take their shapes at launch, whatever the option says.
-            let prepare = |jit_is_on| command::prepare(device, command, jit_is_on && !program.is_on_ai_cpu(command));
-            distinct.push(device.jit().around(device.context(), prepare)?);
-            progress(distinct.len(), commands.len());
+        let (mut done, total) = (0, distinct.len());
+        progress(done, total);
+        for (launcher, batch) in launchers.iter_mut().zip(&batches).filter(|(_, batch)| !batch.is_empty()) {
+            launcher.prepare(program, device, batch, &mut || {
+                done += 1;
+                progress(done, total);
+            })?;
         }
-        Ok(Self { distinct, stages })
+
+        let most_operands = all_commands(program).map(|command| device_operands(command).count()).max();
+        let addresses = Vec::with_capacity(most_operands.unwrap_or(0));
+        let mut kernels = Self { launchers, stages: Vec::new(), addresses, unplanned_workspace: [0; 2] };
+        Stage::ALL.iter().for_each(|&stage| kernels.add_stage(program.stage(stage), &mut of_commands));
+        Ok(kernels)
     }
 
-    /// Queues the command at `index` of a stage, with each region at the address that `base` gives.
+    pub fn unplanned_workspace(&self) -> [u64; 2] {
+        self.unplanned_workspace
+    }
+
+    /// Says where the regions of a stage are for the launches to come, or names one for which `base` gives no address.
+    pub fn bind(&mut self, stage: Stage, base: impl Fn(Region) -> Option<Address>) -> Result<(), Region> {
+        let PreparedStage { regions, bases, .. } = &mut self.stages[stage as usize];
+        regions.iter().zip(bases).try_for_each(|(&region, bound)| base(region).map(|at| *bound = at).ok_or(region))
+    }
+
+    /// Queues the command at `index` of a stage that is bound. `spare` is the unplanned workspace of `stream`.
     ///
     /// # Safety
     /// As for [`Executable::launch`](super::Executable::launch).
@@ -82,20 +104,38 @@ impl Kernels {
         &mut self,
         stage: Stage,
         index: usize,
+        spare: Address,
         stream: &BoundStream<'_>,
-        base: impl Fn(Region) -> Address,
     ) -> jumar_acl::Result<()> {
         let prepared = &self.stages[stage as usize];
-        let Launch { kernel, slots } = &prepared.launches[index];
-        let kernel = &mut self.distinct[*kernel];
-        for &(slot, place) in &prepared.slots[slots.clone()] {
-            let address = base(place.region).offset(place.offset as usize);
-            match slot {
-                Slot::Input(index) => kernel.set_input(index, address)?,
-                Slot::Output(index) => kernel.set_output(index, address)?,
-            }
-        }
+        let Launch { kernel, operands, workspace } = &prepared.launches[index];
+        let address = |at: &Location| prepared.bases[at.region].offset(at.offset);
+        self.addresses.clear();
+        self.addresses.extend(prepared.operands[operands.clone()].iter().map(address));
+        let workspace = workspace.as_ref().map_or(spare, address);
         // SAFETY: the caller vouches for the regions, and the memory plan keeps each operand inside its own.
-        unsafe { kernel.launch(stream) }
+        unsafe { self.launchers[kernel.launcher].launch(kernel.position, &self.addresses, workspace, stream) }
+    }
+
+    fn add_stage(&mut self, plan: &StagePlan, kernels: impl Iterator<Item = Kernel>) {
+        let regions = Vec::from_iter(plan.regions());
+        let locate = |place: Place| Location {
+            region: regions.partition_point(|&region| region < place.region),
+            offset: place.offset as usize,
+        };
+        let mut operands = Vec::new();
+        let launch = |(command, kernel): (&Command, Kernel)| {
+            let start = operands.len();
+            operands.extend(device_operands(command).map(|(.., place)| locate(place)));
+            let needed = self.launchers[kernel.launcher].workspace_bytes(kernel.position);
+            let planned = command.workspace.filter(|planned| planned.bytes >= needed);
+            if planned.is_none() {
+                let most = &mut self.unplanned_workspace[usize::from(command.is_on_side_stream)];
+                *most = needed.max(*most);
+            }
+            Launch { kernel, operands: start..operands.len(), workspace: planned.map(|planned| locate(planned.place)) }
+        };
+        let launches = plan.commands.iter().zip(kernels).map(launch).collect();
+        self.stages.push(PreparedStage { bases: vec![Address(0); regions.len()], regions, launches, operands });
     }
 }

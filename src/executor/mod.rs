@@ -1,20 +1,28 @@
 //! Runs programs through ACL, on CANN or on the emulator.
+//!
+//! `executable` cares for the overflow flag and queues through `loaded`, which knows each kind of command only as a
+//! `launcher`.
 
+mod aclop;
 mod bindings;
 mod command;
 mod device;
 mod executable;
 mod host;
-mod jit;
 mod kernels;
+mod launcher;
 mod layout;
+mod loaded;
 mod overflow;
-mod precision;
 mod quiet;
+mod side_stream;
 mod staging;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod turns;
 
+pub use aclop::precision_loss;
 pub use bindings::Bindings;
 pub(crate) use command::{Signature, all_commands, blame, device_operands, listing, located};
 pub use device::Device;
@@ -22,6 +30,4 @@ pub use executable::Executable;
 pub use host::{Saved, Tensors};
 pub(crate) use host::{check_inputs, with_seed};
 pub(crate) use layout::{block, unblock};
-pub use precision::precision_loss;
-pub(crate) use quiet::quiet_spans;
 pub use tensor::DeviceTensor;

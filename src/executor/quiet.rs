@@ -30,7 +30,7 @@ pub(super) fn of_backward(program: &Program) -> Vec<Range<usize>> {
     // A comparison subtracts, and so saturates beside a large bound.
     let is_quiet =
         |command: &Command| !is_watched[command.node.index()] || !gives_floats(program.graph().node(command.node));
-    quiet_spans(&program.stage(Stage::Backward).commands, is_quiet)
+    spans(&program.stage(Stage::Backward).commands, is_quiet)
 }
 
 fn watched_nodes(graph: &Graph) -> Vec<bool> {
@@ -64,7 +64,7 @@ fn gives_floats(node: &Node) -> bool {
 }
 
 /// The fewest spans that hold every quiet command, and no other that computes anything.
-pub(crate) fn quiet_spans(commands: &[Command], is_quiet: impl Fn(&Command) -> bool) -> Vec<Range<usize>> {
+pub(super) fn spans(commands: &[Command], is_quiet: impl Fn(&Command) -> bool) -> Vec<Range<usize>> {
     let (mut spans, mut is_open) = (Vec::<Range<usize>>::new(), false);
     for (index, command) in commands.iter().enumerate() {
         if is_quiet(command) {

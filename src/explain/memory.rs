@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jumar_ir::{Stage, TensorType};
-use jumar_passes::{Command, Program, Region};
+use jumar_ir::{DType, Stage, TensorType};
+use jumar_passes::{Command, Operand, Program, Region};
 
 use super::html::{link, table};
 use crate::Report;
@@ -16,12 +16,15 @@ const HEIGHT: f64 = 100.0;
 const LARGEST_SHOWN: usize = 15;
 
 pub(super) fn chart(program: &Program, report: &Report) -> String {
-    let [forward, backward] = [Stage::Forward, Stage::Backward].map(|stage| &program.stage(stage).commands);
-    let commands: Vec<_> = forward.iter().chain(backward).collect();
-    // The backward stage reuses the saved region, so what is saved is what lives across the cut.
+    let [forward, backward, update] =
+        [Stage::Forward, Stage::Backward, Stage::Update].map(|it| &program.stage(it).commands);
+    let commands: Vec<_> = forward.iter().chain(backward).chain(update).collect();
+    let starts = [("Backward", forward.len(), backward), ("The update", forward.len() + backward.len(), update)];
+    let cuts: Vec<_> = starts.into_iter().filter(|(_, start, stage)| *start > 0 && !stage.is_empty()).collect();
+    // The later stages reuse the saved region, so what is saved is what lives across a cut.
     let lives = [Region::Saved, Region::Scratch].into_iter().flat_map(|region| lives(&commands, region));
     let (saved, scratch): (Vec<_>, _) =
-        lives.partition(|life| life.first < forward.len() && life.last >= forward.len());
+        lives.partition(|life| cuts.iter().any(|&(_, start, _)| life.first < start && life.last >= start));
     let held: Vec<_> = saved.iter().chain(&scratch).collect();
     let [saved, scratch] = [&saved, &scratch].map(|lives| live_bytes(lives, commands.len()));
     let fixed = report.caller_bytes.saturating_add(report.constant_bytes);
@@ -38,8 +41,12 @@ pub(super) fn chart(program: &Program, report: &Report) -> String {
     let areas =
         [area("scratch", &in_use), area("saved", &|time| fixed.saturating_add(saved[time])), area("fixed", &|_| fixed)];
     let step = |time: usize| format!("{}:{}", commands[time].node.index(), readable_bytes(in_use(time)));
-    let cut = format!(r#"<path class="cut" d="M{} 0V{HEIGHT}"/>"#, forward.len());
-    let has_cut = !forward.is_empty() && !backward.is_empty();
+    let lines = cuts.iter().map(|(_, start, _)| format!(r#"<path class="cut" d="M{start} 0V{HEIGHT}"/>"#));
+    let cut_label = match cuts[..] {
+        [] => String::new(),
+        [(stage, ..)] => format!("{stage} starts at the dashed line. "),
+        _ => "Backward and the update start at the dashed lines. ".to_owned(),
+    };
     format!(
         r##"<p class="tools"><output>A step allocates {peak}, which is the top of the chart. At most {most} is in use, at {at}</output>
 <span class="fixed">inputs, outputs and constants</span><span class="saved">saved for backward</span><span class="scratch">intermediate values</span></p>
@@ -52,8 +59,7 @@ pub(super) fn chart(program: &Program, report: &Report) -> String {
         count = commands.len(),
         steps = (0..commands.len()).map(step).collect::<Vec<_>>().join(","),
         areas = areas.concat(),
-        cut = if has_cut { &cut } else { "" },
-        cut_label = if has_cut { "Backward starts at the dashed line. " } else { "" },
+        cut = lines.collect::<String>(),
         largest = largest_at(fullest, held, &commands),
     )
 }
@@ -69,7 +75,7 @@ fn largest_at(time: usize, mut lives: Vec<&Life<'_>>, commands: &[&Command]) -> 
 
 /// A tensor in memory, from the command that writes it to the last that reads it.
 struct Life<'a> {
-    ty: &'a TensorType,
+    ty: TensorType,
     writer: &'a Command,
     first: usize,
     last: usize,
@@ -78,11 +84,19 @@ struct Life<'a> {
 fn lives<'a>(commands: &[&'a Command], region: Region) -> Vec<Life<'a>> {
     let (mut lives, mut at_offset) = (Vec::<Life<'a>>::new(), BTreeMap::<u64, usize>::new());
     for (time, command) in commands.iter().enumerate() {
+        if let Some(workspace) = command.workspace.filter(|workspace| workspace.place.region == region) {
+            let ty = TensorType::new(DType::U8, [workspace.bytes as i64]);
+            lives.push(Life { ty, writer: command, first: time, last: time });
+        }
         for (position, ty, place) in device_operands(command).filter(|(.., place)| place.region == region) {
             if position < command.inputs.len() {
                 // What is read may be a part of one result, or several that were written side by side.
                 let start = at_offset.range(..=place.offset).next_back().map_or(place.offset, |(&start, _)| start);
-                at_offset.range(start..place.offset + ty.bytes()).for_each(|(_, &life)| lives[life].last = time);
+                let bytes = match &command.inputs[position].1 {
+                    Operand::Strided(_, _, view) => ty.with_shape([view.storage_len]).bytes(),
+                    _ => ty.bytes(),
+                };
+                at_offset.range(start..place.offset + bytes).for_each(|(_, &life)| lives[life].last = time);
                 continue;
             }
             // A result that is written in place is counted from the next command, so that its memory counts once.
@@ -91,7 +105,7 @@ fn lives<'a>(commands: &[&'a Command], region: Region) -> Vec<Life<'a>> {
                 at_offset.remove(&offset);
             }
             at_offset.insert(place.offset, lives.len());
-            lives.push(Life { ty, writer: command, first: time + usize::from(is_in_place), last: time });
+            lives.push(Life { ty: ty.clone(), writer: command, first: time + usize::from(is_in_place), last: time });
         }
     }
     lives

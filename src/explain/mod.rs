@@ -19,7 +19,7 @@ use html::Text;
 pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str) -> Result<String> {
     let mut passes = tables::Passes::new(graph);
     let lowered = pipeline.run(graph, target, |pass, graph| passes.add(pass.name(), graph))?;
-    let program = Program::new(lowered, target.chip)?;
+    let program = pipeline.lay_out(lowered, target)?;
     let report = Report::new(&program);
 
     let figures = [
@@ -56,7 +56,8 @@ pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str)
 /// What each node's commands cost and, for a conversion, why it is there.
 fn notes(program: &Program, report: &Report) -> HashMap<NodeId, Vec<String>> {
     let mut notes: HashMap<_, Vec<_>> = HashMap::new();
-    for (command, cost, _) in tables::commands(program, report) {
+    let needs = report.stages.iter().flat_map(|stage| stage.commands.iter().map(|cost| cost.needs(&stage.commands)));
+    for ((command, cost, _), needs) in tables::commands(program, report).into_iter().zip(needs) {
         let remark = match program.conversion_reason(command.node) {
             Some(reason) if cost.is_conversion => format!(", because {reason}"),
             _ if cost.is_on_ai_cpu => ", on the AI CPU".to_owned(),
@@ -64,7 +65,7 @@ fn notes(program: &Program, report: &Report) -> HashMap<NodeId, Vec<String>> {
             _ => String::new(),
         };
         let note = format!("{} moves {} in {:.3} modelled ms", cost.op, readable_bytes(cost.bytes), cost.modelled_ms);
-        notes.entry(command.node).or_default().push(note + &remark);
+        notes.entry(command.node).or_default().push(needs.fold(note + &remark, |note, need| note + ", " + &need));
     }
     notes
 }

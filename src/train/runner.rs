@@ -1,6 +1,5 @@
 //! A loaded program with the memory that one user of it needs.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use jumar_acl::{Address, Memory, Stream};
@@ -32,8 +31,7 @@ impl Runner {
         let outputs =
             graph.outputs().iter().map(|y| own(y.updates.is_none() && y.name != GRADIENTS, graph.ty(y.value)));
         let updated = graph.outputs().iter().filter_map(|y| Some(graph.producer(y.updates?).origin.name()));
-        let scratch_bytes =
-            program.stage(Stage::Forward).scratch_bytes.max(program.stage(Stage::Backward).scratch_bytes);
+        let scratch_bytes = program.stage(Stage::Forward).scratch_bytes.max(program.stage(Stage::Update).scratch_bytes);
         Ok(Self {
             batch: batch.collect::<Result<_>>()?,
             outputs: outputs.collect::<Result<_>>()?,
@@ -60,14 +58,13 @@ impl Runner {
         stranger.map_or(Ok(()), |(name, _)| Err(Error::tensor(name, "is no part of the batch")))
     }
 
-    /// Queues some commands of a stage. A tensor is where `elsewhere` says, or else in the runner's own memory.
+    /// Queues a stage. A tensor is where `elsewhere` says, or else in the runner's own memory.
     ///
     /// # Safety
     /// As for [`Executable::launch`], for the addresses that `elsewhere` gives and for `self`.
     pub unsafe fn launch(
         &self,
         stage: Stage,
-        commands: Range<usize>,
         stream: &Stream,
         elsewhere: impl Fn(&str) -> Option<Address>,
     ) -> Result<()> {
@@ -83,7 +80,7 @@ impl Runner {
         let writes_the_batch = self.updated_in_batch.iter().any(|name| elsewhere(name).is_some());
         let bindings = if writes_the_batch { bindings } else { bindings.with_slack() };
         // SAFETY: the caller's promise; the runner's own memory has the sizes that the program states.
-        unsafe { self.executable.launch_range(stage, commands, stream, &bindings) }
+        unsafe { self.executable.launch_in_turn(stage, stream, &bindings) }
     }
 
     /// Downloads the outputs whose names pass the test.

@@ -1,6 +1,6 @@
 //! Compiles a model and a recipe into one program.
 //!
-//! Its forward stage takes a batch and gives the loss and the vector of gradients. Its backward stage takes that vector
+//! Its forward stage takes a batch and gives the loss and the vector of gradients. Its update stage takes that vector
 //! and updates the weights. A host's all-reduce fits between the two.
 
 use std::collections::HashMap;
@@ -146,7 +146,7 @@ impl<'g> Resident<'g> {
             b.replace(id, value.into());
         }
         self.b.set_stage(Stage::Forward);
-        for mut output in graph.outputs().iter().filter(|output| output.stage != Stage::Backward).cloned() {
+        for mut output in graph.outputs().iter().filter(|output| output.stage == Stage::Forward).cloned() {
             (output.value, output.updates) = (self.b.mapped(output.value), output.updates.map(|x| self.b.mapped(x)));
             self.b.output(output)?;
         }

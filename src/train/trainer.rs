@@ -1,20 +1,18 @@
 //! Running the steps.
 
 use std::cell::Cell;
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jumar_acl::{Address, Memory, Stream};
 use jumar_ir::{Graph, Literal, Stage};
 use jumar_passes::Program;
 
-use super::Recipe;
 use super::layout::Layout;
 use super::runner::Runner;
-use super::saturation::unscaled_spans;
 use super::state::{self, Directory, State};
 use super::step::{self, GRADIENTS, LOSS, LOSS_SCALE};
 use super::update::LEARNING_RATE;
+use super::{Recipe, saturation};
 use crate::executor::blame;
 use crate::nn::Model;
 use crate::{Device, Error, Executable, Result, Tensors};
@@ -30,6 +28,8 @@ pub(super) struct Plan {
     pub recipe: Recipe,
     pub directory: Directory,
     layout: Layout,
+    /// What [`Trainer::program`] shows, made when it is first asked for.
+    in_two_stages: OnceLock<Program>,
 }
 
 /// How far the latest step has got. Waiting changes it, since that is when faults surface.
@@ -56,8 +56,6 @@ pub struct Trainer {
     pub(super) steps: u64,
     pub(super) progress: Progress,
     runner: Runner,
-    /// The commands that the overflow flag is not watched over, if it is watched at all.
-    unscaled: Option<Vec<Range<usize>>>,
     stream: Stream,
     learning_rate: f32,
     /// A new rate goes into the next slot, since queued updates may yet read the earlier ones.
@@ -87,8 +85,10 @@ impl Trainer {
         progress: impl FnMut(usize, usize),
     ) -> Result<Self> {
         let (program, layout) = step::compile(model, recipe, device.chip())?;
-        let plan = Plan { recipe: recipe.clone(), directory: Directory::new(&layout, recipe), layout };
-        let executable = Executable::load_with_progress(program, device, progress)?;
+        let directory = Directory::new(&layout, recipe);
+        let plan = Plan { recipe: recipe.clone(), directory, layout, in_two_stages: OnceLock::new() };
+        let mut executable = Executable::load_with_progress(program, device, progress)?;
+        saturation::watch(&mut executable);
         Self::with_plan(Arc::new(plan), Arc::new(executable), &model.weights)
     }
 
@@ -145,12 +145,18 @@ impl Trainer {
 
     /// The compiled step, for a [`Report`](crate::Report). Its backward stage is the update.
     pub fn program(&self) -> &Program {
+        self.plan.in_two_stages.get_or_init(|| self.loaded_program().clone().with_update_as_backward())
+    }
+
+    /// The same commands as they are loaded, with the update in [`Stage::Update`].
+    #[doc(hidden)]
+    pub fn loaded_program(&self) -> &Program {
         self.runner.executable.program()
     }
 
     /// Compiles another graph over the same weights, in the same precision: as a rule the network for inference.
     pub fn evaluator(&self, graph: &Graph) -> Result<Evaluator> {
-        let (Plan { recipe, layout, directory }, device) = (&*self.plan, self.runner.executable.device());
+        let (Plan { recipe, layout, directory, .. }, device) = (&*self.plan, self.runner.executable.device());
         let executable = Executable::load(step::compile_reader(graph, layout, recipe, device.chip())?, device)?;
         Ok(Evaluator { plan: self.plan.clone(), runner: Runner::new(executable.into(), |name| directory.holds(name))? })
     }
@@ -165,8 +171,7 @@ impl Trainer {
         let (runner, elsewhere) = (&evaluator.runner, |name: &str| self.state.address(name));
         runner.upload(batch)?;
         // SAFETY: the state has the layout that the evaluator was compiled for, and the wait follows even a failure.
-        let launched =
-            unsafe { runner.launch(Stage::Forward, runner.executable.all_of(Stage::Forward), &self.stream, elsewhere) };
+        let launched = unsafe { runner.launch(Stage::Forward, &self.stream, elsewhere) };
         launched.and(runner.executable.synchronize(Stage::Forward, &self.stream))?;
         runner.download(|_| true)
     }
@@ -177,7 +182,6 @@ impl Trainer {
         rates.write(0, &learning_rate.to_le_bytes())?;
         let state = State::new(&device, &plan.directory, weights)?;
         Ok(Self {
-            unscaled: unscaled_spans(&executable),
             state,
             runner: Runner::new(executable, |name| name == LEARNING_RATE || plan.directory.holds(name))?,
             stream: device.stream()?,
@@ -232,10 +236,8 @@ impl Trainer {
         let rate = self.rates.address().offset(self.rate_slot * RATE_STRIDE);
         let elsewhere = |name: &str| if name == LEARNING_RATE { Some(rate) } else { self.state.address(name) };
         // SAFETY: all of the memory is the trainer's, which waits for the stream before it reads, writes or frees any.
-        unsafe {
-            self.runner.launch(Stage::Backward, self.runner.executable.all_of(Stage::Backward), &self.stream, elsewhere)
-        }
-        .inspect_err(|_| self.progress.is_torn.set(true))?;
+        unsafe { self.runner.launch(Stage::Update, &self.stream, elsewhere) }
+            .inspect_err(|_| self.progress.is_torn.set(true))?;
         self.steps += 1;
         Ok(())
     }
@@ -279,14 +281,14 @@ impl Trainer {
     pub fn synchronize(&self) -> Result<()> {
         let stream = self.stream.bind()?;
         let (forward, update) = (self.progress.queued_forward.take(), self.progress.queued_update.take());
-        stream.synchronize().map_err(|cause| {
+        self.runner.executable.wait(&stream).map_err(|cause| {
             if forward {
                 self.forget_batch();
             }
             if update {
                 self.progress.is_torn.set(true);
             }
-            let stages = forward.then_some(Stage::Forward).into_iter().chain(update.then_some(Stage::Backward));
+            let stages = forward.then_some(Stage::Forward).into_iter().chain(update.then_some(Stage::Update));
             blame(stages.flat_map(|stage| self.runner.executable.commands(stage)), cause)
         })
     }
@@ -305,21 +307,11 @@ impl Trainer {
     unsafe fn launch_forward(&mut self, batch: &[(&str, Address)]) -> Result<()> {
         self.require_whole()?;
         self.forget_batch();
-        let Self { runner, stream, state, unscaled, progress, .. } = self;
+        let Self { runner, stream, state, progress, .. } = self;
         progress.queued_forward.set(true);
         let given = |name: &str| batch.iter().find(|(own, _)| *own == name).map(|&(_, address)| address);
-        let elsewhere = |name: &str| given(name).or(state.address(name));
         // SAFETY: the caller vouches for the batch, and the rest is the trainer's.
-        let launch = |commands| unsafe { runner.launch(Stage::Forward, commands, stream, elsewhere) };
-        let commands = runner.executable.all_of(Stage::Forward);
-        match runner.executable.overflow_flag().zip(unscaled.as_ref()) {
-            // SAFETY: there are at least eight gradients, and the trainer waits for the stream before it frees anything.
-            Some((flag, unscaled)) => unsafe {
-                let gradients = state.address(GRADIENTS).unwrap_or_default();
-                flag.watch(stream, commands, unscaled, launch).and_then(|()| flag.mark(stream, gradients))
-            },
-            None => launch(commands),
-        }?;
+        unsafe { runner.launch(Stage::Forward, stream, |name| given(name).or(state.address(name))) }?;
         progress.has_gradients.set(true);
         progress.has_outputs.set(true);
         Ok(())

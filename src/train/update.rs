@@ -21,7 +21,7 @@ const SCALE_RANGE: [f64; 2] = [1.0 / 16384.0, 16_777_216.0];
 /// What `clip_grad_norm_` adds to the norm.
 const NORM_EPSILON: f64 = 1e-6;
 
-/// Adds the backward stage. `vectors` holds the weights of each group.
+/// Adds the update stage. `vectors` holds the weights of each group.
 pub(super) fn add(
     b: &mut Builder,
     layout: &Layout,
@@ -30,7 +30,7 @@ pub(super) fn add(
     recipe: &Recipe,
     chip: Chip,
 ) -> Result<()> {
-    b.set_stage(Stage::Backward);
+    b.set_stage(Stage::Update);
     b.set_origin(Origin::new("update"));
     let mut gradients = b.input(GRADIENTS, InputKind::Data, layout.gradients())?;
     let mut update = Update { b, is_good: None };

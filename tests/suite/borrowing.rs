@@ -1,5 +1,7 @@
 //! Jumar beside another client of ACL: whose options hold, and whose context, stream and memory are used.
 
+#![expect(clippy::disallowed_methods, reason = "the tests play a host that sets aclop's options")]
+
 use jumar::acl::CompileOption;
 use jumar::emulator::Emulator;
 use jumar::testing::Samples;

@@ -131,9 +131,14 @@ pub fn is_on_drop_in() -> bool {
 pub fn run_on_drop_in(soc: &str, filter: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
     jumar::emulator::lay_out_toolkit(folder.path()).unwrap();
+    run_on_toolkit(folder.path(), soc, filter);
+}
+
+#[cfg(feature = "cli")]
+pub fn run_on_toolkit(home: &std::path::Path, soc: &str, filter: &[&str]) {
     let output = std::process::Command::new(std::env::current_exe().unwrap())
         .args(filter)
-        .env("ASCEND_HOME_PATH", folder.path())
+        .env("ASCEND_HOME_PATH", home)
         .envs([("JUMAR_EMULATOR_SOC", soc), (ON_DROP_IN, "1")])
         .output()
         .unwrap();

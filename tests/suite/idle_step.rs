@@ -33,6 +33,7 @@ extern "C" fn skip_update(_: *mut aclDataBuffer, _: *mut c_void, _: usize) -> ac
 }
 
 impl IdleStep {
+    #[expect(clippy::disallowed_methods, reason = "it stands in for CANN")]
     pub fn new() -> Self {
         let owner = Emulator::new("Ascend910B2").unwrap().open().unwrap();
         let mut table = *owner.acl().table();

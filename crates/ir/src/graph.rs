@@ -69,11 +69,13 @@ pub enum Stage {
     Forward,
     /// On each backward call, with what one forward call saved for it.
     Backward,
+    /// After the stages before it, with what they saved for it: an optimiser's step. An all-reduce fits before it.
+    Update,
 }
 
 impl Stage {
     /// Every stage, in order.
-    pub const ALL: &[Self] = &[Self::Load, Self::Forward, Self::Backward];
+    pub const ALL: &[Self] = &[Self::Load, Self::Forward, Self::Backward, Self::Update];
 
     /// Its label in `.jir` text.
     pub fn name(self) -> &'static str {
@@ -81,6 +83,7 @@ impl Stage {
             Self::Load => "load",
             Self::Forward => "forward",
             Self::Backward => "backward",
+            Self::Update => "update",
         }
     }
 }
@@ -89,7 +92,7 @@ impl Stage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputKind {
-    /// Data, which the caller keeps unchanged until the backward stage has run.
+    /// Data, which the caller keeps unchanged until the last stage has run.
     Data,
     /// Data that may change or go once its own stage has run. The program saves what a later stage needs of it.
     Transient,
@@ -259,6 +262,16 @@ impl Graph {
     /// The dtype of a value.
     pub fn dtype(&self, value: Value) -> DType {
         self.ty(value).dtype
+    }
+
+    /// The same graph with the nodes and outputs of one stage in another. No stage between the two may have any.
+    #[doc(hidden)]
+    pub fn with_stage_renamed(mut self, from: Stage, to: Stage) -> Self {
+        let Parts { dag, outputs, .. } = Arc::make_mut(&mut self.0);
+        let of_nodes = dag.node_weights_mut().map(|node| &mut node.stage);
+        let stages = of_nodes.chain(outputs.iter_mut().map(|output| &mut output.stage));
+        stages.filter(|stage| **stage == from).for_each(|stage| *stage = to);
+        self
     }
 
     pub(crate) fn contains(&self, value: Value) -> bool {

@@ -4,6 +4,7 @@
 //! - A primitive has the types that its shape rule gives.
 //! - An input has one result and a name of its own, and a constant has its literal's type.
 //! - A `reinterpret` starts on a multiple of 64 bytes and stays inside its operand.
+//! - A `strided` view is plain, has the dtype of its plain operand, and stays inside it.
 //! - A vendor op has its prototype's inputs and results, and on a given chip a kernel for their dtypes.
 //! - Every type is within the limits on rank and size, in a format that takes its rank.
 //! - An output that updates an input has that input's dtype and shape, and no input is updated twice.
@@ -15,8 +16,9 @@ use crate::call::Call;
 use crate::chip::Chip;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, InputKind, Node, Output};
+use crate::handles::core;
 use crate::op::{Dialect, Family, Meaning};
-use crate::types::{DType, TensorType, plain};
+use crate::types::{DType, Format, TensorType, plain};
 
 impl Graph {
     /// Checks every invariant, and names the first node that breaks one.
@@ -71,6 +73,9 @@ pub(crate) fn same_types(stated: &[TensorType], inferred: &[TensorType]) -> Resu
 }
 
 fn core_type(graph: &Graph, call: &Call, ty: &TensorType) -> Result<()> {
+    if let Some(view) = call.view(core::Strided) {
+        return strided_type(graph.ty(call.operand()), &view.strides(), view.offset(), ty);
+    }
     let ty_as_list = std::slice::from_ref(ty);
     match call.op().family() {
         Family::Constant => same_types(ty_as_list, std::slice::from_ref(call.literal("value").ty())),
@@ -83,6 +88,19 @@ fn core_type(graph: &Graph, call: &Call, ty: &TensorType) -> Result<()> {
         _ if call.op().name() == InputKind::Seed.name() => same_types(ty_as_list, &[TensorType::new(DType::I64, [1])]),
         _ => Ok(()),
     }
+}
+
+fn strided_type(viewed: &TensorType, strides: &[i64], offset: i64, ty: &TensorType) -> Result<()> {
+    let is_alike = viewed.dtype == ty.dtype && [viewed.format, ty.format] == [Format::Plain; 2];
+    crate::check!(is_alike, "x", "is {viewed} and its view {ty}, but both must be plain and of one dtype");
+    crate::check!(ty.dtype.bits() >= 8, "x", "has elements smaller than a byte");
+    crate::check!(strides.len() == ty.rank(), "strides", "must have one item for each axis of {ty}");
+    crate::check!(strides.iter().all(|&stride| stride >= 0), "strides", "must not be negative");
+    crate::check!(offset >= 0, "offset", "must not be negative");
+    let reaches = ty.shape.iter().zip(strides.iter()).map(|(size, stride)| stride.saturating_mul(size - 1));
+    let end = if ty.numel() == 0 { offset } else { reaches.fold(offset, i64::saturating_add).saturating_add(1) };
+    crate::check!(end <= viewed.numel(), "x", "has {} elements, but the view needs {end}", viewed.numel());
+    Ok(())
 }
 
 pub(crate) fn output(graph: &Graph, output: &Output) -> Result<()> {

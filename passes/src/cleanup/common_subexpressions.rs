@@ -1,4 +1,4 @@
-//! Computes once what the graph computes twice. Every op is a pure function, random ones included.
+//! Computes once what the graph computes twice. Every op without an effect is a pure function, random ones included.
 
 use std::hash::BuildHasher;
 
@@ -21,7 +21,8 @@ pub(crate) fn merge(
     let mut sources: Vec<NodeId> = graph.nodes().map(|(id, _)| id).collect();
     // Keyed by hash alone, which keeps the table small. A collision only loses a merge.
     let mut latest = FxHashMap::with_capacity_and_hasher(graph.node_count(), FxBuildHasher);
-    for (id, node) in graph.nodes().filter(|(id, node)| node.family() != Family::Input && is_wanted(*id)) {
+    let is_pure = |node: &Node| node.family() != Family::Input && !node.op().has_effect();
+    for (id, node) in graph.nodes().filter(|(id, node)| is_pure(node) && is_wanted(*id)) {
         let call = reading_sources(node, &sources);
         let twin_id = latest.entry(FxBuildHasher.hash_one((&call, &node.types))).or_insert(id);
         let twin = graph.node(*twin_id);

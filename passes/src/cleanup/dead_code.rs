@@ -1,4 +1,4 @@
-//! Removes the nodes that no output depends on.
+//! Removes the nodes that no output and no effect depends on.
 
 use jumar_ir::{Graph, NodeId, Rewriter, Target, Value};
 
@@ -16,7 +16,7 @@ pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     Ok(rewriter.finish()?)
 }
 
-/// For each node, whether it is an input or an output depends on it.
+/// For each node, whether it is an input or has an effect, or such a node or an output depends on it.
 pub(crate) fn live_nodes(graph: &Graph) -> Vec<bool> {
     live_nodes_reading(graph, |_| None::<[Value; 0]>)
 }
@@ -31,6 +31,7 @@ pub(crate) fn live_nodes_reading<Operands: IntoIterator<Item = Value>>(
         live[value.node().index()] = true;
     }
     for (id, node) in graph.nodes().rev() {
+        live[id.index()] |= node.op().has_effect();
         if live[id.index()] {
             let need = |operand: Value| live[operand.node().index()] = true;
             match new_operands(id) {

@@ -1,15 +1,17 @@
 //! Gives each buffer an offset.
 //!
-//! The values saved for backward are all alive at the cut, so they are packed first, in the order of their making.
-//! From there backward is planned onward and forward in reverse: either way saved values only leave, and temporaries
-//! fill the holes that they leave before they grow the stage's scratch block.
+//! The values saved for a later stage are all alive at a cut, so they are packed first, in the order of their making.
+//! From there the later stages are planned onward and forward in reverse: either way saved values only leave, and
+//! temporaries fill the holes that they leave before they grow the stage's scratch block.
+//!
+//! A buffer that the side stream touches has its memory for the whole stage, so that reuse never makes a stream wait.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jumar_ir::Stage;
 use smallvec::SmallVec;
 
-use super::buffers::{Plan, Step};
+use super::buffers::Plan;
 use crate::program::{Place, Region};
 
 /// The place of each buffer, and the size of each block.
@@ -17,7 +19,7 @@ pub(super) struct Arena {
     pub places: Vec<Place>,
     pub constant_bytes: u64,
     pub saved_bytes: u64,
-    pub scratch_bytes: [u64; 3],
+    pub scratch_bytes: Vec<u64>,
 }
 
 /// Kernels move whole 32-byte blocks and may touch one past the end. Each buffer starts on a multiple of 64.
@@ -25,16 +27,12 @@ fn footprint(bytes: u64) -> u64 {
     (bytes.next_multiple_of(32) + 32).next_multiple_of(64)
 }
 
-fn buffers_of(step: &Step) -> impl Iterator<Item = usize> {
-    step.reads.iter().chain(&step.writes).map(|slot| slot.buffer)
-}
-
 pub(super) fn place(plan: &Plan) -> Arena {
     let mut places: Vec<Option<Place>> =
         plan.buffers.iter().map(|b| b.region.map(|region| Place { region, offset: 0 })).collect();
     let mut spans: Vec<Option<(usize, usize)>> = vec![None; places.len()];
     for (time, step) in plan.steps.iter().enumerate() {
-        buffers_of(step).for_each(|buffer| spans[buffer].get_or_insert((time, time)).1 = time);
+        step.buffers().for_each(|buffer| spans[buffer].get_or_insert((time, time)).1 = time);
     }
     let size = |buffer: usize| footprint(plan.buffers[buffer].bytes);
     let (mut constant_bytes, mut saved_bytes) = (0, 0);
@@ -49,16 +47,22 @@ pub(super) fn place(plan: &Plan) -> Arena {
         *end += size(buffer);
     }
 
-    let scratch_bytes = [Stage::Load, Stage::Forward, Stage::Backward].map(|stage| {
+    let plan_stage = |&stage: &Stage| {
         let mut times: Vec<usize> = (0..plan.steps.len()).filter(|&time| plan.steps[time].stage == stage).collect();
         let is_reversed = stage == Stage::Forward;
         if is_reversed {
             times.reverse();
         }
         let (mut saved, mut scratch) = (Holes::default(), Holes::default());
+        let aside = times.iter().map(|&time| &plan.steps[time]).filter(|step| step.is_on_side_stream);
+        let pinned: BTreeSet<usize> = aside.flat_map(|step| step.buffers()).collect();
+        for &buffer in &pinned {
+            places[buffer]
+                .get_or_insert_with(|| Place { region: Region::Scratch, offset: scratch.take_or_grow(size(buffer)) });
+        }
         for time in times {
             let mut touched: SmallVec<[usize; 8]> =
-                buffers_of(&plan.steps[time]).filter(|&b| plan.buffers[b].region.is_none()).collect();
+                plan.steps[time].buffers().filter(|&b| plan.buffers[b].region.is_none()).collect();
             touched.sort_unstable();
             touched.dedup();
             for &buffer in &touched {
@@ -67,7 +71,7 @@ pub(super) fn place(plan: &Plan) -> Arena {
                     None => Place { region: Region::Scratch, offset: scratch.take_or_grow(size(buffer)) },
                 });
             }
-            for buffer in touched {
+            for buffer in touched.into_iter().filter(|buffer| !pinned.contains(buffer)) {
                 let leaves = spans[buffer].is_some_and(|(first, last)| time == if is_reversed { first } else { last });
                 if let Some(Place { region, offset }) = places[buffer].filter(|_| leaves) {
                     if region == Region::Saved { &mut saved } else { &mut scratch }.give_back(offset, size(buffer));
@@ -75,7 +79,8 @@ pub(super) fn place(plan: &Plan) -> Arena {
             }
         }
         scratch.end
-    });
+    };
+    let scratch_bytes = Stage::ALL.iter().map(plan_stage).collect();
     let untouched = Place { region: Region::Scratch, offset: 0 };
     Arena {
         places: places.into_iter().map(|place| place.unwrap_or(untouched)).collect(),

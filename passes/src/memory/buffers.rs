@@ -3,11 +3,13 @@
 //! Values are immutable, but memory is not: a result takes over a dying operand's buffer, is written straight into the
 //! caller's where that is safe, and is copied only where it is not.
 
-use jumar_ir::{Family, Graph, InputKind, Node, NodeId, Output, Stage, TensorType, Value, ValueMap};
+use std::collections::BTreeMap;
+
+use jumar_ir::{Chip, Family, Graph, InputKind, Node, NodeId, Output, Stage, TensorType, Value, ValueMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Views;
+use super::{Planning, Views};
 use crate::program::Region;
 
 /// A moment of a run. The end of a stage, when its outputs are read, comes after all its nodes.
@@ -38,6 +40,15 @@ pub(super) struct Step<'g> {
     pub is_copy: bool,
     pub reads: SmallVec<[Slot<'g>; 2]>,
     pub writes: SmallVec<[Slot<'g>; 1]>,
+    /// The buffer that only its kernel uses.
+    pub workspace: Option<usize>,
+    pub is_on_side_stream: bool,
+}
+
+impl Step<'_> {
+    pub fn buffers(&self) -> impl Iterator<Item = usize> {
+        self.reads.iter().chain(&self.writes).map(|slot| slot.buffer).chain(self.workspace)
+    }
 }
 
 pub(super) struct Plan<'g> {
@@ -47,11 +58,11 @@ pub(super) struct Plan<'g> {
     pub literals: Vec<(NodeId, usize)>,
 }
 
-pub(super) fn plan(graph: &Graph) -> Plan<'_> {
-    let mut planner = Planner::new(graph);
+pub(super) fn plan<'g>(graph: &'g Graph, chip: Chip, planning: Planning) -> Plan<'g> {
+    let mut planner = Planner::new(graph, chip, planning);
     for &stage in Stage::ALL {
         planner.stage = stage;
-        planner.keep_inputs_for_backward();
+        planner.keep_inputs_for_later();
         for (id, node) in graph.nodes().filter(|(_, node)| node.stage == stage) {
             if !Views::is_view(node) && !matches!(node.family(), Family::Input | Family::Constant) {
                 planner.add_command(id, node);
@@ -62,16 +73,25 @@ pub(super) fn plan(graph: &Graph) -> Plan<'_> {
     planner.plan
 }
 
+/// An input that may be gone by a later stage that reads it.
+struct Kept {
+    /// The last stage at whose start it is still there.
+    copied_in: Stage,
+    last_read_in: Stage,
+    copy: Option<usize>,
+}
+
 struct Planner<'g> {
     graph: &'g Graph,
+    chip: Chip,
+    planning: Planning,
     views: Views,
     plan: Plan<'g>,
     stage: Stage,
     /// The buffer of each value that is no view.
     homes: ValueMap<usize>,
     last_reads: ValueMap<Option<Time>>,
-    /// The inputs that may be gone by the backward stage, which reads them, with their saved copies.
-    kept: Vec<(Value, Option<usize>)>,
+    kept: BTreeMap<Value, Kept>,
     /// The caller's buffer for each output.
     destinations: Vec<usize>,
     /// The first output that each value makes up whole.
@@ -81,15 +101,17 @@ struct Planner<'g> {
 }
 
 impl<'g> Planner<'g> {
-    fn new(graph: &'g Graph) -> Self {
+    fn new(graph: &'g Graph, chip: Chip, planning: Planning) -> Self {
         let mut planner = Self {
             graph,
+            chip,
+            planning,
             views: Views::new(graph),
             plan: Plan { buffers: Vec::new(), steps: Vec::with_capacity(graph.node_count()), literals: Vec::new() },
             stage: Stage::Load,
             homes: ValueMap::new(graph),
             last_reads: ValueMap::new(graph),
-            kept: Vec::new(),
+            kept: BTreeMap::new(),
             destinations: Vec::new(),
             claims: FxHashMap::default(),
             updated_in: FxHashMap::default(),
@@ -132,36 +154,39 @@ impl<'g> Planner<'g> {
             commands.flat_map(|(id, node)| node.operands().map(move |operand| (operand, (node.stage, id.index()))));
         for (value, time) in by_nodes.chain(graph.outputs().iter().map(|output| (output.value, (output.stage, END)))) {
             let root = self.views.root(value);
-            let producer = graph.producer(root);
-            let is_updated_before = || self.updated_in.get(&self.homes[root]).is_some_and(|&stage| stage < time.0);
-            let is_gone = producer.stage < time.0
-                && producer.input_kind().is_some_and(|kind| kind == InputKind::Transient || is_updated_before());
-            if is_gone {
-                self.kept.push((root, None));
-            } else {
-                self.last_reads[root] = self.last_reads[root].max(Some(time));
+            match self.gone_after(root).filter(|&stage| stage < time.0) {
+                Some(copied_in) => {
+                    let kept = self.kept.entry(root).or_insert(Kept { copied_in, last_read_in: time.0, copy: None });
+                    kept.last_read_in = kept.last_read_in.max(time.0);
+                }
+                None => self.last_reads[root] = self.last_reads[root].max(Some(time)),
             }
         }
-        self.kept.sort_unstable();
-        self.kept.dedup();
         for &input in graph.inputs() {
             self.plan.buffers[self.homes[input]].busy_until = self.last_reads[input].unwrap_or_default();
         }
     }
 
-    fn keep_inputs_for_backward(&mut self) {
-        for index in 0..self.kept.len() {
-            match (self.stage, self.kept[index]) {
-                (Stage::Forward, (input, _)) => {
-                    self.kept[index].1 = Some(self.copy_aside(input.node(), self.slot(input)).buffer)
-                }
-                (Stage::Backward, (input, Some(copy))) => {
-                    self.plan.buffers[copy].busy_until = (Stage::Backward, END);
-                    self.homes[input] = copy;
-                }
-                _ => {}
+    /// The stage after which the caller's buffer may no longer hold `value`, if that is an input.
+    fn gone_after(&self, value: Value) -> Option<Stage> {
+        let producer = self.graph.producer(value);
+        match producer.input_kind()? {
+            InputKind::Transient => Some(producer.stage),
+            _ => self.updated_in.get(&self.homes[value]).copied(),
+        }
+    }
+
+    fn keep_inputs_for_later(&mut self) {
+        let mut inputs = std::mem::take(&mut self.kept);
+        for (&input, kept) in &mut inputs {
+            if let Some(copy) = kept.copy.take() {
+                self.plan.buffers[copy].busy_until = (kept.last_read_in, END);
+                self.homes[input] = copy;
+            } else if kept.copied_in == self.stage {
+                kept.copy = Some(self.copy_aside(input.node(), self.slot(input)).buffer);
             }
         }
+        self.kept = inputs;
     }
 
     fn add_command(&mut self, id: NodeId, node: &'g Node) {
@@ -189,7 +214,11 @@ impl<'g> Planner<'g> {
             writes.push(Slot { buffer, offset: 0, ty });
         }
         if node.types.iter().any(|ty| ty.numel() > 0) {
-            self.plan.steps.push(Step { node: id, stage: self.stage, is_copy: false, reads, writes });
+            let bytes = (self.planning.workspace_bytes)(self.graph, node, &self.chip);
+            let workspace = (bytes > 0).then(|| self.new_block(bytes, None));
+            let is_on_side_stream = (self.planning.is_aside)(self.graph, node, &self.chip) && !node.op().has_effect();
+            let stage = self.stage;
+            self.plan.steps.push(Step { node: id, stage, is_copy: false, reads, writes, workspace, is_on_side_stream });
         }
     }
 
@@ -199,11 +228,12 @@ impl<'g> Planner<'g> {
         let is_alike = |read: &Slot| {
             (read.offset, read.ty.dtype, &read.ty.shape, read.ty.format) == (0, ty.dtype, &ty.shape, ty.format)
         };
+        let is_in_step = || {
+            let is_dense = |operand| Views::strides(self.graph, operand).is_none();
+            node.family() == Family::Elementwise && node.operands().all(is_dense)
+        };
         let may_share = |buffer: usize| {
-            reads
-                .iter()
-                .filter(|read| read.buffer == buffer)
-                .all(|read| node.family() == Family::Elementwise && is_alike(read))
+            reads.iter().filter(|read| read.buffer == buffer).all(|read| is_alike(read) && is_in_step())
         };
         if let Some(&position) = self.claims.get(&result) {
             let destination = self.destinations[position];
@@ -259,7 +289,15 @@ impl<'g> Planner<'g> {
         let target = Slot { buffer, offset: 0, ty: source.ty };
         if source.ty.numel() > 0 {
             let (reads, writes) = ([source].into_iter().collect(), [target].into());
-            self.plan.steps.push(Step { node, stage: self.stage, is_copy: true, reads, writes });
+            self.plan.steps.push(Step {
+                node,
+                stage: self.stage,
+                is_copy: true,
+                reads,
+                writes,
+                workspace: None,
+                is_on_side_stream: false,
+            });
         }
         target
     }
@@ -270,13 +308,17 @@ impl<'g> Planner<'g> {
     }
 
     fn new_buffer(&mut self, ty: &TensorType, region: Option<Region>) -> usize {
-        self.plan.buffers.push(Buffer { bytes: ty.bytes(), region, busy_until: Time::default() });
+        self.new_block(ty.bytes(), region)
+    }
+
+    fn new_block(&mut self, bytes: u64, region: Option<Region>) -> usize {
+        self.plan.buffers.push(Buffer { bytes, region, busy_until: Time::default() });
         self.plan.buffers.len() - 1
     }
 }
 
 /// Which of a node's operands its kernel overwrites with the result at `position`.
-fn overwritten_operand(node: &Node, position: usize) -> Option<usize> {
+pub(super) fn overwritten_operand(node: &Node, position: usize) -> Option<usize> {
     let name = node.op().overwritten_by(position)?;
     node.arg(name).as_value()?;
     let earlier = node.op().params().iter().zip(node.args()).take_while(|(param, _)| param.name != name);

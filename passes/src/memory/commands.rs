@@ -1,33 +1,65 @@
 //! Writes out the planned steps as a [`Program`].
 
-use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage, TensorType};
+use std::borrow::Cow;
+
+use jumar_ir::handles::{ascend, core};
+use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage, TensorType, Value};
 
 use super::arena::{self, Arena};
-use super::buffers::{self, Slot, Step};
+use super::buffers::{self, Slot, Step, overwritten_operand};
+use super::{Planning, Views, waits};
 use crate::Result;
-use crate::program::{Command, Operand, Place, Program, StagePlan};
+use crate::program::{Command, Operand, Place, Program, StagePlan, Workspace};
 use crate::toolbox::conversion::as_converted;
+
+/// A command's inputs, outputs and attributes.
+type Arguments = (Vec<(Cow<'static, str>, Operand)>, Vec<Operand>, Vec<(&'static str, Arg)>);
 
 impl Program {
     /// Lays out a graph that has been lowered and given its formats.
     pub fn new(graph: Graph, chip: Chip) -> Result<Self> {
+        Self::planned(graph, chip, Planning::default())
+    }
+
+    pub(crate) fn planned(graph: Graph, chip: Chip, planning: Planning) -> Result<Self> {
         check_ready(&graph)?;
-        let plan = buffers::plan(&graph);
+        let plan = buffers::plan(&graph, chip, planning);
         let arena = arena::place(&plan);
-        let mut stages = [Stage::Load, Stage::Forward, Stage::Backward].map(|stage| StagePlan {
-            commands: Vec::with_capacity(plan.steps.iter().filter(|step| step.stage == stage).count()),
-            scratch_bytes: arena.scratch_bytes[stage as usize],
-        });
-        let copy = Op::find("ascend.TensorMove")?;
-        for step in &plan.steps {
-            let node = graph.node(step.node);
-            let command =
-                if step.is_copy { copy_command(copy, step, node, &arena) } else { node_command(step, node, &arena) };
-            stages[step.stage as usize].commands.push(command);
+        let copy = Op::from(ascend::TensorMove);
+        let command = |step: &Step| {
+            let (op, (inputs, outputs, attrs)) = if step.is_copy {
+                (copy, copy_arguments(copy, step, &arena))
+            } else {
+                (graph.node(step.node).op(), node_arguments(&graph, step, &arena))
+            };
+            let workspace =
+                |buffer: usize| Workspace { place: arena.places[buffer], bytes: plan.buffers[buffer].bytes };
+            Command {
+                op,
+                inputs,
+                outputs,
+                attrs,
+                node: step.node,
+                origin: graph.node(step.node).origin.clone(),
+                workspace: step.workspace.map(workspace),
+                is_on_side_stream: step.is_on_side_stream,
+                waits_for: None,
+            }
+        };
+        let mut stages: Vec<_> = (arena.scratch_bytes.iter())
+            .map(|&scratch_bytes| StagePlan { commands: Vec::new(), scratch_bytes })
+            .collect();
+        for steps in plan.steps.chunk_by(|left, right| left.stage == right.stage) {
+            let commands = &mut stages[steps[0].stage as usize].commands;
+            commands.extend(steps.iter().map(command));
+            for (index, awaited) in waits::find(&graph, steps) {
+                commands[index].waits_for = Some(awaited);
+            }
         }
-        let literal =
-            |&(id, buffer): &(_, usize)| (arena.places[buffer].offset, graph.node(id).literal("value").clone());
-        let constants = plan.literals.iter().map(literal).collect();
+        let literal = |&(id, buffer): &(_, usize)| {
+            Some((arena.places[buffer].offset, graph.node(id).view(core::Constant)?.value()))
+        };
+        let constants = plan.literals.iter().filter_map(literal).collect();
         drop(plan);
         Ok(Self {
             chip,
@@ -48,6 +80,15 @@ fn check_ready(graph: &Graph) -> Result<(), Error> {
         if node.family() == Family::Input && node.stage == Stage::Load {
             return Err(node.blame(Error::Invalid("the load stage has no inputs".into())));
         }
+        if needs_dense(node).any(|operand| Views::strides(graph, operand).is_some()) {
+            return Err(node.blame(Error::Invalid("views or overwrites a view with strides".into())));
+        }
+    }
+    if let Some(output) = graph.outputs().iter().find(|output| Views::strides(graph, output.value).is_some()) {
+        return Err(Error::Invalid(format!(
+            "output `{}` is a view with strides, which only a command can read",
+            output.name
+        )));
     }
     match graph.outputs().iter().find(|output| graph.ty(output.value).format != output.format) {
         Some(output) => {
@@ -57,23 +98,33 @@ fn check_ready(graph: &Graph) -> Result<(), Error> {
     }
 }
 
+/// The operands that a node does more with than have a kernel read them.
+fn needs_dense(node: &Node) -> impl Iterator<Item = Value> {
+    let overwritten = (0..node.types.len()).filter_map(|position| overwritten_operand(node, position));
+    Views::is_view(node).then_some(0).into_iter().chain(overwritten).filter_map(|at| node.operands().nth(at))
+}
+
 fn operand(slot: &Slot, ty: TensorType, arena: &Arena) -> Operand {
     let Place { region, offset } = arena.places[slot.buffer];
     Operand::Device(ty, Place { region, offset: offset + slot.offset })
 }
 
 /// A copy moves the stored elements as a vector, which needs no kernel for their format or rank.
-fn copy_command(op: Op, step: &Step, node: &Node, arena: &Arena) -> Command {
+fn copy_arguments(op: Op, step: &Step, arena: &Arena) -> Arguments {
     let flat = |slot: &Slot| operand(slot, slot.ty.with_shape([slot.ty.storage_shape().iter().product()]), arena);
-    let (inputs, outputs) = (vec![(op.params()[0].name.into(), flat(&step.reads[0]))], vec![flat(&step.writes[0])]);
-    Command { op, inputs, outputs, attrs: Vec::new(), node: step.node, origin: node.origin.clone() }
+    (vec![(op.params()[0].name.into(), flat(&step.reads[0]))], vec![flat(&step.writes[0])], Vec::new())
 }
 
-fn node_command(step: &Step, node: &Node, arena: &Arena) -> Command {
+fn node_arguments(graph: &Graph, step: &Step, arena: &Arena) -> Arguments {
+    let node = graph.node(step.node);
     let converted = step.reads.iter().chain(&step.writes).map(|slot| slot.ty.format).max();
     let converted = converted.filter(|_| node.family() == Family::Conversion).unwrap_or(Format::Plain);
     let on_device = |slot: &Slot| operand(slot, as_converted(slot.ty, converted), arena);
-    let mut reads = step.reads.iter().map(on_device);
+    let read = |(slot, value)| match (on_device(slot), Views::strides(graph, value)) {
+        (Operand::Device(ty, place), Some(strides)) => Operand::Strided(ty, place, strides.into()),
+        (dense, _) => dense,
+    };
+    let mut reads = step.reads.iter().zip(node.operands()).map(read);
     let input_count = node.op().input_count();
     let (mut inputs, mut attrs) =
         (Vec::with_capacity(input_count), Vec::with_capacity(node.args().len() - input_count));
@@ -90,6 +141,5 @@ fn node_command(step: &Step, node: &Node, arena: &Arena) -> Command {
         }
     }
     while inputs.pop_if(|(_, input)| *input == Operand::Absent).is_some() {}
-    let outputs = step.writes.iter().map(on_device).collect();
-    Command { op: node.op(), inputs, outputs, attrs, node: step.node, origin: node.origin.clone() }
+    (inputs, step.writes.iter().map(on_device).collect(), attrs)
 }

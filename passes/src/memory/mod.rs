@@ -3,7 +3,10 @@
 mod arena;
 mod buffers;
 mod commands;
+mod planning;
 pub(crate) mod schedule;
 mod views;
+mod waits;
 
+pub use planning::Planning;
 pub(crate) use views::Views;

@@ -2,13 +2,13 @@
 //!
 //! The order given is kept, stage by stage, with two changes. A node that only prepares what already exists, such as
 //! the cast of a weight, waits until something needs it. A node that frees at least what it takes runs as soon as it can,
-//! and of several such the one that frees most.
+//! and of several such the one that frees most. Neither change applies to a node with an effect.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value, ValueMap};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::Views;
@@ -41,7 +41,7 @@ fn waiting_nodes(graph: &Graph, stage: Stage) -> Vec<bool> {
         let is_light = || {
             use Family::*;
             matches!(node.family(), Input | Constant | Cast | Reshape | Permute | Conversion | Fill | Broadcast)
-                || node.origin.is_recomputed()
+                || (node.origin.is_recomputed() && !node.op().has_effect())
         };
         waits.push(node.stage < stage || (is_light() && node.operands().all(|operand| waits[operand.node().index()])));
     }
@@ -69,6 +69,8 @@ struct Scheduler<'g> {
     unwritten: Vec<usize>,
     /// Nodes that write an input in place. Run early, they would overwrite what others have yet to read.
     updaters: FxHashSet<NodeId>,
+    /// For a node with an effect, the one that must come before it.
+    earlier_effects: FxHashMap<NodeId, NodeId>,
     /// Nodes that could run now, each with the bytes that this would gain.
     gainers: BinaryHeap<(u64, Reverse<NodeId>)>,
 }
@@ -91,8 +93,11 @@ impl<'g> Scheduler<'g> {
         }
         let updates = graph.outputs().iter().filter(|output| output.updates.is_some());
         let updaters = updates.map(|output| views.root(output.value).node()).collect();
+        let mut effects: Vec<_> = graph.nodes().filter(|(_, node)| node.op().has_effect()).map(|(id, _)| id).collect();
+        effects.sort_by_key(|&id| graph.node(id).stage);
+        let earlier_effects = effects.windows(2).map(|pair| (pair[1], pair[0])).collect();
         let (order, done, gainers) = (Vec::new(), vec![false; graph.node_count()], BinaryHeap::new());
-        Self { graph, views, stage: Stage::Load, order, done, blocks, unwritten, updaters, gainers }
+        Self { graph, views, stage: Stage::Load, order, done, blocks, unwritten, updaters, earlier_effects, gainers }
     }
 
     /// Runs `id`, after whatever pays to run now and what it needs.
@@ -109,7 +114,8 @@ impl<'g> Scheduler<'g> {
             let count = pending.len();
             if !self.done[next.index()] {
                 let operands = self.graph.node(next).operands().map(Value::node);
-                pending.extend(operands.filter(|node| !self.done[node.index()]));
+                let needed = self.earlier_effects.get(&next).copied().into_iter().chain(operands);
+                pending.extend(needed.filter(|node| !self.done[node.index()]));
             }
             pending[count..].reverse();
             if pending.len() == count {
@@ -146,7 +152,8 @@ impl<'g> Scheduler<'g> {
     /// The bytes that a node frees beyond those that it takes, if it can run now and frees that many.
     fn gain(&self, id: NodeId) -> Option<u64> {
         let node = self.graph.node(id);
-        if self.unwritten[id.index()] > 0 || node.stage != self.stage || self.updaters.contains(&id) {
+        let keeps_its_place = || self.updaters.contains(&id) || node.op().has_effect();
+        if self.unwritten[id.index()] > 0 || node.stage != self.stage || keeps_its_place() {
             return None;
         }
         let is_freed = |root: &Value| self.blocks[*root].is_temporary && self.blocks[*root].pending == 1;

@@ -1,9 +1,15 @@
 //! Which values are only other views of a node's result.
 
-use jumar_ir::{Dialect, Family, Graph, Node, Value};
+use jumar_ir::handles::core;
+use jumar_ir::{Graph, Node, Value};
 use smallvec::SmallVec;
 
-/// For each `reinterpret`, the value that owns its bytes and the offset into them.
+use crate::program::Strides;
+
+/// What a place's offset is a multiple of.
+const ALIGNMENT: u64 = 64;
+
+/// For each `reinterpret` or `strided`, the value that owns its bytes and the offset into them.
 pub(crate) struct Views(Vec<Option<(Value, u64)>>);
 
 impl Views {
@@ -11,13 +17,21 @@ impl Views {
         let mut views = Self(Vec::with_capacity(graph.node_count()));
         for (_, node) in graph.nodes() {
             let viewed = Self::is_view(node).then(|| views.resolve(node.operand()));
-            views.0.push(viewed.map(|(root, offset)| (root, offset + node.int("offset") as u64)));
+            views.0.push(viewed.map(|(root, offset)| (root, offset + dense_offset(node).unwrap_or(0))));
         }
         views
     }
 
     pub fn is_view(node: &Node) -> bool {
-        node.op().dialect() == Dialect::Core && node.family() == Family::Reshape
+        node.is(core::Reinterpret | core::Strided)
+    }
+
+    /// How `value` lies in the tensor that it views, unless it is dense and aligned like any other.
+    pub fn strides(graph: &Graph, value: Value) -> Option<Strides> {
+        let node = graph.producer(value);
+        let view = node.view(core::Strided).filter(|_| dense_offset(node).is_none())?;
+        let storage_len = graph.ty(node.operand()).numel();
+        Some(Strides { strides: view.strides().to_vec(), offset: view.offset(), storage_len })
     }
 
     pub fn root(&self, value: Value) -> Value {
@@ -36,4 +50,19 @@ impl Views {
     pub fn resolve(&self, value: Value) -> (Value, u64) {
         self.0[value.node().index()].unwrap_or((value, 0))
     }
+}
+
+/// The byte at which a view starts in its operand, if it is dense and that is aligned.
+fn dense_offset(node: &Node) -> Option<u64> {
+    let Some(view) = node.view(core::Strided) else {
+        return node.view(core::Reinterpret).map(|view| view.offset() as u64);
+    };
+    let (ty, mut inner) = (&node.types[0], 1);
+    for (&size, &stride) in ty.shape.iter().zip(view.strides().iter()).rev() {
+        if size > 1 && stride != inner {
+            return None;
+        }
+        inner = inner.saturating_mul(size);
+    }
+    Some(view.offset() as u64 * (ty.dtype.bits() as u64 / 8)).filter(|bytes| bytes.is_multiple_of(ALIGNMENT))
 }

@@ -24,6 +24,7 @@ pub(crate) fn constant_nodes(graph: &Graph) -> Vec<bool> {
         constant.push(match node.family() {
             Family::Input => false,
             Family::Constant => true,
+            _ if node.op().has_effect() => false,
             _ => node.operands().all(|operand| constant[operand.node().index()]) && is_small(),
         });
     }

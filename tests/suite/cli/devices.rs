@@ -1,9 +1,14 @@
 //! The command on an installed device, for which the emulator's drop-in library stands.
 
 use std::fs;
+use std::path::Path;
+
+use jumar::acl::Interface;
+use jumar::{Device, DeviceTensor, Format};
 
 use super::Desk;
-use crate::common::assert_mentions;
+use crate::common::{assert_mentions, step_inputs};
+use crate::executor::{is_on_drop_in, run_on_toolkit};
 
 #[test]
 fn the_drop_in_gives_the_built_in_emulators_bits() {
@@ -59,4 +64,39 @@ fn selftest_passes_on_the_first_generation() {
     let report: serde_json::Value = serde_json::from_slice(&fs::read(desk.path("report.json")).unwrap()).unwrap();
     assert_mentions(&report["passed"]["MatMulV2"], &["f16@FRACTAL_NZ"]);
     assert_eq!(report["not_reached"].to_string(), "{}");
+}
+
+/// Renames some functions in the table of symbols of a toolkit's library, where their names stand first.
+fn remove_functions(toolkit: &Path, names: &[&str]) {
+    let path = toolkit.join("lib64/libascendcl.so");
+    let mut library = fs::read(&path).unwrap();
+    for name in names.iter().map(|name| format!("{name}\0")) {
+        let at = library.windows(name.len()).position(|window| window == name.as_bytes()).unwrap();
+        library[at] = b'_';
+    }
+    fs::write(path, library).unwrap();
+}
+
+#[test]
+fn a_cann_that_lacks_some_functions_loses_only_what_needs_them() {
+    if is_on_drop_in() {
+        let (device, x) = (Device::find(0).unwrap().unwrap(), &step_inputs()["x"]);
+        let source = DeviceTensor::upload(&device, x, Format::Plain).unwrap();
+        let (target, stream) = (DeviceTensor::new(&device, x.ty()).unwrap(), device.stream().unwrap());
+        // SAFETY: both tensors have these bytes, and outlive the wait.
+        unsafe { stream.bind().unwrap().copy(target.address(), source.address(), x.bytes().len()) }.unwrap();
+        stream.synchronize().unwrap();
+        return assert_eq!(target.download().unwrap(), *x);
+    }
+    let desk = Desk::with_drop_in("JUMAR_EMULATOR_SOC", "Ascend910B2");
+    remove_functions(&desk.path("cann"), Interface::Events.functions());
+    desk.expect("doctor", 0, &["events     missing", "aclrtCreateEventExWithFlag", "a matrix product ran"]);
+
+    remove_functions(&desk.path("cann"), Interface::Aclop.functions());
+    desk.expect("doctor", 1, &["aclop      missing", "no function aclopCompile", "Ascend910B2, with", "with: trial"]);
+    desk.expect("run g.jir --inputs in", 1, &["cann/lib64 have no function aclopCompile"]);
+    run_on_toolkit(&desk.path("cann"), "Ascend910B2", &["a_cann_that_lacks"]);
+
+    remove_functions(&desk.path("cann"), &["aclrtSetDevice"]);
+    desk.expect("doctor", 1, &["no function aclrtSetDevice", "with: CANN"]);
 }

@@ -7,6 +7,7 @@ pub mod core {
     ops! {
         Constant = "constant" { value: Literal };
         Reinterpret = "reinterpret" { offset: i64 };
+        Strided = "strided" { strides: Shape, offset: i64 };
     }
 }
 
@@ -107,7 +108,7 @@ pub mod ascend {
 
     ops! {
         AddLayerNorm = "ascend.AddLayerNorm";
-        Axpy = "ascend.Axpy";
+        Axpy = "ascend.Axpy" { alpha: f64 };
         BNTrainingUpdate = "ascend.BNTrainingUpdate";
         BNTrainingUpdateV2 = "ascend.BNTrainingUpdateV2";
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
@@ -117,6 +118,8 @@ pub mod ascend {
         LayerNormV3 = "ascend.LayerNormV3" { begin_norm_axis: Option<i64>, begin_params_axis: Option<i64> };
         LayerNormXBackpropV3 = "ascend.LayerNormXBackpropV3";
         Muls = "ascend.Muls" { value: f64 };
+        NPUClearFloatStatus = "ascend.NPUClearFloatStatus";
+        NPUGetFloatStatus = "ascend.NPUGetFloatStatus";
         ReluGradV2 = "ascend.ReluGradV2";
         ReluV2 = "ascend.ReluV2";
         Slice = "ascend.Slice" { offsets: Option<Shape>, size: Option<Shape> };

@@ -3,7 +3,7 @@
 use jumar_ir::{DType, Family};
 use jumar_passes::{Command, Program};
 
-use super::command::{all_commands, device_operands, located};
+use crate::executor::command::{all_commands, device_operands, located};
 
 /// Names the first command that a [borrowed](crate::Device::borrow_current) device computes in less than the float32
 /// that it asks for, and the option at fault.

@@ -1,0 +1,40 @@
+//! The choices that laying out a program leaves to the back end.
+
+use jumar_ir::{Chip, Graph, InputKind, Node, Stage};
+
+use super::Views;
+use crate::cost::is_on_ai_cpu;
+
+/// What a program's commands get beside their operands. By default, one stream and no workspace.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Planning {
+    /// Whether a node's command runs on the side stream. One with an effect never does.
+    pub is_aside: fn(&Graph, &Node, &Chip) -> bool,
+    /// The workspace to plan for a node's command. If its launcher asks for more, the executor allocates that.
+    pub workspace_bytes: fn(&Graph, &Node, &Chip) -> u64,
+}
+
+impl Default for Planning {
+    fn default() -> Self {
+        Self { is_aside: |_, _, _| false, workspace_bytes: |_, _, _| 0 }
+    }
+}
+
+impl Planning {
+    /// Runs beside the main stream what the AI CPU computes from the seed alone, as it does dropout masks.
+    pub fn with_draws_aside(self) -> Self {
+        Self { is_aside: is_draw_on_ai_cpu, ..self }
+    }
+}
+
+fn is_draw_on_ai_cpu(graph: &Graph, node: &Node, chip: &Chip) -> bool {
+    let is_seed = |operand| {
+        let mut producer = graph.producer(operand);
+        while Views::is_view(producer) {
+            producer = graph.producer(producer.operand());
+        }
+        producer.input_kind() == Some(InputKind::Seed)
+    };
+    node.stage != Stage::Load && node.operands().all(is_seed) && is_on_ai_cpu(graph, node, chip)
+}
