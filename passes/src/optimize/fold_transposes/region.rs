@@ -22,18 +22,22 @@ pub(super) fn find(graph: &Graph, readers: &Readers) -> Vec<Vec<NodeId>> {
         for operand in node.operands() {
             let Some(other) = region_of[operand.node().index()] else { continue };
             if other != home && regions[other].len() + regions[home].len() <= MAX_NODES {
-                let (small, large) =
-                    if regions[home].len() <= regions[other].len() { (home, other) } else { (other, home) };
-                let moved = std::mem::take(&mut regions[small]);
-                moved.iter().for_each(|member| region_of[member.index()] = Some(large));
-                regions[large].extend(moved);
-                home = large;
+                home = join(&mut regions, &mut region_of, home, other);
             }
         }
     }
     regions.retain(|region| could_gain(graph, region));
     regions.iter_mut().for_each(|region| region.sort_unstable());
     regions
+}
+
+/// Moves the members of the smaller region into the larger, and returns that one.
+fn join(regions: &mut [Vec<NodeId>], region_of: &mut [Option<usize>], one: usize, other: usize) -> usize {
+    let (small, large) = if regions[one].len() <= regions[other].len() { (one, other) } else { (other, one) };
+    let moved = std::mem::take(&mut regions[small]);
+    moved.iter().for_each(|member| region_of[member.index()] = Some(large));
+    regions[large].extend(moved);
+    large
 }
 
 /// Whether the op can run on operands whose axes are in another order.

@@ -123,19 +123,24 @@ impl Saturated<'_> {
             };
             let class = self.add(Term::new(head, operands));
             classes.insert(result, class);
+            self.add_root(graph, readers, id, class);
+        }
+    }
 
-            let (inside, outside): (Vec<_>, Vec<_>) = graph
-                .users(result)
-                .filter(|&user| readers.is_live(user))
-                .partition(|user| self.members.binary_search(user).is_ok());
-            // A result of rank 0 is no term to its readers, so it is built as if they were outside.
-            let is_needed_whole = inside.len() + outside.len() < readers.count(result) || !has_axes(graph, result);
-            let multiplies = |user: &NodeId| graph.node(*user).is(family::MatMul);
-            if is_needed_whole || !outside.is_empty() {
-                let is_factor = !is_needed_whole && graph.rank(result) >= 2 && outside.iter().all(multiplies);
-                let root = if is_factor { self.add(Term::new(Head::Factor, [class])) } else { class };
-                self.roots.insert(id, root);
-            }
+    /// Makes the class of a member a root if anything outside the region reads it.
+    fn add_root(&mut self, graph: &Graph, readers: &Readers, member: NodeId, class: Id) {
+        let result = member.result(0);
+        let users = graph.users(result).filter(|&user| readers.is_live(user));
+        let (inside, outside): (Vec<_>, Vec<_>) = users.partition(|user| self.members.binary_search(user).is_ok());
+        let is_output = inside.len() + outside.len() < readers.count(result);
+        // A result of rank 0 is no term to its readers, so it is built as if they were outside.
+        let is_needed_whole = is_output || !has_axes(graph, result);
+        if is_needed_whole || !outside.is_empty() {
+            let is_only_multiplied =
+                !is_needed_whole && outside.iter().all(|&user| graph.node(user).is(family::MatMul));
+            let is_factor = is_only_multiplied && graph.rank(result) >= 2;
+            let root = if is_factor { self.add(Term::new(Head::Factor, [class])) } else { class };
+            self.roots.insert(member, root);
         }
     }
 

@@ -81,10 +81,25 @@ fn accepts(g: &Graph, found: &Match, ty: &TensorType, target: &Target) -> bool {
     else {
         return false;
     };
-    if ![q, k, v].iter().all(|x| x.rank() == 4 && x.shape[..2] == q.shape[..2] && x.dtype == ty.dtype && x.numel() > 0)
-    {
-        return false;
-    }
+    let scales_down = |scale: f64| (scale as f32).is_normal() && scale > 0.0 && scale <= 1.0;
+    let steps_can_do_it = product.dtype == ty.dtype && found.get(EMPTY).is_none();
+    operands_fit(g, found, [q, k, v], ty.dtype)
+        && masks_fit(g, found, &product.shape)
+        && scale(found).is_some_and(scales_down)
+        && (steps_can_do_it || flash::fits(g, found, target))
+}
+
+/// Whether all are `[batch, heads, rows, features]` of one 16-bit `dtype`, with nothing broadcast.
+fn operands_fit(g: &Graph, found: &Match, [q, k, v]: [&TensorType; 3], dtype: DType) -> bool {
+    let fits = |x: &TensorType| x.rank() == 4 && x.shape[..2] == q.shape[..2] && x.dtype == dtype && x.numel() > 0;
+    matches!(dtype, DType::F16 | DType::BF16)
+        && [q, k, v].into_iter().all(fits)
+        && found.tensor(DY).is_none_or(|dy| g.dtype(dy) == dtype)
+        && have_shape(g, found, &[DY], &[&q.shape[..3], &v.shape[3..]].concat())
+}
+
+/// Whether the masks only broadcast to the `scores`, reach the softmax as they were added, and agree both ways.
+fn masks_fit(g: &Graph, found: &Match, scores: &[i64]) -> bool {
     let broadcasts_to = |name, shape: &[i64]| {
         let fits = |x| shape::broadcast("mask", shape, &g.shape(x)).is_ok_and(|whole| whole[..] == *shape);
         found.get(name).is_none_or(|arg| arg.as_value().is_some_and(fits))
@@ -92,15 +107,10 @@ fn accepts(g: &Graph, found: &Match, ty: &TensorType, target: &Target) -> bool {
     // Narrowing a sum can turn a finite mask into -inf.
     let keeps_sum =
         |name| found.inner_dtype(name).zip(found.inner_dtype(SUM)).is_none_or(|(later, sum)| later.holds(sum));
-    matches!(ty.dtype, DType::F16 | DType::BF16)
-        && found.tensor(DY).is_none_or(|dy| g.dtype(dy) == ty.dtype)
-        && have_shape(g, found, &[DY], &[&q.shape[..3], &v.shape[3..]].concat())
-        && [FILLED, REMOVED].into_iter().all(keeps_sum)
+    [FILLED, REMOVED].into_iter().all(keeps_sum)
         && found.get(CUT).is_none_or(|cut| found.get(HIDDEN) == Some(cut))
-        && scale(found).is_some_and(|scale| (scale as f32).is_normal() && scale > 0.0 && scale <= 1.0)
-        && [BIAS, HIDDEN].into_iter().all(|name| broadcasts_to(name, &product.shape))
-        && broadcasts_to(EMPTY, &shape::reduced(&product.shape, &[3], true))
-        && (flash::fits(g, found, target) || product.dtype == ty.dtype && found.get(EMPTY).is_none())
+        && [BIAS, HIDDEN].into_iter().all(|name| broadcasts_to(name, scores))
+        && broadcasts_to(EMPTY, &shape::reduced(scores, &[3], true))
 }
 
 fn scale(found: &Match) -> Option<f64> {

@@ -42,7 +42,8 @@ pub(super) fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wan
     // A 16-bit product could overflow before it is scaled, and a scaled operand could underflow. So the scale goes on
     // the scores' gradient, as in PyTorch, or on a float32 product where that moves fewer bytes.
     let ([rows, columns], features) = ([q, k].map(|x| b.shape(x)[2]), b.shape(q)[3]);
-    if b.dtype(q) == DType::F16 && scale != 1.0 && rows * columns / (rows + columns) > 4 * features {
+    let scores_outweigh_products = rows * columns / (rows + columns) > 4 * features;
+    if b.dtype(q) == DType::F16 && scale != 1.0 && scores_outweigh_products {
         let unscaled = b.make(call!(prim::Matmul(scores_grad, other; transpose_left = turned, dtype = DType::F32)))?;
         return b.mul(unscaled, scale);
     }
