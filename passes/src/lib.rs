@@ -1,6 +1,12 @@
 //! The passes that turn a Jumar graph into a program for one Ascend chip. `docs/passes.md` describes each.
 //!
 //! A graph goes through `optimize`, `lower`, `layout`, `stages` and `memory`, in that order, with `cleanup` between them.
+//!
+//! Those five and `autodiff` never use one another. What they share lies below them, where each module uses only those
+//! after it: `cleanup`, `cost`, `toolbox`, `program`, `error`. Above them all is `pipeline`.
+
+// Tests name ops by string, as users do.
+#![cfg_attr(test, allow(clippy::disallowed_methods, clippy::disallowed_macros))]
 
 mod autodiff;
 mod cleanup;
@@ -13,6 +19,8 @@ mod optimize;
 mod pipeline;
 mod program;
 mod stages;
+#[cfg(test)]
+mod tests;
 mod toolbox;
 
 pub use autodiff::differentiate;

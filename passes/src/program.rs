@@ -176,12 +176,4 @@ impl Program {
         self.stages.swap(Stage::Backward as usize, Stage::Update as usize);
         Self { graph: self.graph.with_stage_renamed(Stage::Update, Stage::Backward), ..self }
     }
-
-    /// Whether the AI CPU runs one of its commands.
-    #[doc(hidden)]
-    pub fn is_on_ai_cpu(&self, command: &Command) -> bool {
-        // A copy that the memory plan adds has the node of the value that it copies.
-        let node = self.graph.node(command.node);
-        node.op() == command.op && crate::cost::is_on_ai_cpu(&self.graph, node, &self.chip)
-    }
 }

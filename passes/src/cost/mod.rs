@@ -67,6 +67,13 @@ impl Program {
             _ => Cost::of(&self.graph, node, &self.chip),
         }
     }
+
+    /// Whether the AI CPU runs one of its commands.
+    #[doc(hidden)]
+    pub fn is_on_ai_cpu(&self, command: &Command) -> bool {
+        let node = self.graph.node(command.node);
+        node.op() == command.op && is_on_ai_cpu(&self.graph, node, &self.chip)
+    }
 }
 
 impl Cost {

@@ -9,7 +9,7 @@ use jumar_ir::{
 };
 
 use crate::Result;
-use crate::cleanup::dead_code::live_nodes_reading;
+use crate::toolbox::liveness::live_nodes_reading;
 use crate::toolbox::rearrangement::Rearrangement;
 
 /// How a value comes from an earlier one.

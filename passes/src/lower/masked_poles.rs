@@ -12,6 +12,7 @@ use jumar_ir::{
 use rustc_hash::FxHashMap;
 
 use crate::cleanup::dead_code;
+use crate::toolbox::liveness::live_nodes;
 
 /// How many ops may lie between a pole and its mask.
 const MAX_DISTANCE: u8 = 16;
@@ -40,7 +41,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
 fn distances_from_masked_poles(graph: &Graph) -> ValueMap<Option<u8>> {
     let mut is_exposed = ValueMap::<bool>::new(graph);
     graph.outputs().iter().for_each(|output| is_exposed[output.value] = true);
-    let live = dead_code::live_nodes(graph);
+    let live = live_nodes(graph);
     for (id, node) in graph.nodes().rev().filter(|(id, _)| live[id.index()]) {
         let passes_masks_on = is_transparent(graph, node) && !is_exposed[id.result(0)];
         for (param, operand) in node.named_operands() {

@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use jumar_ir::{Chip, Family, Graph, InputKind, Node, NodeId, Output, Stage, TensorType, Value, ValueMap};
+use jumar_ir::{Chip, Family, Graph, InputKind, Node, NodeId, Output, ParamKind, Stage, TensorType, Value, ValueMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Planning, Views};
+use super::Planning;
 use crate::program::Region;
+use crate::toolbox::views::Views;
 
 /// A moment of a run. The end of a stage, when its outputs are read, comes after all its nodes.
 type Time = (Stage, usize);
@@ -320,7 +321,5 @@ impl<'g> Planner<'g> {
 /// Which of a node's operands its kernel overwrites with the result at `position`.
 pub(super) fn overwritten_operand(node: &Node, position: usize) -> Option<usize> {
     let name = node.op().overwritten_by(position)?;
-    node.arg(name).as_value()?;
-    let earlier = node.op().params().iter().zip(node.args()).take_while(|(param, _)| param.name != name);
-    Some(earlier.map(|(_, arg)| arg.values().count()).sum())
+    node.named_operands().position(|(param, _)| param.name == name && param.kind == ParamKind::Input)
 }

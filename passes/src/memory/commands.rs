@@ -7,10 +7,11 @@ use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage
 
 use super::arena::{self, Arena};
 use super::buffers::{self, Slot, Step, overwritten_operand};
-use super::{Planning, Views, waits};
+use super::{Planning, waits};
 use crate::Result;
 use crate::program::{Command, Operand, Place, Program, StagePlan, Workspace};
 use crate::toolbox::conversion::as_converted;
+use crate::toolbox::views::Views;
 
 /// A command's inputs, outputs and attributes.
 type Arguments = (Vec<(Cow<'static, str>, Operand)>, Vec<Operand>, Vec<(&'static str, Arg)>);

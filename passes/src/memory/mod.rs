@@ -5,8 +5,6 @@ mod buffers;
 mod commands;
 mod planning;
 pub(crate) mod schedule;
-mod views;
 mod waits;
 
 pub use planning::Planning;
-pub(crate) use views::Views;

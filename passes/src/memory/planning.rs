@@ -2,8 +2,8 @@
 
 use jumar_ir::{Chip, Graph, InputKind, Node, Stage};
 
-use super::Views;
 use crate::cost::is_on_ai_cpu;
+use crate::toolbox::views::Views;
 
 /// What a program's commands get beside their operands. By default, one stream and no workspace.
 #[derive(Debug, Clone, Copy)]

@@ -11,8 +11,8 @@ use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::Views;
 use crate::Result;
+use crate::toolbox::views::Views;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let mut scheduler = Scheduler::new(graph);

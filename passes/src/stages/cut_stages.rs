@@ -8,9 +8,9 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::memory::Views;
 use crate::stages::restage::restage;
 use crate::toolbox::min_cut::{Network, UNCUTTABLE, Vertex};
+use crate::toolbox::views::Views;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let (mut graph, mut early) = (graph.clone(), Stage::Forward);

@@ -1,32 +1,12 @@
 //! Moves what depends on constants alone into the load stage, where the device computes it once.
 
-use jumar_ir::{Family, Graph, Stage, Target, TensorType};
+use jumar_ir::{Graph, Stage, Target};
 
 use crate::Result;
 use crate::stages::restage::restage;
-
-/// A result stays on the device for good, so one that is larger than this and than its operands is made on each step.
-const MOST_BYTES_GROWN: u64 = 4 << 20;
+use crate::toolbox::constants::constant_nodes;
 
 pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
     let is_constant = constant_nodes(graph);
     restage(graph, |id, node| if is_constant[id.index()] { Stage::Load } else { node.stage })
-}
-
-/// For each node, whether it can run at load.
-pub(crate) fn constant_nodes(graph: &Graph) -> Vec<bool> {
-    let mut constant = Vec::with_capacity(graph.node_count());
-    for (_, node) in graph.nodes() {
-        let is_small = || {
-            let read: u64 = node.operands().map(|operand| graph.ty(operand).bytes()).sum();
-            node.types.iter().map(TensorType::bytes).sum::<u64>() <= MOST_BYTES_GROWN.max(2 * read)
-        };
-        constant.push(match node.family() {
-            Family::Input => false,
-            Family::Constant => true,
-            _ if node.op().has_effect() => false,
-            _ => node.operands().all(|operand| constant[operand.node().index()]) && is_small(),
-        });
-    }
-    constant
 }

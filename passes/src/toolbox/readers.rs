@@ -2,6 +2,8 @@
 
 use jumar_ir::{Graph, NodeId, Value, ValueMap};
 
+use super::liveness::live_nodes;
+
 /// The readings of each value by outputs and by the nodes that outputs depend on.
 pub(crate) struct Readers {
     counts: ValueMap<u32>,
@@ -10,7 +12,7 @@ pub(crate) struct Readers {
 
 impl Readers {
     pub(crate) fn of(graph: &Graph) -> Self {
-        let (live, mut counts) = (crate::cleanup::dead_code::live_nodes(graph), ValueMap::new(graph));
+        let (live, mut counts) = (live_nodes(graph), ValueMap::new(graph));
         let operands = graph.nodes().filter(|(id, _)| live[id.index()]).flat_map(|(_, node)| node.operands());
         operands.chain(graph.outputs().iter().map(|output| output.value)).for_each(|value| counts[value] += 1);
         Self { counts, live }

@@ -11,7 +11,7 @@ use super::layout::Site;
 use super::padding;
 use super::problem::{Port, Problem, Tensor};
 use crate::cost::LAUNCH_SECONDS;
-use crate::stages::hoist_constants::constant_nodes;
+use crate::toolbox::constants::constant_nodes;
 use crate::toolbox::conversion::is_convertible;
 use crate::toolbox::min_cut::{Network, UNCUTTABLE, Vertex};
 use crate::toolbox::rearrangement::same_bytes;

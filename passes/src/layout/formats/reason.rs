@@ -1,10 +1,10 @@
 //! Why a conversion is in a program.
 
-use jumar_ir::{Family, Format, Graph, NodeId, Padding, Value};
+use jumar_ir::{Family, Format, Graph, Node, NodeId, Padding, Value};
 
 use super::layout::Site;
-use crate::memory::Views;
 use crate::program::Program;
+use crate::toolbox::views::Views;
 
 impl Program {
     /// Why a node of [`Program::graph`] converts its operand, or `None` if it is no conversion.
@@ -19,7 +19,7 @@ impl Program {
         let blocked = from.format.max(to);
         // What keeps the op on the plain side of the conversion there.
         let stays_plain = |id: NodeId, slot: usize| {
-            let op = graph.node(id).op().op_type();
+            let op = op_type(graph.node(id));
             match Site::new(graph, graph.node(id)).layout_with(slot, blocked, &self.chip) {
                 Some(_) => format!("running {op} in {blocked} would move more bytes elsewhere"),
                 None => format!("{op} has no {blocked} kernel for these shapes"),
@@ -27,7 +27,7 @@ impl Program {
         };
         let is_reconverted = |&(reader, _): &(NodeId, usize)| graph.node(reader).family() == Family::Conversion;
         Some(if to != Format::Plain {
-            let wanted = readers.first().map_or("the caller", |&(reader, _)| graph.node(reader).op().op_type());
+            let wanted = readers.first().map_or("the caller", |&(reader, _)| op_type(graph.node(reader)));
             let given = match producer.family() {
                 Family::Input => format!("the caller gives %{} plain", producer.origin.name()),
                 Family::Constant => "a constant is stored plain".to_owned(),
@@ -42,10 +42,15 @@ impl Program {
                 None if from.padding != Padding::Zero => "its padding must be cleared for the next op".to_owned(),
                 None => "the next op takes another blocked format or shape".to_owned(),
             };
-            let giver = if producer.family() == Family::Input { "the caller" } else { producer.op().op_type() };
+            let giver = if producer.family() == Family::Input { "the caller" } else { op_type(producer) };
             format!("{giver} gives {blocked}, and {wanted}")
         })
     }
+}
+
+#[expect(clippy::disallowed_methods, reason = "the name is only shown")]
+fn op_type(node: &Node) -> &'static str {
+    node.op().op_type()
 }
 
 fn under_views(graph: &Graph, mut value: Value) -> Value {

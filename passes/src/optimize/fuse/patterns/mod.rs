@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use self::found::{Match, Name, REMOVED};
 use self::pattern::Pattern;
 use crate::Result;
-use crate::cleanup::dead_code::live_nodes_reading;
+use crate::toolbox::liveness::live_nodes_reading;
 
 /// One value of an expression, and how to compute it instead.
 struct Fusion {

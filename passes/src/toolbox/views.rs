@@ -64,5 +64,5 @@ fn dense_offset(node: &Node) -> Option<u64> {
         }
         inner = inner.saturating_mul(size);
     }
-    Some(view.offset() as u64 * (ty.dtype.bits() as u64 / 8)).filter(|bytes| bytes.is_multiple_of(ALIGNMENT))
+    Some(view.offset() as u64 * (ty.dtype.bits() / 8)).filter(|bytes| bytes.is_multiple_of(ALIGNMENT))
 }
