@@ -23,14 +23,16 @@ pub use pipeline::{Pass, Pipeline};
 pub use program::{Command, Operand, Place, Program, Region, StagePlan};
 
 use cleanup::{common_subexpressions, dead_code, infer_shapes};
+use jumar_ir::Phase;
 use layout::{formats, merge_moves, permute_weights};
 use optimize::{fold_transposes, fuse, save_less, simplify, sink_reshapes};
-use pipeline::WhenOff;
+use pipeline::{Promise, WhenOff};
 use stages::{cut_stages, hoist_constants};
 
 fn standard_passes() -> Vec<Pass> {
-    let dead_code = Pass::new("dead-code", dead_code::run);
-    let cse = Pass::new("cse", common_subexpressions::run);
+    let keeping = |pass: Pass| pass.promising(Promise::Keeps);
+    let dead_code = keeping(Pass::new("dead-code", dead_code::run));
+    let cse = keeping(Pass::new("cse", common_subexpressions::run));
     let simplify = Pass::new("simplify", simplify::run);
     let fold_transposes = Pass::new("fold-transposes", fold_transposes::run);
     vec![
@@ -50,14 +52,16 @@ fn standard_passes() -> Vec<Pass> {
         Pass::new("fuse-epilogues", fuse::epilogues::run),
         Pass::new("save-less", save_less::run),
         dead_code.clone(),
-        Pass::new("lower", lower::run).when_off(WhenOff::Refuse),
+        Pass::new("lower", lower::run).when_off(WhenOff::Refuse).promising(Promise::Reaches(Phase::Lowered)),
         cse,
         dead_code,
-        Pass::new("propagate-formats", formats::run).when_off(WhenOff::Run(formats::run_naively)),
-        Pass::new("permute-weights", permute_weights::run),
-        Pass::new("merge-moves", merge_moves::run),
-        Pass::new("hoist-constants", hoist_constants::run),
-        Pass::new("cut-stages", cut_stages::run),
-        Pass::new("plan-memory", memory::schedule::run),
+        Pass::new("propagate-formats", formats::run)
+            .when_off(WhenOff::Run(formats::run_naively))
+            .promising(Promise::Reaches(Phase::Formatted)),
+        keeping(Pass::new("permute-weights", permute_weights::run)),
+        keeping(Pass::new("merge-moves", merge_moves::run)),
+        keeping(Pass::new("hoist-constants", hoist_constants::run)),
+        keeping(Pass::new("cut-stages", cut_stages::run)),
+        keeping(Pass::new("plan-memory", memory::schedule::run)),
     ]
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use jumar_ir::{Graph, Target};
+use jumar_ir::{Graph, Phase, Target};
 
 use crate::error::{Error, Result};
 use crate::program::Program;
@@ -19,22 +19,51 @@ pub(crate) enum WhenOff {
     Run(fn(&Graph, &Target) -> Result<Graph>),
 }
 
+/// What a pass promises about the [`Phase`] of the graph that it gives.
+#[derive(Clone, Copy)]
+pub(crate) enum Promise {
+    /// It may add any op, as a user's own pass may.
+    Nothing,
+    /// What held of its graph still holds.
+    Keeps,
+    /// Likewise, and a graph of the phase before this one reaches it.
+    Reaches(Phase),
+}
+
+impl Promise {
+    /// Verifies what a pass made of a graph of the phase `before`, and gives the phase that it is known to be in.
+    fn check(self, graph: &Graph, target: &Target, before: Phase) -> jumar_ir::Result<Phase> {
+        graph.verify(&target.chip)?;
+        let promised = match self {
+            Self::Nothing => return Ok(graph.phase().min(before)),
+            Self::Reaches(phase) if before.next() == Some(phase) => phase,
+            Self::Keeps | Self::Reaches(_) => before,
+        };
+        graph.check_phase(promised).map(|()| promised)
+    }
+}
+
 /// A named function from one graph to the next.
 #[derive(Clone)]
 pub struct Pass {
     name: &'static str,
     run: Arc<Run>,
     when_off: WhenOff,
+    promise: Promise,
 }
 
 impl Pass {
     /// A pass that a program can do without.
     pub fn new(name: &'static str, run: impl Fn(&Graph, &Target) -> Result<Graph> + Send + Sync + 'static) -> Self {
-        Self { name, run: Arc::new(run), when_off: WhenOff::Skip }
+        Self { name, run: Arc::new(run), when_off: WhenOff::Skip, promise: Promise::Nothing }
     }
 
     pub(crate) fn when_off(self, when_off: WhenOff) -> Self {
         Self { when_off, ..self }
+    }
+
+    pub(crate) fn promising(self, promise: Promise) -> Self {
+        Self { promise, ..self }
     }
 
     /// Its name.
@@ -105,12 +134,13 @@ impl Pipeline {
     /// Runs the passes, and shows `observe` the graph after each.
     pub fn run(&self, graph: &Graph, target: &Target, mut observe: impl FnMut(&Pass, &Graph)) -> Result<Graph> {
         graph.verify(&target.chip)?;
-        let mut latest = None;
+        let (mut latest, mut phase) = (None, Phase::Source);
         for pass in &self.passes {
             let _span = tracing::debug_span!("pass", name = pass.name).entered();
             let next = (pass.run)(latest.as_ref().unwrap_or(graph), target)?;
             if self.verifies {
-                next.verify(&target.chip).map_err(|fault| Error::BrokenByPass { pass: pass.name, fault })?;
+                let checked = pass.promise.check(&next, target, phase);
+                phase = checked.map_err(|fault| Error::BrokenByPass { pass: pass.name, fault })?;
             }
             observe(pass, &next);
             latest = Some(next);
@@ -143,5 +173,47 @@ impl Pipeline {
             _ => Some(pass),
         };
         Self { passes: self.passes.into_iter().filter_map(stand_in).collect(), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jumar_ir::{Dialect, Values, args};
+
+    use super::*;
+
+    const NEGATION: &str = "jir 1\n%x = input : f32[2,16,4,4]\n%y = aten.neg(%x)\noutput %y @NC1HWC0";
+
+    fn run_with(after: &str, pass: Pass) -> Result<Graph> {
+        let pipeline = Pipeline::default().verifying(true).with_pass_after(after, pass)?;
+        pipeline.run(&Graph::parse(NEGATION, "test")?, &Target::default(), |_, _| {})
+    }
+
+    fn raising() -> Pass {
+        Pass::new("raise", |graph, _| {
+            graph.rewrite(|b, _, call| match call.op().dialect() {
+                Dialect::Ascend => Ok(Some(Values::from(b.op("aten.neg", args![call.operand()])?))),
+                _ => Ok(None),
+            })
+        })
+    }
+
+    #[test]
+    fn a_pass_that_breaks_its_promise_is_named() {
+        let fault = run_with("lower", raising().promising(Promise::Keeps)).unwrap_err().to_string();
+        assert!(fault.starts_with("the pass `raise` broke the graph: %y = aten.neg"), "{fault}");
+        assert!(fault.ends_with("has not been lowered"), "{fault}");
+
+        let idle = Pass::new("idle", |graph, _| Ok(graph.clone())).promising(Promise::Reaches(Phase::Formatted));
+        let fault = run_with("lower", idle).unwrap_err().to_string();
+        assert_eq!(fault, "the pass `idle` broke the graph: output `y` has not been converted to NC1HWC0");
+    }
+
+    #[test]
+    fn a_users_pass_may_go_back_a_phase() {
+        let graph = run_with("lower", raising()).unwrap();
+        assert_eq!(graph.phase(), Phase::Source);
+        let fault = Program::new(graph, Target::default().chip).unwrap_err().to_string();
+        assert!(fault.ends_with("has not been lowered"), "{fault}");
     }
 }

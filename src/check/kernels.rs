@@ -1,6 +1,6 @@
 //! A device against the emulator, one command at a time.
 
-use jumar_ir::{Literal, Stage};
+use jumar_ir::{Literal, Property, Stage};
 use jumar_passes::{Command, Program};
 
 use super::walk::meaningful_results;
@@ -45,7 +45,7 @@ pub(crate) fn compare_with_emulator(
 
 fn disagreement(command: &Command, position: usize, actual: &Literal, expected: &Literal) -> Option<Finding> {
     // The emulator's random bits have the vendor's distribution, but need not be the vendor's bits.
-    let is_random = command.op.op_type().starts_with("Stateless");
+    let is_random = command.op.has_property(Property::DrawsRandomly);
     let tolerance = Tolerance::of_dtypes(device_operands(command).map(|(_, ty, _)| ty.dtype));
     let difference = Difference::between(actual, expected);
     (!is_random && !difference.is_within(tolerance)).then(|| {

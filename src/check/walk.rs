@@ -1,6 +1,6 @@
 //! Reading what each command writes.
 
-use jumar_ir::{DType, Literal, TensorType};
+use jumar_ir::{Literal, Property, TensorType};
 use jumar_passes::{Command, Place, Program};
 
 use crate::executor::{device_operands, unblock};
@@ -39,8 +39,8 @@ pub(super) fn meaningful_results<'a>(program: &'a Program, command: &'a Command)
     let results = device_operands(command).filter_map(|(position, ty, place)| {
         Some(Written { position: position.checked_sub(command.inputs.len())?, ty, place })
     });
-    results.filter(move |Written { position, ty, .. }| {
-        let is_mask = matches!(ty.dtype, DType::U1 | DType::U16) || (command.op.op_type(), *position) == ("ReluV2", 1);
+    results.filter(move |Written { position, .. }| {
+        let is_mask = *position == 1 && command.op.has_property(Property::GivesBitMask);
         !is_mask && is_read(*position)
     })
 }

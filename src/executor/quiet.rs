@@ -2,26 +2,8 @@
 
 use std::ops::Range;
 
-use jumar_ir::{Family, Graph, Node, Stage};
+use jumar_ir::{Family, Graph, Node, Property, Stage};
 use jumar_passes::{Command, Program};
-
-/// Ops that give a finite result for an infinite operand, or overflow themselves for a saturated one.
-const ABSORBING: [&str; 12] = [
-    "Atan",
-    "ClipByValueV2",
-    "Erf",
-    "Erfc",
-    "Exp",
-    "Expm1",
-    "Reciprocal",
-    "Rsqrt",
-    "Sigmoid",
-    "Sign",
-    "SoftmaxV2",
-    "Tanh",
-];
-/// Likewise for the second operand alone.
-const ABSORBING_SECOND: [&str; 2] = ["RealDiv", "ReluGrad"];
 
 /// The quiet spans of the backward stage: the forward work that it repeats, such as masking attention scores, and any
 /// other work on saved values whose infinity would not reach a gradient. No smaller loss scale would cure those.
@@ -54,8 +36,8 @@ fn watched_nodes(graph: &Graph) -> Vec<bool> {
 }
 
 fn passes_infinity_on(node: &Node, position: usize) -> bool {
-    let op_type = node.op().op_type();
-    let absorbs = ABSORBING.contains(&op_type) || (position == 1 && ABSORBING_SECOND.contains(&op_type));
+    let absorbs = node.op().has_property(Property::AbsorbsInfinity)
+        || (position == 1 && node.op().has_property(Property::AbsorbsSecondInfinity));
     !absorbs && gives_floats(node)
 }
 

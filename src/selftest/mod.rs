@@ -5,7 +5,7 @@ mod samples;
 
 use std::collections::BTreeSet;
 
-use jumar_ir::{Chip, Dialect, Family, Format, Graph, Op, Target, TensorType};
+use jumar_ir::{Chip, Dialect, Family, Format, Graph, Op, Property, Target, TensorType};
 use jumar_passes::{Command, Pipeline, Program};
 
 use crate::executor::{all_commands, device_operands};
@@ -43,8 +43,7 @@ pub(crate) fn plan(chip: Chip, filter: &str) -> Vec<Trial> {
 
 /// The vendor ops that programs are made of. Those of the overflow flag are issued by the executor alone.
 fn compiled_ops() -> impl Iterator<Item = Op> {
-    let is_only_stored = |op: &Op| matches!(op.op_type(), "ReluV2" | "ReluGradV2");
-    let is_compiled = move |op: &Op| !op.name().ends_with("FloatStatus") && !is_only_stored(op);
+    let is_compiled = |op: &Op| !op.has_effect() && !op.has_property(Property::Retired);
     Op::all().into_iter().filter(|op| op.dialect() == Dialect::Ascend).filter(is_compiled)
 }
 
@@ -100,9 +99,9 @@ mod tests {
                 graphs.iter().flat_map(|graph| pipeline.compile(graph, &Target::new(chip))).collect();
             let chosen: BTreeSet<_> = programs.iter().flat_map(all_commands).map(op_and_formats).collect();
             let untested: Vec<_> = chosen.difference(&tested).collect();
-            assert!(untested.is_empty(), "add a line to samples.txt for {untested:?} on the {chip}");
+            assert!(untested.is_empty(), "add a sample to the definitions of {untested:?} on the {chip}");
         }
-        assert!(never_issued.is_empty(), "add a line to samples.txt for {never_issued:?}");
+        assert!(never_issued.is_empty(), "add a sample to the definitions of {never_issued:?}");
     }
 
     #[test]

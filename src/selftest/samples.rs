@@ -1,8 +1,10 @@
-//! Reads `samples.txt` into graphs.
+//! Makes graphs of the samples in the vendor ops' definitions. `tensors.txt` explains their form.
 
-use jumar_ir::{DType, Format, Graph};
+use std::collections::HashSet;
 
-const SAMPLES: &str = include_str!("samples.txt");
+use jumar_ir::{DType, Format, Graph, Op};
+
+const TENSORS: &str = include_str!("tensors.txt");
 /// Gives the usual feature maps a depth.
 const WITH_DEPTH: [(&str, &str); 2] = [("[2,18,6,6]", "[2,18,2,3,6]"), ("[2,32,4,4]", "[2,32,4,4,2]")];
 /// Leaves them no padding.
@@ -16,25 +18,20 @@ pub(super) struct Sample {
     text: String,
 }
 
+/// The shortest come first, so that each command is tested among as few others as can be.
 pub(super) fn all() -> Vec<Sample> {
-    let (mut declarations, mut dtypes, mut samples) = (Vec::new(), Vec::new(), Vec::new());
-    for line in SAMPLES.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        if let Some((name, _)) = line.split_once(" = input :") {
-            declarations.push((name, line));
-        } else if let Some(names) = line.strip_prefix("dtypes ") {
-            dtypes = names.split(' ').filter_map(DType::from_name).collect();
-        } else {
-            for title in alternatives(line) {
-                let text = graph_text(&title, &declarations);
-                let typed = |&dtype: &DType| Sample {
-                    title: title.clone(),
-                    dtype,
-                    text: text.replace('T', dtype.short_name()),
-                };
-                samples.extend(dtypes.iter().map(typed));
+    let declarations: Vec<_> =
+        TENSORS.lines().filter_map(|line| Some((line.split_once(" = input :")?.0, line))).collect();
+    let (mut samples, mut seen) = (Vec::new(), HashSet::new());
+    for declared in Op::all().into_iter().flat_map(Op::samples) {
+        for title in alternatives(declared.statements) {
+            let text = graph_text(&title, &declarations);
+            for &dtype in declared.dtypes.iter().filter(|&&dtype| seen.insert((title.clone(), dtype))) {
+                samples.push(Sample { title: title.clone(), dtype, text: text.replace('T', dtype.short_name()) });
             }
         }
     }
+    samples.sort_by_key(|sample| sample.title.len());
     samples
 }
 

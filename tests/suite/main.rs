@@ -9,6 +9,7 @@ mod chips;
 mod cli;
 mod common;
 mod costs;
+mod docs;
 mod executor;
 mod faults;
 mod idle_step;

@@ -22,6 +22,7 @@ mod lowering;
 mod op;
 mod ops;
 mod origin;
+mod phase;
 mod rewrite;
 pub mod shape;
 mod signature;
@@ -32,7 +33,7 @@ mod verify;
 
 pub use arg::{Arg, Args, Scalar};
 #[doc(hidden)]
-pub use ascend::{Engine, FormatRule, Kernel, PaddingRule};
+pub use ascend::{Engine, FormatRule, Kernel, PaddingRule, Property, Sample};
 pub use builder::{Builder, DEVICE_RANK, Target};
 pub use call::Call;
 #[doc(hidden)]
@@ -48,6 +49,8 @@ pub use literal::Literal;
 pub use lowering::Interface;
 pub use op::{Dialect, Family, Op, OpDef};
 pub use origin::Origin;
+#[doc(hidden)]
+pub use phase::Phase;
 pub use rewrite::Rewriter;
 pub use shape::Shape;
 pub use signature::{Param, ParamKind};

@@ -80,7 +80,7 @@ pub(crate) enum Meaning {
         infer: Box<Infer>,
         lowerings: Lowerings,
     },
-    Vendor(VendorFacts),
+    Vendor(Box<VendorFacts>),
 }
 
 /// The definition of an op.
@@ -275,6 +275,7 @@ static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(|| {
     if let Err(fault) = crate::handles::resolve(&registry.ops, |name| registry.by_name.get(name).copied()) {
         panic!("a handle does not fit the ops' definitions: {fault}");
     }
+    ascend::require_definitions(|name| registry.by_name.contains_key(name));
     RwLock::new(registry)
 });
 

@@ -4,9 +4,12 @@
 //! - A primitive has the types that its shape rule gives.
 //! - An input has one result and a name of its own, and a constant has its literal's type.
 //! - A `reinterpret` starts on a multiple of 64 bytes and stays inside its operand.
-//! - A vendor op has its prototype's inputs and results, and on a given chip a kernel for their dtypes.
+//! - A vendor op has its prototype's inputs and results, the shapes that its rule gives, and on a given chip a kernel
+//!   for their dtypes.
 //! - Every type is within the limits on rank and size, in a format that takes its rank.
 //! - An output that updates an input has that input's dtype and shape, and no input is updated twice.
+//!
+//! `phase.rs` adds what holds only from some point of the pipeline on.
 
 use rustc_hash::FxHashSet;
 

@@ -2,7 +2,7 @@
 
 mod prices;
 
-use jumar_ir::{Arg, Chip, DType, Engine, Family, Format, Graph, Node, TensorType};
+use jumar_ir::{Chip, DType, Engine, Family, Format, Graph, Node, Property, TensorType};
 
 pub(crate) use prices::Prices;
 
@@ -71,13 +71,13 @@ impl Program {
 impl Cost {
     /// The cost of a vendor op's node.
     fn of(graph: &Graph, node: &Node, chip: &Chip) -> Self {
-        let (hidden, flops) = (hidden_conversions(graph, node, chip), flops(graph, node));
+        let (hidden, flops) = (hidden_conversions(graph, node, chip), graph.cube_flops(node));
         let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([traffic(graph, node)]));
         let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
         let cube_seconds = flops as f64 / cube_rate(graph, node, chip);
         let hidden_seconds: f64 = hidden.iter().map(|conversion| roofline(chip, conversion.bytes(), 0.0)).sum();
         let only_moves =
-            matches!(node.family(), Family::Conversion | Family::Permute) || node.op().op_type() == "TensorMove";
+            matches!(node.family(), Family::Conversion | Family::Permute) || node.op().has_property(Property::Copies);
         Self {
             bytes: sum([own_bytes, hidden_bytes]),
             layout_bytes: if only_moves { own_bytes } else { hidden_bytes },
@@ -140,37 +140,8 @@ fn hidden_conversions(graph: &Graph, node: &Node, chip: &Chip) -> Vec<HiddenConv
 /// The bytes that its kernel reads and writes.
 fn traffic(graph: &Graph, node: &Node) -> u64 {
     let written = sum(node.types.iter().map(TensorType::bytes));
-    match node.op().op_type() {
-        "Slice" | "StridedSlice" | "GatherV2" => 2 * written,
-        _ => sum(node.operands().map(|operand| graph.ty(operand).bytes()).chain([written])),
+    if node.op().has_property(Property::ReadsWhatItWrites) {
+        return 2 * written;
     }
-}
-
-fn flops(graph: &Graph, node: &Node) -> u64 {
-    cube_work(graph, node).map_or(0, |(sums, each)| (sums as u64).saturating_mul(each as u64).saturating_mul(2))
-}
-
-/// How many sums it computes, and the products in each.
-fn cube_work(graph: &Graph, node: &Node) -> Option<(i64, i64)> {
-    let (op_type, result) = (node.op().op_type(), node.types.first()?);
-    let arg = |name: &str| node.has(name).then(|| node.arg(name));
-    let input = |name: &str| Some(graph.ty(arg(name)?.as_value()?));
-    match node.family() {
-        Family::MatMul => {
-            let is_flipped = ["transpose_x1", "adj_x1"].iter().any(|name| node.has(name) && node.flag(name));
-            Some((result.numel(), *input("x1")?.shape.iter().nth_back(usize::from(is_flipped))?))
-        }
-        Family::Convolution => {
-            let filter = input("filter").unwrap_or(result);
-            let own_map = if op_type.ends_with("Transpose") { input("x")? } else { result };
-            let skipped_axes = if op_type.starts_with("Depthwise") { 2 } else { 1 };
-            Some((input("out_backprop").unwrap_or(own_map).numel(), filter.shape.iter().skip(skipped_axes).product()))
-        }
-        _ if op_type.starts_with("FlashAttentionScore") => {
-            let Arg::Str(layout) = arg("input_layout")? else { return None };
-            let products = if op_type.ends_with("Grad") { 5 } else { 2 };
-            Some((input("query")?.numel(), products * input("key")?.shape.get(layout.find('S')?)?))
-        }
-        _ => None,
-    }
+    sum(node.operands().map(|operand| graph.ty(operand).bytes()).chain([written]))
 }

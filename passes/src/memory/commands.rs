@@ -1,6 +1,6 @@
 //! Writes out the planned steps as a [`Program`].
 
-use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage, TensorType};
+use jumar_ir::{Arg, Chip, Family, Format, Graph, Node, Op, Phase, Stage, TensorType};
 
 use super::arena::{self, Arena};
 use super::buffers::{self, Slot, Step};
@@ -11,7 +11,7 @@ use crate::program::{Command, Operand, Place, Program, StagePlan};
 impl Program {
     /// Lays out a graph that has been lowered and given its formats.
     pub fn new(graph: Graph, chip: Chip) -> Result<Self> {
-        check_ready(&graph)?;
+        graph.check_phase(Phase::Ready)?;
         let plan = buffers::plan(&graph);
         let arena = arena::place(&plan);
         let mut stages = [Stage::Load, Stage::Forward, Stage::Backward].map(|stage| StagePlan {
@@ -37,23 +37,6 @@ impl Program {
             saved_bytes: arena.saved_bytes,
             stages,
         })
-    }
-}
-
-fn check_ready(graph: &Graph) -> Result<(), Error> {
-    for (_, node) in graph.nodes() {
-        if node.op().dialect() == Dialect::Aten {
-            return Err(node.blame(Error::Invalid("has not been lowered".into())));
-        }
-        if node.family() == Family::Input && node.stage == Stage::Load {
-            return Err(node.blame(Error::Invalid("the load stage has no inputs".into())));
-        }
-    }
-    match graph.outputs().iter().find(|output| graph.ty(output.value).format != output.format) {
-        Some(output) => {
-            Err(Error::Invalid(format!("output `{}` has not been converted to {}", output.name, output.format)))
-        }
-        None => Ok(()),
     }
 }
 

@@ -1,11 +1,11 @@
-//! `jumar ops`, whose output is also `docs/ops.md`.
+//! `jumar ops`: `docs/ops.md`, and the tables that it explains.
 
 use clap::Args;
 use jumar_ir::{DType, Dialect, Engine, Generation, Op};
 
 use super::{Outcome, console};
 
-const INTRODUCTION: &str = include_str!("introduction.md");
+const INTRODUCTION: &str = include_str!("../../../docs/ops.md");
 const EVIDENCE: &str = include_str!("evidence.txt");
 const FLOATS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
 
@@ -83,6 +83,26 @@ fn kernels(op: Op, generation: Generation) -> String {
 }
 
 fn evidence(op: Op) -> String {
-    let issued = EVIDENCE.lines().filter_map(|line| line.split_once(' ')).find(|seen| seen.0 == op.op_type());
+    let issued = evidence_rows().filter_map(|(_, row)| row.split_once(' ')).find(|seen| seen.0 == op.op_type());
     issued.map_or_else(|| "prototype".into(), |(_, call)| format!("client, for `{call}`"))
+}
+
+/// Each row with the number of its line.
+fn evidence_rows() -> impl Iterator<Item = (usize, &'static str)> {
+    (1..).zip(EVIDENCE.lines()).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_row_of_evidence_is_well_formed() {
+        let mut earlier = "";
+        for (line, row) in super::evidence_rows() {
+            let [op_type, _call] = Vec::from_iter(row.split(' '))[..] else {
+                panic!("evidence.txt:{line}: expected an op type, one space and the name of a call")
+            };
+            assert!(earlier < op_type, "evidence.txt:{line}: {op_type} follows {earlier}; list each op once, in order");
+            earlier = op_type;
+        }
+    }
 }

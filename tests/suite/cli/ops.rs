@@ -1,16 +1,22 @@
-//! `jumar ops`, and the page that it writes.
+//! `jumar ops`, and the page that it prints.
 
 use std::process::{Command, Output};
+
+use jumar::ir::Op;
 
 fn ops(args: &[&str]) -> Output {
     Command::new(env!("CARGO_BIN_EXE_jumar")).arg("ops").args(args).output().unwrap()
 }
 
 #[test]
-fn the_page_is_current() {
+fn the_page_has_a_row_for_every_op() {
     let printed = String::from_utf8(ops(&[]).stdout).unwrap();
-    let is_current = printed.lines().eq(include_str!("../../../docs/ops.md").lines());
-    assert!(is_current, "docs/ops.md is out of date; run `cargo run -q -- ops > docs/ops.md`");
+    assert!(printed.starts_with("# Supported ops"), "{printed}");
+    for op in
+        Op::all().into_iter().filter(|op| ["aten.", "prim.", "ascend."].iter().any(|it| op.name().starts_with(it)))
+    {
+        assert!(printed.contains(&format!("\n| `{}` |", op.op_type())), "{op} is not listed");
+    }
 }
 
 #[test]

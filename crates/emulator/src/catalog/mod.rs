@@ -170,4 +170,4 @@ impl Op {
 }
 
 static OPS: LazyLock<HashMap<&str, Op>> =
-    LazyLock::new(|| parse::ops(include_str!("ops.txt")).expect("the built-in catalog is well formed"));
+    LazyLock::new(|| parse::ops(include_str!("ops.txt")).unwrap_or_else(|fault| panic!("{fault}")));

@@ -1,6 +1,6 @@
 //! The arithmetic of each op type, as the vendor defines it, on tensors in their origin shapes.
 //!
-//! To add an op type, write its function, list it in its module's `KERNELS`, and run `.ci/emulator_catalog.py`.
+//! To add an op type, write its function, list it in its module's `KERNELS`, and give it an entry in `catalog/ops.txt`.
 
 mod activation;
 mod arithmetic;

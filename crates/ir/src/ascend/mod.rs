@@ -1,104 +1,92 @@
-//! The `ascend.*` dialect: the vendor's op types, read from `operators.txt`.
+//! The `ascend.*` dialect: the vendor's op types.
+//!
+//! Each has an entry in `operators.txt`, with the vendor's prototype and kernels, and a [`VendorOp`] that says what it means.
 
+mod command;
+mod definition;
 mod kernel;
+mod ops;
+mod rules;
+mod shapes;
 mod support;
-mod traits;
-
-use std::sync::OnceLock;
+mod table;
 
 use smallvec::SmallVec;
 
+pub use definition::Sample;
+pub(crate) use definition::VendorFacts;
 pub use kernel::{Engine, Kernel};
-pub(crate) use support::{Support, is_tiled_layer_norm};
-pub use traits::{FormatRule, PaddingRule};
+pub(crate) use ops::{definitions, is_tiled_layer_norm};
+pub use rules::{FormatRule, PaddingRule, Property};
+pub(crate) use support::Support;
+pub(crate) use table::require_definitions;
 
+use self::command::Command;
 use crate::arg::Arg;
 use crate::call::Call;
 use crate::chip::Chip;
-use crate::error::{Error, Result};
 use crate::graph::{Graph, Node};
 use crate::literal::Literal;
-use crate::op::{Meaning, Op, OpDef};
+use crate::op::{Meaning, Op};
 use crate::signature::ParamKind;
 use crate::types::{DType, TensorType};
 
-const TABLE: &str = include_str!("operators.txt");
-
-/// What the table says of one op type, beyond its signature.
-pub(crate) struct VendorFacts {
-    /// The prototype's outputs. `?` ends an optional one and `*` a dynamic one.
-    results: Vec<&'static str>,
-    format_rule: FormatRule,
-    padding_rule: PaddingRule,
-    kernel_lines: &'static str,
-    /// Parsed on first use, since a graph needs few of the ops.
-    kernels: OnceLock<Vec<Kernel>>,
+/// What definitions are written in.
+pub(crate) mod prelude {
+    pub(crate) use super::command::Command;
+    pub(crate) use super::definition::{CubeWork, VendorOp};
+    pub(crate) use super::shapes::*;
+    pub(crate) use super::support::Candidate;
+    pub(crate) use crate::{DType, Family, FormatRule, PaddingRule, Property, Result, Shape, check, shape};
 }
 
-pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
-    TABLE.split("\n\n").filter(|entry| entry.starts_with("ascend.")).map(|entry| {
-        let (head, kernel_lines) = entry.split_once('\n').unwrap_or((entry, ""));
-        let (schema, tail) = head.split_once(" -> ").expect("an entry starts with a prototype");
-        let (results, pattern) = tail.split_once("; ").unwrap_or((tail, ""));
-        let op_type = schema.trim_start_matches("ascend.").split('(').next().unwrap_or_default();
-        let (family, format_rule, padding_rule) = traits::classify(op_type, pattern);
-        let facts = VendorFacts {
-            results: results.split(", ").collect(),
-            format_rule,
-            padding_rule,
-            kernel_lines,
-            kernels: OnceLock::new(),
-        };
-        OpDef::new(schema, Meaning::Vendor(facts)).family(family)
-    })
-}
-
-impl VendorFacts {
-    pub(crate) fn check(&self, graph: &Graph, call: &Call, types: &[TensorType]) -> Result<()> {
-        let required = self.results.iter().filter(|name| !name.ends_with('?')).count();
-        let is_dynamic = self.results.iter().any(|name| name.ends_with('*'));
-        if types.len() < required || (types.len() > self.results.len() && !is_dynamic) {
-            let names = self.results.join(", ");
-            return Err(Error::Invalid(format!("has the results ({names}), but {} types are given", types.len())));
-        }
-        for (param, arg) in call.op().params().iter().zip(inputs(call)) {
-            let is_typed = arg == Arg::None || dtype_of(graph, &arg).is_some();
-            crate::check!(is_typed, param.name, "must be a tensor, or a host literal such as i32[2]{{4, 8}}");
-        }
-        Ok(())
-    }
-}
+/// What the name of each vendor op starts with.
+const PREFIX: &str = "ascend.";
 
 impl Op {
     /// The name that ACL knows a vendor op by: `Conv2D`.
     pub fn op_type(self) -> &'static str {
-        self.name().trim_start_matches("ascend.")
+        self.name().strip_prefix(PREFIX).unwrap_or(self.name())
     }
 
     /// How a vendor op's formats are decided.
     #[doc(hidden)]
     pub fn format_rule(self) -> FormatRule {
-        self.vendor_facts().map_or(FormatRule::Listed, |facts| facts.format_rule)
+        self.vendor_facts().map_or(FormatRule::Listed, |facts| facts.op.format_rule)
     }
 
     /// What a vendor op needs and leaves in padding lanes.
     #[doc(hidden)]
     pub fn padding_rule(self) -> PaddingRule {
-        self.vendor_facts().map_or(PaddingRule::Moves, |facts| facts.padding_rule)
+        self.vendor_facts().map_or(PaddingRule::Moves, |facts| facts.op.padding_rule)
     }
 
     /// Whether it reads or changes the device's own state, so that it may not be merged, moved or dropped.
     #[doc(hidden)]
     pub fn has_effect(self) -> bool {
-        matches!(self.name(), "ascend.NPUGetFloatStatus" | "ascend.NPUClearFloatStatus")
+        self.has_property(Property::HasEffect)
+    }
+
+    /// Whether it is a vendor op whose definition declares `property`.
+    #[doc(hidden)]
+    pub fn has_property(self, property: Property) -> bool {
+        self.vendor_facts().is_some_and(|facts| facts.op.properties.contains(&property))
+    }
+
+    /// What `jumar selftest` runs in order to issue a vendor op.
+    #[doc(hidden)]
+    pub fn samples(self) -> &'static [Sample] {
+        self.vendor_facts().map_or(&[], |facts| &facts.op.samples)
     }
 
     /// The kernels of a vendor op on `chip`.
     #[doc(hidden)]
     pub fn kernels(self, chip: &Chip) -> impl Iterator<Item = &'static Kernel> + use<> {
-        let parsed = |facts: &'static VendorFacts| facts.kernels.get_or_init(|| Kernel::parse_all(facts.kernel_lines));
         let chip = *chip;
-        self.vendor_facts().into_iter().flat_map(parsed).filter(move |kernel| chip.runs_kernels_of(kernel.generation))
+        self.vendor_facts()
+            .map_or(&[][..], |facts| facts.entry.kernels())
+            .iter()
+            .filter(move |kernel| chip.runs_kernels_of(kernel.generation))
     }
 
     /// Whether `chip` has any kernel for a vendor op.
@@ -111,7 +99,7 @@ impl Op {
     /// giving the two one name.
     #[doc(hidden)]
     pub fn overwritten_by(self, position: usize) -> Option<&'static str> {
-        let result = self.vendor_facts()?.results.get(position)?.trim_end_matches(['?', '*']);
+        let result = self.vendor_facts()?.entry.results.get(position)?.name;
         self.params().iter().any(|param| param.is_tensor() && param.name == result).then_some(result)
     }
 
@@ -135,6 +123,14 @@ impl Graph {
             support = Support::UNLIMITED;
         }
         node.op().kernels(chip).filter(move |kernel| support.admits(kernel) && kernel.takes(&dtypes))
+    }
+
+    /// The operations that a vendor op's node asks of the cube unit.
+    #[doc(hidden)]
+    pub fn cube_flops(&self, node: &Node) -> u64 {
+        let work = node.op().vendor_facts().and_then(|facts| facts.op.cube_work);
+        let work = work.and_then(|work| work(&Command::new(self, node, &node.types)));
+        work.map_or(0, |work| (work.sums as u64).saturating_mul(work.products_in_each as u64).saturating_mul(2))
     }
 }
 

@@ -167,7 +167,7 @@ impl Builder {
         results.map_err(|fault| self.origin.blame(op.name(), fault))
     }
 
-    /// Adds a node with the types given, as inputs and `ascend.*` ops need. Only arity and limits are checked.
+    /// Adds a node with the types given, as inputs and `ascend.*` ops need. They are held to the op's shape rule.
     pub fn emit(&mut self, call: Call, types: impl Into<Types>) -> Result<Values> {
         let (op, types) = (call.op(), types.into());
         let checked = self.check_operands(&call).and_then(|()| verify::stated_types(self, &call, &types));

@@ -108,8 +108,6 @@ pub mod ascend {
     ops! {
         AddLayerNorm = "ascend.AddLayerNorm";
         Axpy = "ascend.Axpy";
-        BNTrainingUpdate = "ascend.BNTrainingUpdate";
-        BNTrainingUpdateV2 = "ascend.BNTrainingUpdateV2";
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
         ConcatD = "ascend.ConcatD" { concat_dim: i64 };
         FlashAttentionScore = "ascend.FlashAttentionScore";

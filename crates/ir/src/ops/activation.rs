@@ -4,11 +4,24 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use super::pointwise::{Promotion, direct, pointwise};
 use super::precision::{computed_in, fits_attribute, is_exact_in, is_half};
+use crate::ascend::prelude::{PaddingRule, VendorOp, alike};
 use crate::facts::Autocast;
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
-    forwards().into_iter().chain(backwards()).collect()
+    [forwards(), backwards(), mish()].into_iter().flatten().collect()
+}
+
+/// `docs/adding-an-op.md` walks through this op.
+fn mish() -> Vec<OpDef> {
+    vec![
+        direct("aten.mish(Tensor self)", Promotion::Float, "Mish").gradient_by("aten.mish_backward"),
+        VendorOp::agnostic("Mish", PaddingRule::Clamps).sample("aten.mish(%map)").define(),
+        backward("aten.mish_backward(Tensor grad_output, Tensor self)", |b, _, [dy, x], ty| {
+            b.ascend("MishGrad", args![dy, x], ty)
+        }),
+        VendorOp::new("MishGrad", alike).sample("aten.mish_backward(%map, %map2)").define(),
+    ]
 }
 
 fn forwards() -> Vec<OpDef> {
@@ -21,7 +34,6 @@ fn forwards() -> Vec<OpDef> {
             .gradients(|s| s.backward("aten.sigmoid_backward", args![s.grad(), s.y()])),
         direct("aten.tanh(Tensor self)", Float, "Tanh")
             .gradients(|s| s.backward("aten.tanh_backward", args![s.grad(), s.y()])),
-        direct("aten.mish(Tensor self)", Float, "Mish").gradient_by("aten.mish_backward"),
         direct("aten.hardswish(Tensor self)", Float, "HardSwish").gradient_by("aten.hardswish_backward"),
         direct("aten.hardsigmoid(Tensor self)", Float, "HardSigmoid").gradient_by("aten.hardsigmoid_backward"),
         direct("aten.log_sigmoid(Tensor self)", Float, "LogSigmoid").gradient_by("prim.log_sigmoid_backward"),
@@ -86,7 +98,6 @@ fn backwards() -> Vec<OpDef> {
         of_output("aten.sigmoid_backward(Tensor grad_output, Tensor output)", "SigmoidGrad"),
         of_output("aten.tanh_backward(Tensor grad_output, Tensor output)", "TanhGrad"),
         of_input("aten.silu_backward(Tensor grad_output, Tensor self)", "SiluGrad"),
-        of_input("aten.mish_backward(Tensor grad_output, Tensor self)", "MishGrad"),
         backward("aten.hardswish_backward(Tensor grad_output, Tensor self)", |b, _, [dy, x], ty| {
             // At -3 and 3 the kernel takes the inner slope and PyTorch the outer. One last digit moves just those two
             // outside, which in 16 bits would be too coarse a step.

@@ -1,6 +1,7 @@
 //! The type of a value: its elements, its logical shape and how it is stored.
 
 mod dtype;
+mod dtype_set;
 mod format;
 
 use std::fmt;
@@ -8,6 +9,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 pub use dtype::DType;
+pub(crate) use dtype_set::DTypeSet;
 pub use format::{Format, Padding};
 
 use crate::error::{Error, Result};

@@ -1,6 +1,6 @@
 //! The blocked formats that the vendor's selectors and patterns offer, where that depends on shapes.
 
-use jumar_ir::{Arg, DType, Family, Format, FormatRule, Graph, PaddingRule, TensorType, Value};
+use jumar_ir::{Arg, DType, Family, Format, FormatRule, Graph, PaddingRule, Property, TensorType, Value};
 use smallvec::SmallVec;
 
 use super::layout::{Layout, Site};
@@ -19,10 +19,10 @@ pub(super) fn elementwise(site: &Site, format: Format) -> Option<Layout> {
         let mut axes = format.blocked_axes(result.rank(), result.dtype);
         rank_fits && axes.all(|(axis, _)| ty.shape[axis + ty.rank() - result.rank()] == result.shape[axis])
     };
+    let repeats_matrices = format == Format::FractalNz && node.op().has_property(Property::RepeatsMatrices);
     let format_of = |ty: &&TensorType| match rule {
         _ if ty.shape == result.shape => Some(format),
-        // Axpy alone repeats whole matrices along a batch, as it does a mask for each head.
-        _ if node.op().op_type() == "Axpy" && format == Format::FractalNz && shares_blocks(ty) => Some(format),
+        _ if repeats_matrices && shares_blocks(ty) => Some(format),
         FormatRule::SameShape | FormatRule::Planar | FormatRule::Unpadded => None,
         _ if is_scalar(ty) => Some(Format::Plain),
         _ if shares_blocks(ty) => Some(format),

@@ -5,8 +5,10 @@ use super::taps::{self, Taps};
 use super::window::{Window, channels_first};
 use crate::facts::Autocast;
 use crate::gradient::NoGradient;
-use crate::handles::{ascend, prim};
-use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, shape};
+use crate::handles::prim;
+use crate::{
+    Args, Builder, Call, DType, Family, Graph, OpDef, Property, Result, TensorType, Types, Value, Values, args, shape,
+};
 
 /// The most elements in a window of the pooling kernels, and their largest stride.
 const MOST_TAPS: i64 = 255;
@@ -177,7 +179,7 @@ fn lower(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
 /// has that shape and is saved for backward in any case, so the pool's need not be.
 fn saved_anyway(g: &Graph, x: Value) -> Option<Value> {
     let earlier = |&value: &Value| g.producer(value).operands().next().filter(|&operand| g.ty(operand) == g.ty(x));
-    let is_normalised = |value: &Value| g.producer(*value).is(ascend::BNTrainingUpdate | ascend::BNTrainingUpdateV2);
+    let is_normalised = |value: &Value| g.producer(*value).op().has_property(Property::NormalizesBatch);
     earlier(&std::iter::successors(Some(x), earlier).take(3).find(is_normalised)?)
 }
 
