@@ -1,36 +1,16 @@
-"""Writes the emulator's catalog from the vendor's facts, for the op types that the emulator has kernels for.
-
-Usage: emulator_catalog.py FACTS [--check]
-
-FACTS is the folder that holds prototypes.json and the kernel tables. With --check, nothing is written, and the exit
-status says whether the catalog is up to date.
-"""
+"""Checks each entry of the emulator's catalog against the vendor's facts."""
 
 from __future__ import annotations
 
-import argparse
 import json
-import re
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import cross_check
+
 Json = dict[str, Any]
-SOURCES = Path(__file__).resolve().parent.parent / "crates/emulator/src"
-CATALOG = SOURCES / "catalog/ops.txt"
-HEAD = """\
-The op types of the emulated device, as of CANN 8.1.RC1. Written and checked by .ci/emulator_catalog.py.
-  in, out   name:dtypes for each slot; ? marks an optional one, * any number
-  attrs     name:type=default; without a default it is required
-  private   the vendor publishes no prototype
-  A, B, AB  the AI Core kernel of the 910A, the 910B or both: a rule for its layouts; or a layout for each slot, then
-            each list of dtypes that runs in them (one dtype stands for all slots, _ for a free slot). "twin" marks the
-            kernel that takes constant inputs as attributes, "rewritten" an op that runs as other ops, "unbacked"
-            rows with no kernel behind them. Rows after "tiled" hold only if the last two axes are multiples of 16, the
-            last is under 4096 and gamma is a vector; those after "untiled" only otherwise
-  cpu       the dtypes of the AI CPU kernel, for each slot
-"""
+CATALOG = Path(__file__).resolve().parent.parent / "crates/emulator/src/catalog/ops.txt"
 
 DTYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64", "bool": "b8"}
 DTYPES |= {f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -184,18 +164,12 @@ class Facts:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("facts", type=Path)
-    parser.add_argument("--check", action="store_true")
-    args = parser.parse_args()
+    args = cross_check.arguments(__doc__)
     facts = Facts(args.facts)
-    code = "".join(path.read_text() for path in (SOURCES / "kernels").rglob("*.rs"))
-    names = sorted(set(re.findall(r'Kernel::(?!find\()\w+\(\s*"(\w+)"', code)))
-    text = "\n".join([HEAD, *("\n".join(facts.entry(name)) + "\n" for name in names)])
-    if not args.check:
-        CATALOG.write_text(text)
-    elif CATALOG.read_text() != text:
-        sys.exit(f"{CATALOG} differs from the vendor's facts: run this script without --check")
+    # The first paragraph explains the form.
+    entries = {lines[0]: lines for lines in map(str.splitlines, CATALOG.read_text().split("\n\n")[1:])}
+    known = facts.prototypes.keys() | facts.kernels["B"].keys()
+    cross_check.check_or_print(CATALOG, entries, known, lambda name: list(facts.entry(name)), args.print)
 
 
 if __name__ == "__main__":

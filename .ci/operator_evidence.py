@@ -1,4 +1,4 @@
-"""Records which vendor op types torch_npu issues, and for what, into the table behind `jumar ops`.
+"""Checks the evidence behind `jumar ops` against what torch_npu issues, and prints the rows that the table lacks.
 
 It runs PyTorch's operator tests on npu tensors over the recorder, which computes nothing. Source the recorder's
 `npu.sh` first, and name a journal file, from which a later run resumes. It takes minutes, so CI does not run it.
@@ -26,10 +26,6 @@ from torch.utils import _pytree as pytree
 
 ROOT = Path(__file__).resolve().parent.parent
 TABLE = ROOT / "src/cli/ops/evidence.txt"
-HEADER = """\
-# Each vendor op type that torch_npu 2.13 was seen to issue on an Ascend910A, and a PyTorch call that makes it do so.
-# `.ci/operator_evidence.py` writes this file.
-"""
 UNRELATED = ("linalg", "fft", "special", "masked.", "signal", "sparse", "jiterator")
 SAMPLES = 12
 PATIENCE = 3  # seconds of CPU time for one call
@@ -118,7 +114,11 @@ def main(journal: Path) -> None:
     for name, *op_types in map(str.split, journal.read_text().splitlines()):
         for op_type in op_types:
             issued_by.setdefault(op_type, set()).add((len(op_types), len(name), name))
-    TABLE.write_text(HEADER + "".join(f"{op} {min(names)[2]}\n" for op, names in sorted(issued_by.items())))
+    listed = dict(line.split() for line in TABLE.read_text().splitlines() if line and not line.startswith("#"))
+    for op in sorted(issued_by.keys() - listed.keys()):
+        print(op, min(issued_by[op])[2])
+    if unseen := [op for op, call in listed.items() if all(name != call for *_, name in issued_by.get(op, ()))]:
+        sys.exit(f"The calls that {TABLE.name} names did not issue {', '.join(unseen)}.")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,5 @@
-"""Checks the compiler's operator table against the vendor's facts, or with --update writes it.
+"""Checks each entry of the compiler's operator table against the vendor's facts."""
 
-The table holds every op type that the source issues, so using a new one takes only an update.
-"""
-
-import argparse
-import difflib
 import json
 import re
 import sys
@@ -12,24 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import cross_check
+
 Json = dict[str, Any]
 Row = tuple[str, tuple[str, ...], tuple[str, ...]]  # engine and shapes, formats, dtypes
 
 ROOT = Path(__file__).resolve().parent.parent
 TABLE = ROOT / "crates/ir/src/ascend/operators.txt"
-# Definitions keep op types in tables, where any string in CamelCase is one but for an argument of group norm.
-SOURCES = {
-    "crates/ir/src/ops": r'"(?:ascend\.)?(?!HxW)([A-Z]\w*[a-z]\w*)"',
-    "passes/src": r'(?:Op::find\("ascend\.|\.ascend(?:_many)?\(\s*")(\w+)"',
-    "src/executor": r'"(NPU\w+Status)"',
-}
-HEADER = """\
-# The vendor's op types that Jumar issues, from CANN 8.1.RC1. `.ci/operator_table.py --update` writes this file.
-# An entry is a prototype, perhaps the pattern that decides its formats, and its kernels on each generation of chip:
-#   generation engine [shapes] [formats]: dtypes, dtypes, ...
-# with a slot for each input and then each output. `*` is any dtype and `-` none that Jumar has.
-# `tiled` and `untiled` rows are offered only for some shapes. support.rs says which, and what else the core refuses."""
-
 CHIPS = {"910A": ("kernels-ascend910.json", "Ascend910A"), "910B": ("kernels-ascend910b.json", "Ascend910B3")}
 DTYPES = {"bool": "bool", "uint8": "u8", "int32": "i32", "int64": "i64", "float16": "f16", "bfloat16": "bf16"}
 DTYPES |= {"float32": "f32", "uint16": "u16", "uint1": "u1", "uint64": "u64"}
@@ -60,8 +44,6 @@ UNSAMPLED = {
     "UnsortedSegmentMax": SEGMENT_ROWS,
     "UnsortedSegmentMin": SEGMENT_ROWS,
 }
-# Stored graphs hold these, though no lowering issues them.
-STORED = {"ReluV2", "ReluGradV2"}
 
 
 def prototype_line(op: str, prototype: Json) -> str:
@@ -159,7 +141,7 @@ def rows_of(op: str, prototype: Json, chip: str, facts: Json) -> Iterator[Row]:
         yield "cpu", (), tuple(dtype_set(dtypes or slot["dtypes"], available) for dtypes, slot in pairs)
 
 
-def entry(op: str, facts: Json) -> str:
+def entry(op: str, facts: Json) -> list[str]:
     prototype = facts["prototypes.json"][op]
     required = [slot["kind"] != "optional" for slot in slots(prototype)]
     pattern = next((facts[table][op].get("pattern") for table, _ in CHIPS.values() if op in facts[table]), None)
@@ -172,35 +154,22 @@ def entry(op: str, facts: Json) -> str:
             if usable and not (chip == "910A" and "bf16" in dtypes):
                 groups.setdefault(" ".join([chip, engine, *formats]), []).append(" ".join(dtypes))
         lines += [f"  {head}: {', '.join(rows)}" for head, rows in groups.items()]
-    return "\n".join(lines)
+    return lines
 
 
-def issued() -> set[str]:
-    """The op types in the source, apart from its comments and tests."""
-    names: set[str] = set()
-    for folder, pattern in SOURCES.items():
-        for path in (ROOT / folder).rglob("*.rs"):
-            code = re.sub(r"^\s*//.*", "", path.read_text().partition("#[cfg(test)]")[0], flags=re.MULTILINE)
-            names.update(re.findall(pattern, code))
-    return names
+def listed_entries() -> dict[str, list[str]]:
+    lines = [line for line in TABLE.read_text().splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    entries = re.split(r"\n(?=\S)", "\n".join(lines))
+    return {text.removeprefix("ascend.").partition("(")[0]: text.splitlines() for text in entries}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("facts", type=Path, help="the folder of the vendor's facts")
-    parser.add_argument("--update", action="store_true")
-    args = parser.parse_args()
+def main() -> None:
+    args = cross_check.arguments(__doc__)
     facts = {path.name: json.loads(path.read_text()) for path in args.facts.glob("*.json")}
-    used = sorted(issued() | STORED)
-    if unknown := [op for op in used if op not in facts["prototypes.json"]]:
-        sys.exit(f"The vendor has no prototype for {', '.join(unknown)}.")
-    wanted = "\n\n".join([HEADER, *(entry(op, facts) for op in used)]) + "\n"
-    if args.update:
-        TABLE.write_text(wanted)
-    differences = list(difflib.unified_diff(TABLE.read_text().splitlines(), wanted.splitlines(), lineterm=""))
-    print(*differences or [f"The compiler's {len(used)} operators agree with the vendor's facts."], sep="\n")
-    return bool(differences)
+    cross_check.check_or_print(
+        TABLE, listed_entries(), facts["prototypes.json"], lambda op: entry(op, facts), args.print
+    )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -23,3 +23,4 @@ mod resnet;
 mod rewrites;
 mod text;
 mod training;
+mod vendor_shapes;

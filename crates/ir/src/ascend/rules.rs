@@ -95,6 +95,8 @@ pub enum Property {
     AbsorbsInfinity,
     /// Likewise for its second operand alone.
     AbsorbsSecondInfinity,
+    /// The gradient that it scales is its second operand, and not its first.
+    TakesGradientSecond,
     /// Its second result is a mask of bits, which only the kernel of its gradient reads.
     GivesBitMask,
     /// Normalises by the batch's own statistics, so its gradient reads its first operand.

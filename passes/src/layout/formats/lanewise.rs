@@ -1,6 +1,6 @@
 //! What an elementwise kernel makes of padding lanes, which it computes on like any others.
 
-use jumar_ir::{Arg, Family, Graph, Node, PaddingRule, Scalar};
+use jumar_ir::{Arg, Family, Graph, Node, PaddingRule, Property, Scalar};
 use smallvec::SmallVec;
 
 use super::lanes::{Lanes, SMALL};
@@ -82,7 +82,7 @@ impl<'g> Lanewise<'g> {
     }
 
     fn gradient_slot(&self) -> usize {
-        self.node.op().params().iter().position(|param| matches!(param.name, "dy" | "gradients")).unwrap_or(0)
+        usize::from(self.node.op().has_property(Property::TakesGradientSecond))
     }
 
     fn on(&self, magnitudes: impl Iterator<Item = f64>) -> Lanes {

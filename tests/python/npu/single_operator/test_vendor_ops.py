@@ -381,14 +381,14 @@ def issue_all():
 
 
 @ON_910B
-def test_the_docs_list_the_kernels_that_no_case_reaches_and_the_compiler_issues_each(in_new_process, tmp_path):
+def test_a_kernel_that_no_case_reaches_is_the_compilers_alone(in_new_process, tmp_path):
     trace = tmp_path / "trace.jsonl"
     in_new_process("import test_vendor_ops; test_vendor_ops.issue_all()", JUMAR_EMULATOR_TRACE=str(trace))
     issued = {json.loads(line).get("launch", {}).get("op") for line in trace.read_text().splitlines()}
     kernels = re.findall(r"\n\n(\w+)\n", (ROOT / "crates/emulator/src/catalog/ops.txt").read_text())
     unreached = set(kernels) - issued - {"ReluV2", "ReluGradV2"}  # Only stored graphs hold these.
 
-    listed = (ROOT / "docs/emulator.md").read_text().partition("sources alone:")[2].partition(".")[0]
-    assert re.findall(r"\w+", listed) == sorted(unreached), ", ".join(sorted(unreached))
+    clients = re.findall(r"^\w+", (ROOT / "src/cli/ops/evidence.txt").read_text(), re.MULTILINE)
+    assert not unreached & set(clients), "torch_npu issues these, so each needs a case"
     compilers = re.findall(r"^ascend\.(\w+)", (ROOT / "crates/ir/src/ascend/operators.txt").read_text(), re.MULTILINE)
     assert unreached <= set(compilers)

@@ -1,7 +1,7 @@
 //! Activations, softmax, and their gradients.
 
 use PaddingRule::{Clamps, Gradient, KeepsZero, Shifts};
-use Property::{AbsorbsInfinity, AbsorbsSecondInfinity};
+use Property::{AbsorbsInfinity, AbsorbsSecondInfinity, TakesGradientSecond};
 
 use super::prelude::*;
 use crate::Format;
@@ -39,9 +39,11 @@ fn gradients() -> Vec<VendorOp> {
         VendorOp::broadcasting("LeakyReluGrad", Gradient).sample("aten.leaky_relu_backward(%map, %map2, 0.1, false)"),
         listed("GeluGrad", alike, Gradient).sample(r#"aten.gelu_backward(%map, %map2, "{none,tanh}")"#),
         listed("Relu6Grad", broadcast, Gradient).sample("aten.hardtanh_backward(%map, %map2, 0, 6)"),
-        listed("SigmoidGrad", alike, Gradient).sample("aten.sigmoid_backward(%map, %map2)"),
+        listed("SigmoidGrad", alike, Gradient)
+            .property(TakesGradientSecond)
+            .sample("aten.sigmoid_backward(%map, %map2)"),
         listed("SiluGrad", alike, Gradient).sample("aten.silu_backward(%map, %map2)"),
-        listed("TanhGrad", broadcast, Gradient).sample("aten.tanh_backward(%map, %map2)"),
+        listed("TanhGrad", broadcast, Gradient).property(TakesGradientSecond).sample("aten.tanh_backward(%map, %map2)"),
         listed("HardSigmoidGrad", alike, KeepsZero).sample("aten.hardsigmoid_backward(%map, %map2)"),
         listed("HardSwishGrad", alike, KeepsZero).sample("aten.hardswish_backward(%map, %map2)"),
         listed("HardtanhGrad", alike, KeepsZero).sample("aten.hardtanh_backward(%map, %map2, 0, 0.5)"),
