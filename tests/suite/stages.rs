@@ -7,6 +7,8 @@ use jumar::{Chip, DType, Device, Executable, Graph, Literal, Pipeline, Report, S
 use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs, tensors};
 use crate::training::{device, recipes, trainer};
 
+type Binary = fn(i32, i32) -> i32;
+
 /// A random graph of all three stages, in integers that float32 holds exactly, with its inputs and its outputs.
 pub fn three_stages(seed: u64) -> (Graph, Tensors, Tensors) {
     let (mut random, mut text) = (fastrand::Rng::with_seed(seed), "jir 1\n".to_owned());
@@ -22,8 +24,7 @@ pub fn three_stages(seed: u64) -> (Graph, Tensors, Tensors) {
             inputs.insert(format!("v{}", values.len() - 1), literal(&values[values.len() - 1]));
         }
         for _ in 0..6 {
-            let ops: [(_, fn(i32, i32) -> i32); 3] =
-                [("add", |x, y| x + y), ("sub", |x, y| x - y), ("maximum", i32::max)];
+            let ops: [(_, Binary); 3] = [("add", |x, y| x + y), ("sub", |x, y| x - y), ("maximum", i32::max)];
             let ((name, op), [x, y]) = (ops[random.usize(..3)], [(); 2].map(|()| random.usize(..values.len())));
             writeln!(text, "%v{} = aten.{name}(%v{x}, %v{y})", values.len()).unwrap();
             values.push(values[x].iter().zip(&values[y]).map(|(&x, &y)| op(x, y)).collect());

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use jumar_ir::handles::{ascend, core};
-use jumar_ir::{Arg, Chip, Dialect, Error, Family, Format, Graph, Node, Op, Stage, TensorType, Value};
+use jumar_ir::{Arg, Chip, Error, Family, Format, Graph, Node, Op, Phase, TensorType, Value};
 
 use super::arena::{self, Arena};
 use super::buffers::{self, Slot, Step, overwritten_operand};
@@ -23,7 +23,8 @@ impl Program {
     }
 
     pub(crate) fn planned(graph: Graph, chip: Chip, planning: Planning) -> Result<Self> {
-        check_ready(&graph)?;
+        graph.check_phase(Phase::Ready)?;
+        check_strided_views(&graph)?;
         let plan = buffers::plan(&graph, chip, planning);
         let arena = arena::place(&plan);
         let copy = Op::from(ascend::TensorMove);
@@ -73,28 +74,17 @@ impl Program {
     }
 }
 
-fn check_ready(graph: &Graph) -> Result<(), Error> {
+fn check_strided_views(graph: &Graph) -> Result<(), Error> {
     for (_, node) in graph.nodes() {
-        if node.op().dialect() == Dialect::Aten {
-            return Err(node.blame(Error::Invalid("has not been lowered".into())));
-        }
-        if node.family() == Family::Input && node.stage == Stage::Load {
-            return Err(node.blame(Error::Invalid("the load stage has no inputs".into())));
-        }
         if needs_dense(node).any(|operand| Views::strides(graph, operand).is_some()) {
             return Err(node.blame(Error::Invalid("views or overwrites a view with strides".into())));
         }
     }
-    if let Some(output) = graph.outputs().iter().find(|output| Views::strides(graph, output.value).is_some()) {
-        return Err(Error::Invalid(format!(
+    match graph.outputs().iter().find(|output| Views::strides(graph, output.value).is_some()) {
+        Some(output) => Err(Error::Invalid(format!(
             "output `{}` is a view with strides, which only a command can read",
             output.name
-        )));
-    }
-    match graph.outputs().iter().find(|output| graph.ty(output.value).format != output.format) {
-        Some(output) => {
-            Err(Error::Invalid(format!("output `{}` has not been converted to {}", output.name, output.format)))
-        }
+        ))),
         None => Ok(()),
     }
 }

@@ -56,8 +56,6 @@ pub mod vendor {
         Arithmetic { x1: Option<Value>, x2: Option<Value> }
             = |op| matches!(op.format_rule(), FormatRule::Arithmetic | FormatRule::Division);
         Quotient { x1: Option<Value> } = |op| op.padding_rule() == PaddingRule::Quotient;
-        /// The ops that multiply a gradient, which their prototypes name in several ways, by a slope.
-        Gradient {} perhaps { dy: Value, gradients: Value } = |op| op.padding_rule() == PaddingRule::Gradient;
         Reduce { axes: Option<Shape>, keep_dims: Option<bool> } = |op| op.format_rule() == FormatRule::Reduce;
         Softmax { axes: Option<Shape> } = |op| op.format_rule() == FormatRule::Softmax;
         LayerNorm {} perhaps { begin_norm_axis: i64, shape_gamma: Shape }

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod dtype;
+mod dtype_set;
 mod format;
 
 use std::fmt;
@@ -10,6 +11,7 @@ use smallvec::SmallVec;
 
 pub use blocking::StorageLoop;
 pub use dtype::DType;
+pub(crate) use dtype_set::DTypeSet;
 pub use format::{Format, Padding};
 
 use crate::error::{Error, Result};

@@ -1,7 +1,7 @@
 //! What an elementwise kernel makes of padding lanes, which it computes on like any others.
 
 use jumar_ir::handles::vendor;
-use jumar_ir::{Arg, Family, Graph, Node, PaddingRule, Scalar};
+use jumar_ir::{Arg, Family, Graph, Node, PaddingRule, Property, Scalar};
 use smallvec::SmallVec;
 
 use super::lanes::{Lanes, SMALL};
@@ -83,8 +83,7 @@ impl<'g> Lanewise<'g> {
     }
 
     fn gradient_slot(&self) -> usize {
-        let op = self.node.view(vendor::Gradient);
-        op.and_then(|op| op.position(vendor::Gradient::dy).or(op.position(vendor::Gradient::gradients))).unwrap_or(0)
+        usize::from(self.node.op().has_property(Property::TakesGradientSecond))
     }
 
     fn on(&self, magnitudes: impl Iterator<Item = f64>) -> Lanes {

@@ -1,7 +1,7 @@
 //! The blocked formats that the vendor's selectors and patterns offer, where that depends on shapes.
 
 use jumar_ir::handles::{ascend, vendor};
-use jumar_ir::{Arg, DType, Family, Format, FormatRule, Graph, PaddingRule, TensorType, Value};
+use jumar_ir::{Arg, DType, Family, Format, FormatRule, Graph, PaddingRule, Property, TensorType, Value};
 use smallvec::SmallVec;
 
 use super::layout::{Layout, Site};
@@ -36,8 +36,7 @@ fn format_beside_result(site: &Site, ty: &TensorType, format: Format) -> Option<
     };
     match site.node.op().format_rule() {
         _ if ty.shape == result.shape => Some(format),
-        // Axpy alone repeats whole matrices along a batch, as it does a mask for each head.
-        _ if site.node.is(ascend::Axpy) && is_matrix && shares_blocks() => Some(format),
+        _ if site.node.op().has_property(Property::RepeatsMatrices) && is_matrix && shares_blocks() => Some(format),
         FormatRule::SameShape | FormatRule::Planar | FormatRule::Unpadded => None,
         _ if is_scalar(ty) => Some(Format::Plain),
         _ if shares_blocks() => Some(format),
