@@ -46,7 +46,8 @@ def _broadcast_in_dim(x: Tensor, shape: Sequence[int], axes: Sequence[int]) -> T
 
 @rewrites(prims.copy_strided.default)
 def _copy_strided(x: Tensor, strides: Sequence[int]) -> Tensor:
-    return aten.copy(x.new_empty_strided(x.shape, strides), x)
+    copy: Tensor = aten.copy(x.new_empty_strided(x.shape, strides), x)
+    return copy
 
 
 @rewrites(prims.split_dim.default)
