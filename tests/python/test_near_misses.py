@@ -13,7 +13,8 @@ import jumar
 A, B = "Ascend910A", "Ascend910B2"
 F16, BF16, F32 = torch.float16, torch.bfloat16, torch.float32
 INF = math.inf
-LENGTH = 8
+# In a row shorter than one AVX-512 vector, the attention kernel of PyTorch loses a NaN that its definition keeps.
+LENGTH = 24
 FUTURE = torch.ones(LENGTH, LENGTH, dtype=torch.bool).triu(1)
 NO_PADDING = torch.zeros(2, 1, 1, LENGTH, dtype=torch.bool)
 LEFT_PADDING = torch.arange(LENGTH) < torch.tensor([0, 3]).view(2, 1, 1, 1)
