@@ -383,7 +383,9 @@ def issue_all():
 @ON_910B
 def test_a_kernel_that_no_case_reaches_is_the_compilers_alone(in_new_process, tmp_path):
     trace = tmp_path / "trace.jsonl"
-    in_new_process("import test_vendor_ops; test_vendor_ops.issue_all()", JUMAR_EMULATOR_TRACE=str(trace))
+    in_new_process(
+        "from single_operator.test_vendor_ops import issue_all; issue_all()", JUMAR_EMULATOR_TRACE=str(trace)
+    )
     issued = {json.loads(line).get("launch", {}).get("op") for line in trace.read_text().splitlines()}
     kernels = re.findall(r"\n\n(\w+)\n", (ROOT / "crates/emulator/src/catalog/ops.txt").read_text())
     unreached = set(kernels) - issued - {"ReluV2", "ReluGradV2"}  # Only stored graphs hold these.
