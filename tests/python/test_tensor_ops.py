@@ -107,6 +107,7 @@ CASES = {
         lambda: (floats(3, 4), ints(9)),
     ),
     "exact_gelu": (lambda x: F.gelu(x - 3), lambda: (floats(99),)),
+    "renorm": (lambda x: x.renorm(2, -1, 2.0), lambda: (floats(4, 9),)),
 }
 
 

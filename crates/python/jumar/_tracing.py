@@ -62,6 +62,14 @@ def _upsample(op: OpOverload, x: torch.Tensor, output_size: list[int] | None, *r
     return op(x, size, *align_corners, *(factors or [None] * len(size)))
 
 
+def _renorm(x: torch.Tensor, p: float, dim: int, maxnorm: float) -> torch.Tensor:
+    """For autograd to differentiate. PyTorch's own gradient is in float64 for CPU tensors."""
+    others = [axis for axis in range(x.dim()) if axis != dim % x.dim()]
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    norms = torch.linalg.vector_norm(wide, p, others, keepdim=True)
+    return (wide * torch.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1.0)).to(x.dtype)
+
+
 def npu_composites() -> dict[OpOverload, Callable[..., Any]]:
     """Decompositions for inference mode, which passes by the autograd kernels that `ops_kept_whole` sets."""
     return {op: op.decompose for op in _replaced_by_torch_npu() if op._can_decompose() and not _native.knows(str(op))}
@@ -116,6 +124,7 @@ def _overrides() -> dict[OpOverload, Kernels]:
         op: {DispatchKey.AutogradPrivateUse1: kernel} for op, kernel in _replaced_by_torch_npu().items()
     }
     overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
+    overrides[aten.renorm.default] = dict.fromkeys(_AUTOGRAD_KEYS, _renorm)
     for overloads in _UPSAMPLINGS:
         overrides[overloads.vec] = dict.fromkeys(everywhere, partial(_upsample, overloads.default))
         overrides[overloads.default] = dict.fromkeys(_COMPOSITE_KEYS)
