@@ -6,6 +6,7 @@ import oracle
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 import jumar
@@ -171,6 +172,17 @@ def test_attention_follows_pytorch_for_any_mask_and_value(name, soc, dtype):
                 check_output(f"{number} in a hidden {tensor}", tensors, RIGHT_PADDING)
 
 
+@pytest.mark.parametrize(("soc", "dtype"), [(A, F32), (B, F32), (B, BF16)])
+def test_sdpa_differentiates_the_even_weights_of_a_row_that_a_finite_mask_hides(soc, dtype):
+    """The gradient of PyTorch's CPU kernel takes each such weight for 1, so the reference is its definition."""
+
+    def attend(q, k, v, padding):
+        return F.scaled_dot_product_attention(q, k, v, bias(padding | FUTURE, torch.finfo(dtype).min, dtype))
+
+    by_definition = sdpa_kernel(SDPBackend.MATH)(on_heads(attend))
+    assert_same_step(compile_once(on_heads(attend), soc=soc), by_definition, [*training(heads(dtype)), LEFT_PADDING])
+
+
 @pytest.mark.parametrize("soc", [A, B])
 @pytest.mark.parametrize("attend", [masked_sdpa, causal_sdpa], ids=["masked", "causal"])
 def test_sdpa_without_passes(attend, soc):
@@ -188,7 +200,7 @@ def test_sdpa_keeps_a_nan_in_rows_that_are_wholly_hidden(optimize):
     k[1, 0, 0, 0] = math.nan
     attend = on_heads(masked_sdpa)
     actual = compile_once(attend, optimize=optimize)(q, k, v, LEFT_PADDING)
-    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+    with sdpa_kernel(SDPBackend.MATH):
         assert_same(actual, attend(q, k, v, LEFT_PADDING), "output")
 
 
