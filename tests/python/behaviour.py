@@ -257,6 +257,34 @@ class TestArrivals:
             gradients.append(x.grad)
         close(*gradients, rtol=1e-2, atol=1e-2)
 
+    def test_a_checkpoint_whose_input_comes_back_with_other_strides(self, device):
+        def function(x):
+            return (x.tanh() * 2).exp().sin()
+
+        given, gradients = torch.randn(16, 16), []
+        for run, on in [(function, "cpu"), (oracle.compiled(function), device)]:
+            x = given.to(on, copy=True).requires_grad_()
+            with torch.autograd.graph.saved_tensors_hooks(
+                lambda x: x.cpu().contiguous(), partial(torch.Tensor.to, device=on)
+            ):
+                y = checkpoint(run, x.t(), use_reentrant=False)
+            y.backward(torch.ones(16, 16).to(on))
+            gradients.append(x.grad)
+        close(*gradients, rtol=1e-4, atol=1e-4)
+
+    def test_checkpoints_of_two_sizes_before_one_backward(self, device):
+        """The second size makes a symbolic graph, in which the first call is then repeated."""
+
+        def function(x, w):
+            return (x * w).exp().sin()
+
+        given, gradients = [torch.randn(shape) for shape in [(4, 16), (6, 16), (16,)]], []
+        for run, on in [(function, "cpu"), (oracle.compiled(function), device)]:
+            *batches, w = leaves = [x.to(on, copy=True).requires_grad_() for x in given]
+            outputs = [checkpoint(run, x, w, use_reentrant=False) for x in batches]
+            gradients.append(torch.autograd.grad(outputs, leaves, [torch.ones(y.shape).to(on) for y in outputs]))
+        close(*gradients, rtol=1e-3, atol=1e-3)
+
     def test_a_saved_tensor_of_another_shape_is_refused(self, device):
         x, w = (torch.randn(4, 4).to(device).requires_grad_() for _ in range(2))
         with torch.autograd.graph.saved_tensors_hooks(lambda x: x[:2] if x.dim() == 2 else x, lambda x: x):

@@ -105,24 +105,27 @@ class _Compilation:
 
         def run(args: list[Any]) -> list[Any]:
             specialization, outputs, memo = graph.forward(args)
-            block = _NO_BLOCK
-            if isinstance(memo.block, torch.Tensor):
-                # As a saved tensor it is subject to hooks, such as those of checkpointing and offloading.
-                block, memo.block = memo.block, None
+            call = ForwardCall(specialization, memo)
+            block = call.take_block()
+            saved = [_NO_BLOCK if block is None else block, *[args[position] for position in kept]]
             sizes = [args[position].size(axis) for position, axis in axes]
-            ticket = Ticket(ForwardCall(specialization, memo))
-            return [*outputs, block, *[args[position] for position in kept], ticket, *sizes]
+            return [*outputs, *saved, Ticket(call), *sizes]
 
         return _boxed(run)
 
     def backward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
-        numbers = 1 + len(self._sizes)
+        assert self._joint.backward is not None
+        numbers, traced = 1 + len(self._sizes), self._joint.backward.outputs
 
         def run(args: list[Any]) -> list[Any]:
             ticket, (block, *inputs) = args[0], args[numbers:]
             args.clear()
             gradients: list[Any] = ticket.call.backward(block, inputs)
-            return gradients
+            if len(gradients) == len(traced):
+                return gradients
+            # A checkpoint repeated the call in a graph that has other symbolic sizes among its inputs.
+            given = (gradient for gradient in gradients if gradient is not None)
+            return [None if node is None else next(given) for node in traced]
 
         return _boxed(run)
 

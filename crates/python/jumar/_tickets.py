@@ -20,6 +20,8 @@ _new_numbers = itertools.count(2)
 # Taking these first keeps the numbers of a training loop steady, and compiled autograd from tracing each step anew.
 _free_numbers: list[int] = []
 _calls: weakref.WeakValueDictionary[int, ForwardCall] = weakref.WeakValueDictionary()
+# The calls that checkpointing has repeated, by the storage of the block that each filled.
+_repeats: weakref.WeakKeyDictionary[torch.UntypedStorage, ForwardCall] = weakref.WeakKeyDictionary()
 
 
 class ForwardCall:
@@ -28,11 +30,24 @@ class ForwardCall:
     def __init__(self, specialization: Specialization, memo: Memo) -> None:
         self._specialization, self._memo = specialization, memo
 
+    def take_block(self) -> torch.Tensor | None:
+        """The saved block if it is a tensor. As a saved one it is subject to hooks, such as those of offloading."""
+        block = self._memo.block
+        if not isinstance(block, torch.Tensor):
+            return None
+        self._memo.block = None
+        is_inside_backward = torch._C._current_graph_task_id() != -1
+        if is_inside_backward:
+            _repeats[block.untyped_storage()] = self
+        return block
+
     def backward(self, block: torch.Tensor, inputs: Sequence[Any]) -> list[Any]:
         """The gradients, given the saved block if it travelled as a tensor, and the kept inputs and the tangents."""
-        memo = Memo(block, self._memo.seed) if block.numel() else self._memo
+        # A repeat whose inputs came back with other strides ran another program, which lays its block out otherwise.
+        call = _repeats.get(block.untyped_storage(), self) if _repeats else self
+        memo = Memo(block, call._memo.seed) if block.numel() else call._memo
         keep = torch._C._autograd._get_current_graph_task_keep_graph()
-        return self._specialization.backward(inputs, memo, keep=keep)
+        return call._specialization.backward(inputs, memo, keep=keep)
 
 
 class Ticket(int):
