@@ -1,5 +1,6 @@
 //! Computes once what the graph computes twice. Every op without an effect is a pure function, random ones included.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use jumar_ir::{Call, Family, Graph, Node, NodeId, Rewriter, Target};
@@ -47,8 +48,11 @@ pub(crate) fn merge(
     Ok(rewriter.finish()?)
 }
 
-fn reading_sources(call: &Call, sources: &[NodeId]) -> Call {
+fn reading_sources<'g>(call: &'g Call, sources: &[NodeId]) -> Cow<'g, Call> {
+    if call.operands().all(|operand| sources[operand.node().index()] == operand.node()) {
+        return Cow::Borrowed(call);
+    }
     let mut call = call.clone();
     call.operands_mut().for_each(|operand| *operand = sources[operand.node().index()].result(operand.position()));
-    call
+    Cow::Owned(call)
 }

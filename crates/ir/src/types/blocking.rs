@@ -199,7 +199,8 @@ impl TensorType {
         }
         let mut padded = Shape::from_slice(&self.shape);
         for (axis, edge) in self.format.blocked_axes(self.rank(), self.dtype) {
-            padded[axis] = (padded[axis] + edge - 1) / edge * edge;
+            // Edges are powers of two. Passes ask every value for its size, and a division would show.
+            padded[axis] = (padded[axis] + edge - 1) & -edge;
         }
         crate::shape::numel(&padded)
     }
