@@ -230,3 +230,14 @@ def test_tables_that_share_steps_compute_each_once(monkeypatch):
         steps.clear()
         torch.testing.assert_close(compiled(torch.ones(3, length)), function(torch.ones(3, length)))
         assert len(steps) == len(set(steps)) > 40
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: torch.linalg.inv(x) * 2, lambda x: torch.linalg.eigvals(x).abs()],
+    ids=["in forward", "in backward"],
+)
+def test_an_op_with_an_effect_falls_back(function):
+    """PyTorch checks these ops' errors in an effect, whose token is one more input and output of the graph."""
+    with pytest.warns(jumar.FallbackWarning, match="with_effects"):
+        oracle.check(function, (torch.eye(3) * 3 + torch.rand(3, 3)).requires_grad_(), strict=False)

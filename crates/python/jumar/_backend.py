@@ -88,14 +88,15 @@ class _Compilation:
         ticket = torch.SymInt(SymNode(sympy.Integer(0), None, int, 0))
         # AOTAutograd would take a fake tensor for a donated buffer, and forbid `retain_graph`.
         block = _NO_BLOCK
-        primals = [node.meta["val"] for node in trace.forward.inputs]
-        with_gradient = [position for position, node in enumerate(trace.backward.outputs) if node is not None]
-        for position in with_gradient:
-            symbolic = ((axis, size) for axis, size in enumerate(primals[position].shape) if not isinstance(size, int))
-            self._sizes |= {size.node.expr: (position, axis) for axis, size in symbolic}
-        sizes = [primals[position].shape[axis] for position, axis in self._sizes.values()]
+        pairs = zip(trace.backward.gradient_of, trace.backward.outputs, strict=True)
+        with_gradient = [primal for primal, gradient in pairs if gradient is not None]
+        positions = {node: position for position, node in enumerate(trace.forward.inputs)}
+        for primal in with_gradient:
+            symbolic = ((axis, size) for axis, size in enumerate(primal.meta["val"].shape) if not isinstance(size, int))
+            self._sizes |= {size.node.expr: (positions[primal], axis) for axis, size in symbolic}
+        sizes = [trace.forward.inputs[position].meta["val"].shape[axis] for position, axis in self._sizes.values()]
         forward = _declaration(trace.forward.inputs, [*trace.forward.outputs, block, *trace.kept, ticket, *sizes])
-        return forward, _one_op(trace.backward, ticket, sizes, [primals[position] for position in with_gradient])
+        return forward, _one_op(trace.backward, ticket, sizes, [primal.meta["val"] for primal in with_gradient])
 
     def forward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
         graph = self._compiled(self._joint)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._dynamo import compiled_autograd
+from torch._functorch._aot_autograd.descriptors import ForwardTokenAOTInput
 from torch._functorch.partitioners import cleanup_recompute_tags, must_recompute
 from torch.fx import Graph, GraphModule, Node
 from torch.types import py_sym_types
@@ -35,7 +36,7 @@ class Stage:
     updates: dict[Node, Node] = field(default_factory=dict)
     """The new content of each input that is changed in place."""
     gradient_of: Sequence[Node] = ()
-    """In a backward stage, the input that each output is the gradient of."""
+    """In a backward stage, the input that each output is the gradient of. An effect's token stands for itself."""
 
 
 @dataclass
@@ -88,7 +89,10 @@ def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
     read = [operand for node in backward_nodes for operand in node.all_input_nodes if not is_number(node)]
     roots = {view_root(node) for node in [*read, *gradients] if isinstance(node, Node)}
     kept = [node for node in primals if node in roots and node not in updates and is_tensor(node)]
-    return Trace(module, forward, Stage([*kept, *tangents], backward_nodes, gradients, gradient_of=primals), kept)
+    # PyTorch orders ops with effects by tokens. Forward's get no gradient, and backward's are its last outputs.
+    sources = [node for node in primals if not isinstance(node.meta.get("desc"), ForwardTokenAOTInput)]
+    gradient_of = [*sources, *gradients[len(sources) :]]
+    return Trace(module, forward, Stage([*kept, *tangents], backward_nodes, gradients, gradient_of=gradient_of), kept)
 
 
 def _parts(module: GraphModule) -> tuple[list[Node], list[Node], list[Any]]:
