@@ -66,13 +66,21 @@ def _angle(x: Tensor) -> Tensor:
 
 @rewrites(aten.logcumsumexp.default)
 def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    """A scan in doubling steps. Subtracting one maximum from a whole row would underflow its early sums."""
-    totals, size, reach = x.float(), x.shape[dim] if x.ndim else 1, 1
+    """A scan in doubling steps. Subtracting one maximum from a whole row would underflow its early sums.
+
+    Each place keeps its own maximum apart from the sum below it, so that a large result is rounded only once.
+    """
+    peaks, size, reach = x.float(), x.shape[dim] if x.ndim else 1, 1
+    sums = torch.ones_like(peaks)
     while reach < size:
-        done, later = totals.split([reach, size - reach], dim)
-        totals = torch.cat([done, torch.logaddexp(later, totals.narrow(dim, 0, size - reach))], dim)
+        spans = [[each.narrow(dim, start, size - reach) for each in (peaks, sums)] for start in (0, reach)]
+        joint_peak = torch.maximum(spans[0][0], spans[1][0])
+        shift = joint_peak.masked_fill(joint_peak.isinf(), 0)
+        earlier, later = (total * (peak - shift).exp() for peak, total in spans)
+        peaks = torch.cat([peaks.narrow(dim, 0, reach), joint_peak], dim)
+        sums = torch.cat([sums.narrow(dim, 0, reach), earlier + later], dim)
         reach *= 2
-    return totals.to(x.dtype, copy=True)
+    return (peaks + sums.log()).to(x.dtype)
 
 
 @rewrites(aten.addbmm.default)
