@@ -26,8 +26,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
 
 /// Merges the chains of the nodes for which `is_wanted`.
 pub(crate) fn merge(graph: &Graph, target: &Target, is_wanted: impl Fn(NodeId) -> bool) -> Result<Graph> {
-    // Boxed, since a chain is large and most nodes have none.
-    let mut chains: Vec<Option<Box<Chain>>> = Vec::with_capacity(graph.node_count());
+    let mut chains: Vec<Option<Chain>> = Vec::with_capacity(graph.node_count());
     for (id, node) in graph.nodes() {
         if !(is_wanted(id) && matches!(node.family(), Family::Reshape | Family::Conversion | Family::Permute)) {
             chains.push(None);
@@ -38,7 +37,7 @@ pub(crate) fn merge(graph: &Graph, target: &Target, is_wanted: impl Fn(NodeId) -
             let root = node.operands().next()?;
             extend(graph, &Chain { root, moves: Rearrangement::identity(graph.ty(root).numel()), commands: 0 }, node)
         });
-        chains.push(chain.map(Box::new));
+        chains.push(chain);
     }
     let shortens = |id: NodeId| {
         let chain = chains[id.index()].as_ref().filter(|_| graph.node(id).family() != Family::Reshape);
