@@ -11,6 +11,10 @@ macro_rules! signatures {
 
 jumar_acl::with_functions!(signatures);
 
+macro_rules! sizes {
+    ($($name:ident)*) => { [$((stringify!($name), size_of::<jumar_acl::sys::$name>())),*] };
+}
+
 fn c_type(rust: &str) -> String {
     let rust = rust.replace(char::is_whitespace, "");
     match (rust.strip_prefix("*const"), rust.strip_prefix("*mut")) {
@@ -21,7 +25,7 @@ fn c_type(rust: &str) -> String {
             "usize" => "size_t".into(),
             "f32" => "float".into(),
             "i32" | "i64" => format!("int{}_t", &rust[1..]),
-            "u8" | "u32" => format!("uint{}_t", &rust[1..]),
+            "u8" | "u32" | "u64" => format!("uint{}_t", &rust[1..]),
             _ => rust.trim_start_matches("c_").into(),
         },
     }
@@ -32,6 +36,7 @@ fn c_type(rust: &str) -> String {
 fn declarations_equal_the_vendors_headers() {
     let headers = std::env::var_os("JUMAR_ACL_HEADERS").expect("JUMAR_ACL_HEADERS is not set");
     let mut source = "#include <type_traits>\n#include <acl/acl.h>\n#include <acl/acl_op_compiler.h>\n".to_owned();
+    source += "#include <third_party/hccl/inc/hccl/hccl.h>\n";
     for (name, arguments, result) in SIGNATURES {
         let arguments: Vec<_> = arguments.iter().map(|argument| c_type(argument)).collect();
         source += &format!(
@@ -43,9 +48,14 @@ fn declarations_equal_the_vendors_headers() {
     for (name, value) in jumar_acl::sys::CONSTANTS {
         source += &format!("static_assert({name} == {value} && sizeof({name}) == sizeof(int));\n");
     }
+    for (name, size) in sizes!(aclrtPhysicalMemProp aclrtPtrAttributes aclrtUuid HcclRootInfo HcclSendRecvItem) {
+        source += &format!("static_assert(sizeof({name}) == {size});\n");
+    }
     let mut compiler = Command::new("c++")
         .args(["-std=c++17", "-fsyntax-only", "-w", "-x", "c++", "-", "-I"])
-        .arg(headers)
+        .arg(&headers)
+        .arg("-I")
+        .arg(std::path::Path::new(&headers).join("../../.."))
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();

@@ -41,15 +41,50 @@ macro_rules! always {
 always! { SUCCESS:
     aclAppLog aclopSetCompileFlag aclopSetMaxOpQueueNum aclrtSetOpExecuteTimeOut aclrtSetOpWaitTimeout
     aclrtSetStreamFailureMode aclrtSetStreamOverflowSwitch aclrtCtxSetSysParamOpt aclrtSetSysParamOpt
-    aclrtPeekAtLastError aclrtGetLastError MsprofRegisterCallback HcclSetConfig
+    aclrtPeekAtLastError aclrtGetLastError MsprofRegisterCallback HcclSetConfig aclrtSetStreamAttribute aclrtCmoAsync
 }
 
-// What torch_npu links against, but single-operator execution never needs.
-always! { FEATURE_NOT_SUPPORTED:
+// The emulator has no device profiler. With these, a client's profiler still records the host's side.
+always! { SUCCESS:
     MsprofGetHashId MsprofReportAdditionalInfo MsprofReportApi MsprofReportCompactInfo MsprofSysCycleTime
-    aclGetDeviceCapability aclmdlFinalizeDump aclmdlInitDump aclmdlSetDump aclrtBinaryGetFunction
-    aclrtBinaryLoadFromData aclrtDeviceCanAccessPeer aclrtDeviceEnablePeerAccess aclrtDeviceGetBareTgid
-    aclrtFreePhysical aclrtGetFunctionAddr aclrtMallocPhysical aclrtMapMem aclrtMemExportToShareableHandle
-    aclrtMemImportFromShareableHandle aclrtMemSetPidToShareableHandle aclrtProcessReport aclrtReleaseMemAddress
-    aclrtReserveMemAddress aclrtUnmapMem rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch
+    aclprofInit aclprofStart aclprofStop aclprofFinalize aclprofDestroyConfig
+}
+
+/// Never null, which would mean failure. Nothing reads through it.
+#[unsafe(no_mangle)]
+extern "C" fn aclprofCreateConfig() -> *mut c_void {
+    eprintln!("Jumar's emulator has no device profiler, so only the host is recorded. For kernels, use `jumar audit`.");
+    std::ptr::dangling_mut()
+}
+
+/// Exports functions that fail, with a message that says what the emulator lacks.
+macro_rules! lacking {
+    ($($feature:literal: $($name:ident)*;)*) => {$($(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> aclError {
+            drop_in::lacks(stringify!($name), $feature)
+        }
+    )*)*};
+}
+
+// What torch_npu links against, or cannot do without. It looks for some other functions, and manages if they are absent.
+lacking! {
+    "dumps of tensors and graphs": aclmdlFinalizeDump aclmdlInitDump aclmdlSetDump aclmdlRIDebugJsonPrint aclmdlRIDebugPrint;
+    "conditional nodes in graphs":
+        aclmdlRIAddCondTask aclmdlRICaptureToModelRIBegin aclmdlRICondHandleCreate aclmdlRICondHandleGetCondPtr;
+    "device binaries":
+        aclrtBinaryGetFunction aclrtBinaryLoadFromData aclrtGetFunctionAddr aclrtGetHardwareSyncAddr
+        aclrtLaunchKernelWithHostArgs rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch;
+    "device memory that processes share":
+        aclrtDeviceGetBareTgid aclrtIpcMemClose aclrtIpcMemGetExportKey aclrtIpcMemImportByKey aclrtIpcMemSetImportPid
+        aclrtMemExportToShareableHandle aclrtMemImportFromShareableHandle aclrtMemSetPidToShareableHandle;
+    "host memory that kernels can reach": aclrtHostRegister;
+    "limits on cores":
+        aclrtGetStreamResLimit aclrtResetDeviceResLimit aclrtResetStreamResLimit aclrtSetDeviceResLimit
+        aclrtSetStreamResLimit aclrtUnuseStreamResInCurrentThread aclrtUseStreamResInCurrentThread;
+    "a device's load or health":
+        aclrtDeviceTaskAbort aclrtGetDeviceUtilizationRate aclrtGetMemUceInfo aclrtGetStreamOverflowSwitch aclrtMemUceRepair;
+    "HCCL's rank tables, recovery or registered memory":
+        HcclCommActivateCommMemory HcclCommDeactivateCommMemory HcclCommDeregister HcclCommExchangeMem HcclCommInitAll
+        HcclCommRegister HcclCommResume HcclCommSetMemoryRange HcclCommUnsetMemoryRange HcclCommWorkingDevNicSet;
 }

@@ -57,8 +57,17 @@ pub struct Audit {
 pub struct Section {
     /// Its mark; empty for a whole trace.
     pub label: String,
-    /// Operators, copies and fills that the host issues.
+    /// Operators, copies, fills, collectives and replays that the host issues.
     pub launches: u64,
+    /// Replays of graphs. Each is one launch, whatever it runs.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub replays: u64,
+    /// Operations of HCCL, sends and receives included.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub collectives: u64,
+    /// The sum of their sizes, each the larger of its input and its output.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub collective_bytes: u64,
     /// Kernels that the device runs, hidden ones included.
     pub kernels: u64,
     /// Format conversions that CANN would run inside a command.
@@ -83,6 +92,10 @@ pub struct Section {
     pub cube_ms: f64,
     /// Each op type's share, the costliest first.
     pub ops: Vec<OpCost>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The share of one op type, or of the work hidden in it.
@@ -154,8 +167,21 @@ impl Tally {
 
     fn add(&mut self, record: Record) {
         self.section.launches += u64::from(!matches!(record, Record::Mark(_) | Record::Malloc(_) | Record::Free(_)));
+        self.add_work(record);
+    }
+
+    fn add_work(&mut self, record: Record) {
         match record {
             Record::Mark(_) => {}
+            Record::Replay(records) => {
+                self.section.replays += 1;
+                records.into_iter().for_each(|record| self.add_work(record));
+            }
+            Record::Collective { op, input_bytes, output_bytes, .. } => {
+                self.section.collectives += 1;
+                grow(&mut self.section.collective_bytes, input_bytes.max(output_bytes));
+                self.add_kernel(&op, Work::collective(input_bytes, output_bytes), false);
+            }
             Record::Malloc(bytes) => grow(&mut self.held, bytes),
             Record::Free(bytes) => self.held = self.held.saturating_sub(bytes),
             Record::HostCopy(bytes) => grow(&mut self.section.host_copy_bytes, bytes),
@@ -218,7 +244,13 @@ impl fmt::Display for Audit {
                 ("modelled ms", format!("{:.3}", section.modelled_ms)),
                 ("  on the cube", format!("{:.3}", section.cube_ms)),
             ];
-            totals.iter().try_for_each(|(name, value)| writeln!(f, "  {name:<26}{value:>12}"))?;
+            let occasional = [
+                ("replays of graphs", section.replays, section.replays.to_string()),
+                ("collectives", section.collectives, section.collectives.to_string()),
+                ("  their MB", section.collectives, megabytes(section.collective_bytes)),
+            ];
+            let present = occasional.into_iter().filter(|row| row.1 > 0).map(|(name, _, value)| (name, value));
+            totals.into_iter().chain(present).try_for_each(|(name, value)| writeln!(f, "  {name:<26}{value:>12}"))?;
             writeln!(f, "\n  {:<44}{:>8}{:>8}{:>12}{:>13}", "op", "kernels", "AI CPU", "MB", "modelled ms")?;
             for op in section.ops.iter().take(OPS_SHOWN) {
                 let (name, moved) = (op.name.escape_debug().to_string(), megabytes(op.bytes));

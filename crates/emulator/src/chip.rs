@@ -50,6 +50,24 @@ const CHIPS: [Chip; 17] = [
     chip(c"Ascend910_9392", Family::Ascend910B, 64, 363.7, 1421.0),
 ];
 
+/// AI cores and MiB of L2 cache, where they are not those of the series: 32 and 32 at first, then 24 and 192.
+const SMALLER: [(&str, u32, u32); 7] = [
+    ("Ascend910B", 30, 32),
+    ("Ascend910ProB", 30, 32),
+    ("Ascend910B3", 20, 192),
+    ("Ascend910B4", 20, 96),
+    ("Ascend910B4-1", 20, 168),
+    ("Ascend910_9362", 20, 168),
+    ("Ascend910_9372", 20, 192),
+];
+
+pub(crate) struct Cores {
+    pub cube: u32,
+    /// None where each core has its own vector unit.
+    pub vector: u32,
+    pub l2_bytes: u32,
+}
+
 /// How the names of a series begin, before a digit, and the member that stands in for those that are not listed.
 const SERIES: [(&str, &str); 2] = [("Ascend910B", "Ascend910B2"), ("Ascend910_93", "Ascend910_9382")];
 
@@ -80,6 +98,13 @@ impl Chip {
 
     pub fn name(&self) -> &'static str {
         self.c_name.to_str().unwrap_or_default()
+    }
+
+    pub fn cores(&self) -> Cores {
+        let (usual, vectors_per_cube) = if self.family == Family::Ascend910 { ((32, 32), 0) } else { ((24, 192), 2) };
+        let listed = SMALLER.iter().find(|row| row.0 == self.name());
+        let (cube, l2_mib) = listed.map_or(usual, |row| (row.1, row.2));
+        Cores { cube, vector: cube * vectors_per_cube, l2_bytes: l2_mib << 20 }
     }
 
     /// The roofline time of one kernel.

@@ -27,6 +27,8 @@ pub struct Counters {
     pub hidden_conversions: u64,
     /// Casts that CANN would run inside a command.
     pub hidden_casts: u64,
+    /// Replays of graphs. What a graph holds is counted once, when it is captured.
+    pub replays: u64,
     /// Copies within the device.
     pub device_copies: u64,
     /// Bytes copied to or from the host.
@@ -39,7 +41,7 @@ pub struct Counters {
     pub live_bytes: usize,
     /// The most device memory ever held.
     pub peak_bytes: usize,
-    /// Streams, events, descriptions, data buffers, attribute sets and op handles that exist now.
+    /// Streams, events, graphs, descriptions, data buffers, attribute sets and op handles that exist now.
     pub live_handles: usize,
 }
 

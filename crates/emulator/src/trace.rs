@@ -20,7 +20,7 @@ pub(crate) struct Header {
     pub priced_as: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     /// Ends a section and, unless the label is empty, starts the next.
@@ -37,6 +37,24 @@ pub(crate) enum Record {
     DeviceCopy(u64),
     HostCopy(u64),
     Fill(u64),
+    /// One command of the host, which runs these.
+    Replay(Vec<Record>),
+    /// An operation of HCCL, as this rank sees it.
+    Collective {
+        op: String,
+        ranks: u64,
+        input_bytes: u64,
+        output_bytes: u64,
+    },
+}
+
+impl Record {
+    pub fn kernel_count(&self) -> usize {
+        match self {
+            Self::Launch { kernels, .. } => kernels.len(),
+            _ => 1,
+        }
+    }
 }
 
 /// One kernel that the device runs.
@@ -87,6 +105,10 @@ impl Work {
         Self::moving(Purpose::Layout, bytes.saturating_mul(2))
     }
 
+    pub fn collective(input_bytes: u64, output_bytes: u64) -> Self {
+        Self::moving(Purpose::Compute, input_bytes.saturating_add(output_bytes))
+    }
+
     pub fn fill(bytes: u64) -> Self {
         Self::moving(Purpose::Compute, bytes)
     }
@@ -99,12 +121,24 @@ pub(crate) struct Writer {
     header: Header,
     /// Created at the first record, so that a child process that only loads the library leaves the file alone.
     file: Option<File>,
+    /// A mark that came before the file, and is written with the first record.
+    early_mark: Option<Record>,
 }
 
 impl Writer {
     pub fn new(path: PathBuf, chip: &Chip) -> Self {
         let (soc, priced_as) = (chip.name().to_owned(), chip.priced_as.map(str::to_owned));
-        Self { path, header: Header { jumar_trace: VERSION, soc, priced_as }, file: None }
+        Self { path, header: Header { jumar_trace: VERSION, soc, priced_as }, file: None, early_mark: None }
+    }
+
+    /// Writes a mark, but leaves the file of a device that is not in use alone.
+    pub fn mark_if_used(&mut self, label: &str) -> Result {
+        let mark = Record::Mark(label.to_owned());
+        if self.file.is_some() {
+            return self.write(&mark);
+        }
+        self.early_mark = Some(mark);
+        Ok(())
     }
 
     pub fn write(&mut self, record: &Record) -> Result {
@@ -117,6 +151,7 @@ impl Writer {
             None => {
                 let file = self.file.insert(File::create(&self.path)?);
                 write_line(file, &self.header)?;
+                self.early_mark.iter().try_for_each(|mark| write_line(file, mark))?;
                 file
             }
         };

@@ -116,6 +116,131 @@ macro_rules! with_functions {
                 fn aclrtMemsetAsync(
                     dst: *mut c_void, capacity: usize, value: i32, count: usize, stream: aclrtStream
                 ) -> aclError;
+                fn aclrtMallocHostWithCfg(address: *mut *mut c_void, size: u64, hints: *mut aclrtMallocConfig) -> aclError;
+                fn aclrtHostRegisterV2(address: *mut c_void, size: u64, flags: u32) -> aclError;
+                fn aclrtHostUnregister(address: *mut c_void) -> aclError;
+                fn aclrtPointerGetAttributes(address: *const c_void, attributes: *mut aclrtPtrAttributes) -> aclError;
+                fn aclrtMemcpyAsyncWithCondition(
+                    dst: *mut c_void, capacity: usize, src: *const c_void, count: usize, kind: aclrtMemcpyKind,
+                    stream: aclrtStream
+                ) -> aclError;
+                fn aclrtReserveMemAddress(
+                    address: *mut *mut c_void, size: usize, alignment: usize, wanted: *mut c_void, flags: u64
+                ) -> aclError;
+                fn aclrtReleaseMemAddress(address: *mut c_void) -> aclError;
+                fn aclrtMallocPhysical(
+                    piece: *mut aclrtDrvMemHandle, size: usize, properties: *const aclrtPhysicalMemProp, flags: u64
+                ) -> aclError;
+                fn aclrtFreePhysical(piece: aclrtDrvMemHandle) -> aclError;
+                fn aclrtMapMem(
+                    address: *mut c_void, size: usize, offset: usize, piece: aclrtDrvMemHandle, flags: u64
+                ) -> aclError;
+                fn aclrtUnmapMem(address: *mut c_void) -> aclError;
+                fn aclrtGetPrimaryCtxState(device: i32, flags: *mut u32, active: *mut i32) -> aclError;
+                fn aclGetDeviceCapability(device: u32, property: aclDeviceInfo, value: *mut i64) -> aclError;
+                fn aclrtGetDeviceInfo(device: u32, property: aclrtDevAttr, value: *mut i64) -> aclError;
+                fn aclrtGetDeviceResLimit(device: i32, kind: aclrtDevResLimitType, value: *mut u32) -> aclError;
+                fn aclrtGetResInCurrentThread(kind: aclrtDevResLimitType, value: *mut u32) -> aclError;
+                fn aclrtDeviceGetUuid(device: i32, uuid: *mut aclrtUuid) -> aclError;
+                fn aclrtGetLogicDevIdByUserDevId(device: i32, physical: *mut i32) -> aclError;
+                fn aclrtDeviceCanAccessPeer(can: *mut i32, device: i32, peer: i32) -> aclError;
+                fn aclrtDeviceEnablePeerAccess(peer: i32, flags: u32) -> aclError;
+                fn aclrtDeviceDisablePeerAccess(peer: i32) -> aclError;
+                fn aclrtStreamGetId(stream: aclrtStream, id: *mut i32) -> aclError;
+                fn aclrtEventGetTimestamp(event: aclrtEvent, microseconds: *mut u64) -> aclError;
+                fn aclrtValueWrite(address: *mut c_void, value: u64, flags: u32, stream: aclrtStream) -> aclError;
+                fn aclrtValueWait(address: *mut c_void, value: u64, test: u32, stream: aclrtStream) -> aclError;
+                fn aclrtSubscribeReport(thread: u64, stream: aclrtStream) -> aclError;
+                fn aclrtUnSubscribeReport(thread: u64, stream: aclrtStream) -> aclError;
+                fn aclrtProcessReport(timeout: i32) -> aclError;
+                fn aclrtLaunchCallback(
+                    function: aclrtCallback, data: *mut c_void, blocking: aclrtCallbackBlockType, stream: aclrtStream
+                ) -> aclError;
+                fn aclrtLaunchHostFunc(stream: aclrtStream, function: aclrtCallback, data: *mut c_void) -> aclError;
+                fn aclmdlRICaptureBegin(stream: aclrtStream, mode: aclmdlRICaptureMode) -> aclError;
+                fn aclmdlRICaptureGetInfo(
+                    stream: aclrtStream, status: *mut aclmdlRICaptureStatus, graph: *mut aclmdlRI
+                ) -> aclError;
+                fn aclmdlRICaptureEnd(stream: aclrtStream, graph: *mut aclmdlRI) -> aclError;
+                fn aclmdlRICaptureThreadExchangeMode(mode: *mut aclmdlRICaptureMode) -> aclError;
+                fn aclmdlRICaptureTaskGrpBegin(stream: aclrtStream) -> aclError;
+                fn aclmdlRICaptureTaskGrpEnd(stream: aclrtStream, group: *mut aclrtTaskGrp) -> aclError;
+                fn aclmdlRICaptureTaskUpdateBegin(stream: aclrtStream, group: aclrtTaskGrp) -> aclError;
+                fn aclmdlRICaptureTaskUpdateEnd(stream: aclrtStream) -> aclError;
+                fn aclmdlRIGetId(graph: aclmdlRI, id: *mut u32) -> aclError;
+                fn aclmdlRIExecuteAsync(graph: aclmdlRI, stream: aclrtStream) -> aclError;
+                fn aclmdlRIDestroy(graph: aclmdlRI) -> aclError;
+                fn HcclGetRootInfo(root: *mut HcclRootInfo) -> HcclResult;
+                fn HcclCommInitRootInfo(size: u32, root: *const HcclRootInfo, rank: u32, comm: *mut HcclComm) -> HcclResult;
+                fn HcclCommInitRootInfoConfig(
+                    size: u32, root: *const HcclRootInfo, rank: u32, config: *const HcclCommConfig, comm: *mut HcclComm
+                ) -> HcclResult;
+                fn HcclCreateSubCommConfig(
+                    parent: *mut HcclComm, size: u32, ranks: *mut u32, id: u64, rank: u32, config: *mut HcclCommConfig,
+                    comm: *mut HcclComm
+                ) -> HcclResult;
+                fn HcclCommDestroy(comm: HcclComm) -> HcclResult;
+                fn HcclGetCommConfigCapability() -> u32;
+                fn HcclGetCommName(comm: HcclComm, name: *mut c_char) -> HcclResult;
+                fn HcclGetRankSize(comm: HcclComm, size: *mut u32) -> HcclResult;
+                fn HcclGetRankId(comm: HcclComm, rank: *mut u32) -> HcclResult;
+                fn HcclGetCommAsyncError(comm: HcclComm, error: *mut HcclResult) -> HcclResult;
+                fn HcclBarrier(comm: HcclComm, stream: aclrtStream) -> HcclResult;
+                fn HcclAllReduce(
+                    input: *mut c_void, output: *mut c_void, count: u64, dtype: HcclDataType, op: HcclReduceOp,
+                    comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclReduce(
+                    input: *mut c_void, output: *mut c_void, count: u64, dtype: HcclDataType, op: HcclReduceOp, root: u32,
+                    comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclReduceScatter(
+                    input: *mut c_void, output: *mut c_void, count: u64, dtype: HcclDataType, op: HcclReduceOp,
+                    comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclReduceScatterV(
+                    input: *mut c_void, counts: *const c_void, offsets: *const c_void, output: *mut c_void, count: u64,
+                    dtype: HcclDataType, op: HcclReduceOp, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclBroadcast(
+                    buffer: *mut c_void, count: u64, dtype: HcclDataType, root: u32, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclScatter(
+                    input: *mut c_void, output: *mut c_void, count: u64, dtype: HcclDataType, root: u32, comm: HcclComm,
+                    stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclAllGather(
+                    input: *mut c_void, output: *mut c_void, count: u64, dtype: HcclDataType, comm: HcclComm,
+                    stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclAllGatherV(
+                    input: *mut c_void, count: u64, output: *mut c_void, counts: *const c_void, offsets: *const c_void,
+                    dtype: HcclDataType, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclAlltoAll(
+                    input: *const c_void, input_count: u64, input_dtype: HcclDataType, output: *const c_void,
+                    output_count: u64, output_dtype: HcclDataType, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclAlltoAllV(
+                    input: *const c_void, input_counts: *const c_void, input_offsets: *const c_void,
+                    input_dtype: HcclDataType, output: *const c_void, output_counts: *const c_void,
+                    output_offsets: *const c_void, output_dtype: HcclDataType, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclAlltoAllVC(
+                    input: *const c_void, counts: *const c_void, input_dtype: HcclDataType, output: *const c_void,
+                    output_dtype: HcclDataType, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclSend(
+                    input: *mut c_void, count: u64, dtype: HcclDataType, peer: u32, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclRecv(
+                    output: *mut c_void, count: u64, dtype: HcclDataType, peer: u32, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclBatchSendRecv(
+                    items: *mut HcclSendRecvItem, count: u32, comm: HcclComm, stream: aclrtStream
+                ) -> HcclResult;
+                fn HcclGroupStart() -> HcclResult;
+                fn HcclGroupEnd() -> HcclResult;
                 fn aclDataTypeSize(dtype: aclDataType) -> usize;
                 fn aclSetTensorStorageFormat(desc: *mut aclTensorDesc, format: aclFormat) -> aclError;
                 fn aclSetTensorStorageShape(desc: *mut aclTensorDesc, rank: c_int, dims: *const i64) -> aclError;

@@ -6,10 +6,12 @@
 #![allow(non_camel_case_types, non_snake_case)]
 
 mod functions;
+mod structs;
 mod types;
 
 pub use std::ffi::{c_char, c_int, c_void};
 
+pub use structs::*;
 pub use types::*;
 
 macro_rules! define_table {

@@ -69,16 +69,40 @@ c_enums! {
         INVALID_DEVICE = ACL_ERROR_RT_INVALID_DEVICEID = 107001,
         NO_CONTEXT = ACL_ERROR_RT_CONTEXT_NULL = 107002,
         STREAM_OF_OTHER_CONTEXT = ACL_ERROR_RT_STREAM_CONTEXT = 107003,
+        RUNTIME_PARAM_INVALID = ACL_ERROR_RT_PARAM_INVALID = 107000,
+        MODEL_CONTEXT = ACL_ERROR_RT_MODEL_CONTEXT = 107004,
+        STREAM_SUBSCRIBE = ACL_ERROR_RT_STREAM_SUBSCRIBE = 107011,
+        STREAM_NO_CALLBACK_THREAD = ACL_ERROR_RT_STREAM_NO_CB_REG = 107015,
+        TASK_TIMEOUT = ACL_ERROR_RT_TASK_TIMEOUT = 107020,
+        CAPTURE_DEPENDENCY = ACL_ERROR_RT_CAPTURE_DEPENDENCY = 107024,
+        STREAM_UNJOINED = ACL_ERROR_RT_STREAM_UNJOINED = 107025,
+        MODEL_CAPTURED = ACL_ERROR_RT_MODEL_CAPTURED = 107026,
+        STREAM_CAPTURED = ACL_ERROR_RT_STREAM_CAPTURED = 107027,
+        EVENT_CAPTURED = ACL_ERROR_RT_EVENT_CAPTURED = 107028,
+        STREAM_NOT_CAPTURED = ACL_ERROR_RT_STREAM_NOT_CAPTURED = 107029,
+        CAPTURE_MODE_NOT_SUPPORTED = ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT = 107030,
+        STREAM_CAPTURE_IMPLICIT = ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT = 107031,
+        STREAM_CAPTURE_CONFLICT = ACL_ERROR_STREAM_CAPTURE_CONFLICT = 107032,
+        TASK_GROUP_STATUS = ACL_ERROR_STREAM_TASK_GROUP_STATUS = 107033,
+        STREAM_CAPTURE_UNMATCHED = ACL_ERROR_RT_STREAM_CAPTURE_UNMATCHED = 107036,
+        STREAM_CAPTURE_WRONG_THREAD = ACL_ERROR_RT_STREAM_CAPTURE_WRONG_THREAD = 107038,
+        CAPTURE_MODE_BLOCKS_ASYNC = ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC = 107041,
         GE_PARAM_INVALID = ACL_ERROR_GE_PARAM_INVALID = 145000,
         BAD_ALLOC = ACL_ERROR_BAD_ALLOC = 200000,
         API_NOT_SUPPORTED = ACL_ERROR_API_NOT_SUPPORT = 200001,
         FEATURE_NOT_SUPPORTED = ACL_ERROR_RT_FEATURE_NOT_SUPPORT = 207000,
         OUT_OF_MEMORY = ACL_ERROR_RT_MEMORY_ALLOCATION = 207001,
         NO_DEVICE = ACL_ERROR_RT_NO_DEVICE = 207004,
+        NO_STREAM_RESOURCE = ACL_ERROR_RT_NO_STREAM_RESOURCE = 207008,
         FAILURE = ACL_ERROR_FAILURE = 500001,
         GE_FAILURE = ACL_ERROR_GE_FAILURE = 500002,
+        RUNTIME_INTERNAL = ACL_ERROR_RT_INTERNAL_ERROR = 507000,
+        TASK_TYPE_NOT_SUPPORTED = ACL_ERROR_RT_TASK_TYPE_NOT_SUPPORT = 507009,
+        REPORT_TIMEOUT = ACL_ERROR_RT_REPORT_TIMEOUT = 507012,
         AI_CORE_EXCEPTION = ACL_ERROR_RT_AICORE_EXCEPTION = 507015,
         AI_CPU_EXCEPTION = ACL_ERROR_RT_AICPU_EXCEPTION = 507018,
+        STREAM_SYNC_TIMEOUT = ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046,
+        STREAM_CAPTURE_INVALIDATED = ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED = 507903,
     }
 
     /// The type of a tensor's elements.
@@ -165,13 +189,113 @@ c_enums! {
     }
 
     /// Whether a stream has reached an event.
-    aclrtEventRecordedStatus { COMPLETE = ACL_EVENT_RECORDED_STATUS_COMPLETE = 1, }
+    aclrtEventRecordedStatus {
+        NOT_READY = ACL_EVENT_RECORDED_STATUS_NOT_READY = 0,
+        COMPLETE = ACL_EVENT_RECORDED_STATUS_COMPLETE = 1,
+    }
 
     /// Whether a stream has finished its work.
-    aclrtStreamStatus { COMPLETE = ACL_STREAM_STATUS_COMPLETE = 0, }
+    aclrtStreamStatus {
+        COMPLETE = ACL_STREAM_STATUS_COMPLETE = 0,
+        NOT_READY = ACL_STREAM_STATUS_NOT_READY = 1,
+    }
 
     /// A setting of the runtime.
     aclSysParamOpt { DETERMINISTIC = ACL_OPT_DETERMINISTIC = 0, }
+
+    /// Which threads may not copy or fill synchronously during a capture.
+    aclmdlRICaptureMode {
+        GLOBAL = ACL_MODEL_RI_CAPTURE_MODE_GLOBAL = 0,
+        THREAD_LOCAL = ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL = 1,
+        RELAXED = ACL_MODEL_RI_CAPTURE_MODE_RELAXED = 2,
+    }
+
+    /// Whether a stream is capturing.
+    aclmdlRICaptureStatus {
+        NONE = ACL_MODEL_RI_CAPTURE_STATUS_NONE = 0,
+        ACTIVE = ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE = 1,
+        INVALIDATED = ACL_MODEL_RI_CAPTURE_STATUS_INVALIDATED = 2,
+    }
+
+    /// Whether a stream waits for a callback to return.
+    aclrtCallbackBlockType {
+        NO_BLOCK = ACL_CALLBACK_NO_BLOCK = 0,
+        BLOCK = ACL_CALLBACK_BLOCK = 1,
+    }
+
+    /// Where memory lies.
+    aclrtMemLocationType {
+        HOST = ACL_MEM_LOCATION_TYPE_HOST = 0,
+        DEVICE = ACL_MEM_LOCATION_TYPE_DEVICE = 1,
+        UNREGISTERED = ACL_MEM_LOCATION_TYPE_UNREGISTERED = 2,
+    }
+
+    /// A property of a device, for `aclGetDeviceCapability`.
+    aclDeviceInfo {
+        AI_CORES = ACL_DEVICE_INFO_AI_CORE_NUM = 0,
+        VECTOR_CORES = ACL_DEVICE_INFO_VECTOR_CORE_NUM = 1,
+        L2_BYTES = ACL_DEVICE_INFO_L2_SIZE = 2,
+    }
+
+    /// A property of a device, for `aclrtGetDeviceInfo`.
+    aclrtDevAttr {
+        AI_CORES = ACL_DEV_ATTR_AICORE_CORE_NUM = 101,
+        CUBE_CORES = ACL_DEV_ATTR_CUBE_CORE_NUM = 102,
+        VECTOR_CORES = ACL_DEV_ATTR_VECTOR_CORE_NUM = 201,
+        MEMORY_BYTES = ACL_DEV_ATTR_TOTAL_GLOBAL_MEM_SIZE = 301,
+        L2_BYTES = ACL_DEV_ATTR_L2_CACHE_SIZE = 302,
+    }
+
+    /// A kind of core.
+    aclrtDevResLimitType {
+        CUBE = ACL_RT_DEV_RES_CUBE_CORE = 0,
+        VECTOR = ACL_RT_DEV_RES_VECTOR_CORE = 1,
+    }
+
+    /// The result of a call to HCCL.
+    #[must_use]
+    HcclResult {
+        SUCCESS = HCCL_SUCCESS = 0,
+        BAD_PARAMETER = HCCL_E_PARA = 1,
+        INTERNAL = HCCL_E_INTERNAL = 4,
+        NOT_SUPPORTED = HCCL_E_NOT_SUPPORT = 5,
+        TIMEOUT = HCCL_E_TIMEOUT = 9,
+        RUNTIME = HCCL_E_RUNTIME = 15,
+    }
+
+    /// How a collective combines values.
+    HcclReduceOp {
+        SUM = HCCL_REDUCE_SUM = 0,
+        PROD = HCCL_REDUCE_PROD = 1,
+        MAX = HCCL_REDUCE_MAX = 2,
+        MIN = HCCL_REDUCE_MIN = 3,
+    }
+
+    /// The type of a collective's elements.
+    HcclDataType {
+        INT8 = HCCL_DATA_TYPE_INT8 = 0,
+        INT16 = HCCL_DATA_TYPE_INT16 = 1,
+        INT32 = HCCL_DATA_TYPE_INT32 = 2,
+        FLOAT16 = HCCL_DATA_TYPE_FP16 = 3,
+        FLOAT32 = HCCL_DATA_TYPE_FP32 = 4,
+        INT64 = HCCL_DATA_TYPE_INT64 = 5,
+        UINT64 = HCCL_DATA_TYPE_UINT64 = 6,
+        UINT8 = HCCL_DATA_TYPE_UINT8 = 7,
+        UINT16 = HCCL_DATA_TYPE_UINT16 = 8,
+        UINT32 = HCCL_DATA_TYPE_UINT32 = 9,
+        FLOAT64 = HCCL_DATA_TYPE_FP64 = 10,
+        BFLOAT16 = HCCL_DATA_TYPE_BFP16 = 11,
+        HIFLOAT8 = HCCL_DATA_TYPE_HIF8 = 14,
+        FLOAT8_E4M3 = HCCL_DATA_TYPE_FP8E4M3 = 15,
+        FLOAT8_E5M2 = HCCL_DATA_TYPE_FP8E5M2 = 16,
+        FLOAT8_E8M0 = HCCL_DATA_TYPE_FP8E8M0 = 17,
+    }
+
+    /// The direction of one transfer in a batch.
+    HcclSendRecvType {
+        SEND = HCCL_SEND = 0,
+        RECEIVE = HCCL_RECV = 1,
+    }
 }
 
 /// A context: the streams and resources of one device.
@@ -180,6 +304,16 @@ pub type aclrtContext = *mut c_void;
 pub type aclrtStream = *mut c_void;
 /// A point in a stream.
 pub type aclrtEvent = *mut c_void;
+/// A captured graph.
+pub type aclmdlRI = *mut c_void;
+/// Operators of a graph that can be replaced.
+pub type aclrtTaskGrp = *mut c_void;
+/// Physical memory, which has no address until it is mapped.
+pub type aclrtDrvMemHandle = *mut c_void;
+/// A host function that a stream runs.
+pub type aclrtCallback = Option<unsafe extern "C" fn(*mut c_void)>;
+/// A group of ranks, as one of them holds it.
+pub type HcclComm = *mut c_void;
 
 macro_rules! opaque {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -198,4 +332,6 @@ opaque! {
     aclopAttr;
     /// A compiled operator.
     aclopHandle;
+    /// Hints for an allocation.
+    aclrtMallocConfig;
 }

@@ -147,6 +147,7 @@ pub(super) unsafe fn aclopExecWithHandle(
     let given = (input_count as usize, output_count as usize);
     ensure!(given == expected, OP_INPUT_NOT_MATCH, "{given:?} buffers are given to {}", plan.command);
     on_stream(stream, |state, stream| {
+        state.graphs.refuse_aclop(stream).map_err(|fault| fault.within(&plan.command))?;
         handle.enter(state, stream)?;
         state.launch(stream, plan.clone(), &buffers)
     })
@@ -169,6 +170,7 @@ unsafe fn launch(
     // SAFETY: the caller's promise.
     let command = unsafe { command(op, (input_count, input_descs), (output_count, output_descs), attr, &buffers) }?;
     let new_shapes = on_stream(stream, |state, stream| {
+        state.graphs.refuse_aclop(stream).map_err(|fault| fault.within(&command))?;
         let Model { plan, dynamic_because } = match launcher {
             Launcher::LookUp => state.models.find(&command)?,
             _ => Model { plan: compile(state, command)?, dynamic_because: None },

@@ -4,8 +4,8 @@ use jumar_acl::sys::*;
 
 use super::stream::on_stream;
 use super::{answer, handle, list, null};
-use crate::fault::{Result, ensure, fault};
-use crate::runtime::{self, PINNED, State, Task, lock};
+use crate::fault::{Fault, Result, ensure, fault};
+use crate::runtime::{self, PINNED, PeerCopy, State, Step, Task, lock};
 
 pub(super) unsafe fn aclrtMalloc(address: *mut *mut c_void, size: usize, _: aclrtMemMallocPolicy) -> Result {
     // SAFETY: ACL's contract.
@@ -15,13 +15,39 @@ pub(super) unsafe fn aclrtMalloc(address: *mut *mut c_void, size: usize, _: aclr
 pub(super) use aclrtMalloc as aclrtMallocAlign32;
 
 pub(super) fn aclrtFree(address: *mut c_void) -> Result {
-    let owner = runtime::devices().find(|device| device.state().memory.owns(address.addr()));
-    owner.map_or_else(runtime::current_or_first, Ok)?.state().free(address.addr())
+    let owner = runtime::owner_of(address.addr());
+    owner.map_or_else(runtime::current_or_first, runtime::device)?.state().free(address.addr())
 }
 
 pub(super) unsafe fn aclrtMallocHost(address: *mut *mut c_void, size: usize) -> Result {
     // SAFETY: ACL's contract.
     unsafe { answer(address, || lock(&PINNED).allocate(size).map(handle)) }
+}
+
+pub(super) unsafe fn aclrtMallocHostWithCfg(address: *mut *mut c_void, size: u64, _: *mut aclrtMallocConfig) -> Result {
+    // SAFETY: ACL's contract.
+    unsafe { aclrtMallocHost(address, size as usize) }
+}
+
+pub(super) unsafe fn aclrtHostRegisterV2(address: *mut c_void, size: u64, _flags: u32) -> Result {
+    ensure!(runtime::owner_of(address.addr()).is_none(), INVALID_PARAM, "{address:?} is device memory");
+    // SAFETY: ACL's contract.
+    unsafe { lock(&PINNED).register(address.expose_provenance(), size as usize) }
+}
+
+pub(super) fn aclrtHostUnregister(address: *mut c_void) -> Result {
+    lock(&PINNED).unregister(address.addr())
+}
+
+pub(super) unsafe fn aclrtPointerGetAttributes(address: *const c_void, out: *mut aclrtPtrAttributes) -> Result {
+    let (id, kind) = match runtime::owner_of(address.addr()) {
+        Some(device) => (device.unsigned_abs(), aclrtMemLocationType::DEVICE),
+        None if lock(&PINNED).holds(address.addr(), 1) => (0, aclrtMemLocationType::HOST),
+        None => (0, aclrtMemLocationType::UNREGISTERED),
+    };
+    let attributes = aclrtPtrAttributes { location: aclrtMemLocation { id, kind }, page_size: 4096, reserved: [0; 4] };
+    // SAFETY: ACL's contract.
+    unsafe { answer(out, || Ok(attributes)) }
 }
 
 pub(super) fn aclrtFreeHost(address: *mut c_void) -> Result {
@@ -61,7 +87,7 @@ unsafe fn copy_now(
         aclrtMemcpyKind::DEVICE_TO_HOST => &[dst.addr()],
         _ => &[],
     };
-    if let Some(address) = on_host.iter().find(|&&address| state.memory.contains(address)) {
+    if let Some(address) = on_host.iter().find(|&&address| runtime::owner_of(address).is_some()) {
         return Err(fault!(INVALID_PARAM, "{address:#x} is device memory, but {kind:?} takes it for the host's"));
     }
     match kind {
@@ -92,8 +118,20 @@ pub(super) unsafe fn aclrtMemcpy(
     kind: aclrtMemcpyKind,
 ) -> Result {
     check_capacity(capacity, count)?;
-    // SAFETY: ACL's contract.
-    unsafe { copy_now(&mut runtime::current()?.device.state(), dst, src, count, kind) }
+    let context = runtime::current()?;
+    context.device.state().graphs.check_unsafe_call(context.token, "aclrtMemcpy")?;
+    match peer_copy(dst, src, count, kind)? {
+        Some(copy) => copy.perform(&context.device),
+        // SAFETY: ACL's contract.
+        None => unsafe { copy_now(&mut context.device.state(), dst, src, count, kind) },
+    }
+}
+
+fn peer_copy(dst: *mut c_void, src: *const c_void, count: usize, kind: aclrtMemcpyKind) -> Result<Option<PeerCopy>> {
+    if kind != aclrtMemcpyKind::DEVICE_TO_DEVICE {
+        return Ok(None);
+    }
+    Ok(PeerCopy::find(&runtime::current()?.device, dst.addr(), src.addr(), count))
 }
 
 pub(super) unsafe fn aclrtMemcpyAsync(
@@ -106,7 +144,10 @@ pub(super) unsafe fn aclrtMemcpyAsync(
 ) -> Result {
     check_capacity(capacity, count)?;
     ensure!(kind != aclrtMemcpyKind::HOST_TO_HOST, INVALID_PARAM, "a copy within the host cannot be queued");
-    let (target, source) = (dst.addr(), src.addr());
+    if let Some(copy) = peer_copy(dst, src, count, kind)? {
+        return on_stream(stream, |state, stream| state.submit(stream, Step::PeerCopy(copy)));
+    }
+    let (context, target, source) = (runtime::current()?.token, dst.addr(), src.addr());
     let is_pinned = |address| lock(&PINNED).holds(address, count);
     let task = match kind {
         aclrtMemcpyKind::DEVICE_TO_DEVICE => Some(Task::Copy { target, source, count }),
@@ -118,16 +159,25 @@ pub(super) unsafe fn aclrtMemcpyAsync(
         Some(task) => state.issue(stream, task),
         // With pageable memory the call returns after the copy.
         None => {
-            state.advance(state.streams.end(stream));
+            let is_capturing = state.graphs.is_capturing(stream);
+            ensure!(!is_capturing, RUNTIME_PARAM_INVALID, "a captured copy needs pinned host memory, not pageable");
+            let is_legal = state.graphs.check_unsafe_call(context, "a copy with pageable host memory");
+            is_legal.map_err(|fault| Fault { status: aclError::CAPTURE_MODE_BLOCKS_ASYNC, ..fault })?;
+            state.wait(state.streams.end(stream), None)?;
             // SAFETY: ACL's contract.
             unsafe { copy_now(state, dst, src, count, kind) }
         }
     })
 }
 
+pub(super) use aclrtMemcpyAsync as aclrtMemcpyAsyncWithCondition;
+
 pub(super) fn aclrtMemset(dst: *mut c_void, capacity: usize, value: i32, count: usize) -> Result {
     check_capacity(capacity, count)?;
-    runtime::current()?.device.state().perform(&Task::Fill { target: dst.addr(), value: value as u8, count })
+    let context = runtime::current()?;
+    let mut state = context.device.state();
+    state.graphs.check_unsafe_call(context.token, "aclrtMemset")?;
+    state.perform(&Task::Fill { target: dst.addr(), value: value as u8, count })
 }
 
 pub(super) fn aclrtMemsetAsync(

@@ -6,11 +6,18 @@
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are ACL's")]
 
 mod attr;
+mod collective;
+mod communicator;
 mod desc;
+mod device;
+mod event;
+mod graph;
 mod launch;
+mod mapping;
 mod memory;
 mod session;
 mod stream;
+mod transfer;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString};
@@ -25,6 +32,7 @@ use crate::runtime;
 
 mod implementation {
     pub(super) use super::{attr::*, desc::*, launch::*, memory::*, session::*, stream::*};
+    pub(super) use super::{collective::*, communicator::*, device::*, event::*, graph::*, mapping::*, transfer::*};
 }
 
 macro_rules! define_functions {
@@ -60,6 +68,20 @@ impl Outcome for aclError {
     }
 }
 
+impl Outcome for HcclResult {
+    type Value = ();
+    fn of(result: std::result::Result<(), aclError>) -> Self {
+        match result.err().unwrap_or(aclError::SUCCESS) {
+            aclError::SUCCESS => Self::SUCCESS,
+            aclError::INVALID_PARAM | aclError::RUNTIME_PARAM_INVALID => Self::BAD_PARAMETER,
+            aclError::UNSUPPORTED_DATA_TYPE | aclError::API_NOT_SUPPORTED => Self::NOT_SUPPORTED,
+            aclError::TASK_TIMEOUT => Self::TIMEOUT,
+            aclError::FAILURE => Self::INTERNAL,
+            _ => Self::RUNTIME,
+        }
+    }
+}
+
 macro_rules! outcome_or {
     ($($(<$generic:ident>)? for $ty:ty => $failure:expr;)*) => {$(
         impl$(<$generic>)? Outcome for $ty {
@@ -74,6 +96,7 @@ macro_rules! outcome_or {
 outcome_or! {
     for () => ();
     for usize => 0;
+    for u32 => 0;
     for aclDataType => Self::UNDEFINED;
     for aclFormat => Self::UNDEFINED;
     <T> for *const T => ptr::null();
@@ -106,7 +129,8 @@ fn admit(call: &'static str) -> Result {
         "aclrtSetCurrentContext",
     ];
     let releases = ["aclDestroy", "aclopDestroy", "aclrtDestroy", "aclrtFree", "aclrtResetDevice"];
-    if exempt.contains(&call) || releases.iter().any(|prefix| call.starts_with(prefix)) {
+    let releases = releases.iter().chain(&["aclmdlRIDestroy", "aclrtUnmapMem", "aclrtReleaseMem", "HcclCommDestroy"]);
+    if exempt.contains(&call) || releases.into_iter().any(|prefix| call.starts_with(prefix)) {
         return Ok(());
     }
     runtime::try_current().map_or(Ok(()), |context| context.device.admit(call))
@@ -116,6 +140,13 @@ fn report(Fault { status, message }: Fault) -> aclError {
     // Calls from exit handlers may come after the thread's storage is gone.
     let _ = MESSAGES.try_with(|messages| messages.borrow_mut().0 = CString::new(message.replace('\0', " ")).ok());
     status
+}
+
+/// Fails a call that CANN has and the emulator does not.
+///
+/// The code is not the runtime's for a missing feature, after which `torch_npu` would only warn, and go on.
+pub fn lacks(function: &str, feature: &str) -> aclError {
+    report(fault!(API_NOT_SUPPORTED, "Jumar's emulator lacks {function}: it does not model {feature}"))
 }
 
 /// An object that the client holds by pointer, counted as a live handle of the device that was current.

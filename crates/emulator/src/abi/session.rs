@@ -10,7 +10,7 @@ use super::{MESSAGES, answer, handle, null, text};
 use crate::catalog::Family;
 use crate::fault::{Fault, Result, ensure, fault};
 use crate::plan::{Options, Precision};
-use crate::runtime;
+use crate::runtime::{self, Device};
 use crate::tensor::Overflow;
 
 static INITIALISED: AtomicBool = AtomicBool::new(false);
@@ -93,6 +93,11 @@ pub(super) unsafe fn aclrtGetDevice(index: *mut i32) -> Result {
     unsafe { answer(index, || Ok(runtime::current()?.device.index)) }
 }
 
+pub(super) unsafe fn aclrtGetPrimaryCtxState(index: i32, _flags: *mut u32, active: *mut i32) -> Result {
+    // SAFETY: ACL's contract.
+    unsafe { answer(active, || runtime::device(index).map(|_| runtime::is_set(index).into())) }
+}
+
 pub(super) fn aclrtSetDeviceSatMode(mode: aclrtFloatOverflowMode) -> Result {
     let device = runtime::current_or_first()?;
     // The first generation can only saturate.
@@ -126,8 +131,12 @@ pub(super) fn aclrtSetCurrentContext(context: aclrtContext) -> Result {
 pub(super) unsafe fn aclSetCompileopt(option: aclCompileOpt, value: *const c_char) -> Result {
     // SAFETY: ACL's contract.
     let value = unsafe { text(value) }?;
-    let device = runtime::current_or_first()?;
-    let mut state = device.state();
+    let devices = runtime::machine_of(runtime::current_or_first()?);
+    devices.iter().try_for_each(|device| set_option(device, option, value.clone()))
+}
+
+fn set_option(device: &Device, option: aclCompileOpt, value: String) -> Result {
+    let state = &mut *device.state();
     let options = &mut state.options;
     match (option, value.as_str()) {
         (aclCompileOpt::PRECISION_MODE, mode) => {

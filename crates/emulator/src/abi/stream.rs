@@ -1,27 +1,30 @@
-//! Streams and events.
+//! Streams, and the host functions that they run.
+
+use std::time::Duration;
 
 use jumar_acl::sys::*;
 
-use super::{answer, handle};
-use crate::fault::{Result, ensure, fault};
-use crate::runtime::{self, State, Task, Token};
+use super::{answer, handle, null};
+use crate::fault::Result;
+use crate::runtime::{self, Callback, Locked, Step, Token};
 
 /// Does `work` on a stream of the current context.
-pub(super) fn on_stream<T>(stream: aclrtStream, work: impl FnOnce(&mut State, Token) -> Result<T>) -> Result<T> {
+pub(super) fn on_stream<T>(stream: aclrtStream, work: impl FnOnce(&mut Locked, Token) -> Result<T>) -> Result<T> {
     let context = runtime::current()?;
     let mut state = context.device.state();
     let stream = state.streams.resolve(context.token, stream.addr())?;
     work(&mut state, stream)
 }
 
-fn on_device<T>(work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
-    work(&mut runtime::current()?.device.state())
+/// A negative number of milliseconds means no limit.
+fn time_limit(milliseconds: i32) -> Option<Duration> {
+    milliseconds.try_into().ok().map(Duration::from_millis)
 }
 
 pub(super) unsafe fn aclrtCreateStream(stream: *mut aclrtStream) -> Result {
     let context = runtime::current()?;
     // SAFETY: ACL's contract.
-    unsafe { answer(stream, || Ok(handle(context.device.state().streams.create(context.token)))) }
+    unsafe { answer(stream, || context.device.state().create_stream(context.token).map(handle)) }
 }
 
 pub(super) unsafe fn aclrtCreateStreamWithConfig(stream: *mut aclrtStream, _priority: u32, _flag: u32) -> Result {
@@ -30,101 +33,94 @@ pub(super) unsafe fn aclrtCreateStreamWithConfig(stream: *mut aclrtStream, _prio
 }
 
 pub(super) fn aclrtDestroyStream(stream: aclrtStream) -> Result {
-    let found = runtime::devices().any(|device| device.state().streams.destroy(stream.addr()));
-    ensure!(found, INVALID_PARAM, "the stream {stream:?} does not exist");
-    Ok(())
+    let device = runtime::holder("stream", stream.addr(), |state, stream| state.streams.exists(stream))?;
+    device.state().destroy_stream(stream.addr())
 }
 
 pub(super) use aclrtDestroyStream as aclrtDestroyStreamForce;
 
-pub(super) fn aclrtSynchronizeStream(stream: aclrtStream) -> Result {
-    on_stream(stream, |state, stream| {
-        state.counters.synchronizes += 1;
-        state.synchronize(state.streams.end(stream))
-    })
+pub(super) unsafe fn aclrtStreamGetId(stream: aclrtStream, id: *mut i32) -> Result {
+    let stream = match stream.is_null() {
+        true => runtime::current()?.token,
+        false => {
+            runtime::holder("stream", stream.addr(), |it, stream| it.streams.exists(stream)).map(|_| stream.addr())?
+        }
+    };
+    // SAFETY: ACL's contract.
+    unsafe { answer(id, || Ok(runtime::short_id(stream).cast_signed())) }
 }
 
-pub(super) fn aclrtSynchronizeStreamWithTimeout(stream: aclrtStream, _timeout: i32) -> Result {
-    aclrtSynchronizeStream(stream)
+pub(super) fn aclrtSynchronizeStream(stream: aclrtStream) -> Result {
+    aclrtSynchronizeStreamWithTimeout(stream, -1)
+}
+
+pub(super) fn aclrtSynchronizeStreamWithTimeout(stream: aclrtStream, timeout: i32) -> Result {
+    on_stream(stream, |state, stream| {
+        state.graphs.refuse_capturing(stream, "synchronize a stream")?;
+        state.counters.synchronizes += 1;
+        state.synchronize_within(state.streams.end(stream), time_limit(timeout))
+    })
 }
 
 pub(super) fn aclrtSynchronizeDevice() -> Result {
-    on_device(|state| {
-        state.counters.synchronizes += 1;
-        state.synchronize_all()
-    })
+    aclrtSynchronizeDeviceWithTimeout(-1)
 }
 
-pub(super) fn aclrtSynchronizeDeviceWithTimeout(_timeout: i32) -> Result {
-    aclrtSynchronizeDevice()
+pub(super) fn aclrtSynchronizeDeviceWithTimeout(timeout: i32) -> Result {
+    let context = runtime::current()?;
+    let mut state = context.device.state();
+    state.counters.synchronizes += 1;
+    state.synchronize_all(context.token, time_limit(timeout))
 }
 
 /// Asking runs the work, or a client that polls would wait for ever.
 pub(super) unsafe fn aclrtStreamQuery(stream: aclrtStream, status: *mut aclrtStreamStatus) -> Result {
     on_stream(stream, |state, stream| {
-        state.advance(state.streams.end(stream));
+        state.graphs.refuse_capturing(stream, "query a stream")?;
+        let end = state.streams.end(stream);
+        let found = if state.advance(end) { aclrtStreamStatus::COMPLETE } else { aclrtStreamStatus::NOT_READY };
         // SAFETY: ACL's contract.
-        unsafe { answer(status, || Ok(aclrtStreamStatus::COMPLETE)) }
+        unsafe { answer(status, || Ok(found)) }
     })
 }
 
-pub(super) unsafe fn aclrtCreateEvent(event: *mut aclrtEvent) -> Result {
+pub(super) fn aclrtSubscribeReport(thread: u64, stream: aclrtStream) -> Result {
+    on_stream(stream, |state, stream| state.callbacks.subscribe(stream, thread))
+}
+
+pub(super) fn aclrtUnSubscribeReport(thread: u64, stream: aclrtStream) -> Result {
+    on_stream(stream, |state, stream| state.callbacks.unsubscribe(stream, thread))
+}
+
+pub(super) fn aclrtProcessReport(timeout: i32) -> Result {
+    runtime::process_report(time_limit(timeout))
+}
+
+/// # Safety
+/// Any thread may call `function` with `data`, whenever its turn comes.
+unsafe fn bind(function: aclrtCallback, data: *mut c_void) -> Result<impl Fn() + Send + Sync + 'static> {
+    let (function, data) = (function.ok_or_else(null)?, data.expose_provenance());
+    // SAFETY: the caller's promise.
+    Ok(move || unsafe { function(handle(data)) })
+}
+
+pub(super) unsafe fn aclrtLaunchCallback(
+    function: aclrtCallback,
+    data: *mut c_void,
+    blocking: aclrtCallbackBlockType,
+    stream: aclrtStream,
+) -> Result {
     // SAFETY: ACL's contract.
-    unsafe { answer(event, || on_device(|state| Ok(handle(state.streams.create_event())))) }
-}
-
-pub(super) unsafe fn aclrtCreateEventWithFlag(event: *mut aclrtEvent, _flag: u32) -> Result {
-    // SAFETY: ACL's contract.
-    unsafe { aclrtCreateEvent(event) }
-}
-
-pub(super) use aclrtCreateEventWithFlag as aclrtCreateEventExWithFlag;
-
-pub(super) fn aclrtDestroyEvent(event: aclrtEvent) -> Result {
-    let found = runtime::devices().any(|device| device.state().streams.destroy_event(event.addr()));
-    ensure!(found, INVALID_PARAM, "the event {event:?} does not exist");
-    Ok(())
-}
-
-pub(super) fn aclrtRecordEvent(event: aclrtEvent, stream: aclrtStream) -> Result {
+    let function = unsafe { bind(function, data) }?;
     on_stream(stream, |state, stream| {
-        let point = state.streams.end(stream);
-        state.streams.event(event.addr()).map(|event| *event = Some(point))
+        let (subscriber, blocks) = (state.callbacks.subscriber(stream)?, blocking == aclrtCallbackBlockType::BLOCK);
+        state.submit(stream, Step::Host(Callback::new(function, Some(subscriber), blocks)))
     })
 }
 
-pub(super) fn aclrtResetEvent(event: aclrtEvent, stream: aclrtStream) -> Result {
-    on_stream(stream, |state, _| state.streams.event(event.addr()).map(|event| *event = None))
-}
-
-pub(super) fn aclrtStreamWaitEvent(stream: aclrtStream, event: aclrtEvent) -> Result {
-    on_stream(stream, |state, stream| match *state.streams.event(event.addr())? {
-        Some(point) => state.issue(stream, Task::Wait(point)),
-        None => Ok(()),
-    })
-}
-
-pub(super) fn aclrtSynchronizeEvent(event: aclrtEvent) -> Result {
-    on_device(|state| (*state.streams.event(event.addr())?).map_or(Ok(()), |point| state.synchronize(point)))
-}
-
-/// Asking runs the work, or a client that polls would wait for ever.
-pub(super) unsafe fn aclrtQueryEventStatus(event: aclrtEvent, status: *mut aclrtEventRecordedStatus) -> Result {
-    let device = runtime::current_or_first()?;
-    let mut state = device.state();
-    if let Some(point) = *state.streams.event(event.addr())? {
-        state.advance(point);
-    }
+pub(super) unsafe fn aclrtLaunchHostFunc(stream: aclrtStream, function: aclrtCallback, data: *mut c_void) -> Result {
     // SAFETY: ACL's contract.
-    unsafe { answer(status, || Ok(aclrtEventRecordedStatus::COMPLETE)) }
-}
-
-/// The answer is modelled time.
-pub(super) unsafe fn aclrtEventElapsedTime(milliseconds: *mut f32, start: aclrtEvent, end: aclrtEvent) -> Result {
-    let seconds = |event: aclrtEvent| {
-        let point = on_device(|state| state.streams.event(event.addr()).copied())?;
-        point.map(|point| point.seconds).ok_or_else(|| fault!(INVALID_PARAM, "the event {event:?} was never recorded"))
-    };
-    // SAFETY: ACL's contract.
-    unsafe { answer(milliseconds, || Ok((1e3 * (seconds(end)? - seconds(start)?)) as f32)) }
+    let function = unsafe { bind(function, data) }?;
+    on_stream(stream, |state, stream| state.submit(stream, Step::Host(Callback::new(function, None, true))))?;
+    runtime::serve_callbacks(&runtime::current()?.device)
 }

@@ -1,30 +1,35 @@
 //! One emulated chip.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 
 use jumar_acl::CompileOption;
 
-use super::lock;
+use super::callback::Callbacks;
+use super::event::Events;
+use super::graph::Graphs;
 use super::memory::Memory;
 use super::models::Models;
 use super::stream::Streams;
+use super::{Locked, lock};
 use crate::Counters;
 use crate::catalog::Family;
 use crate::chip::Chip;
 use crate::fault::{Result, fault};
 use crate::plan::Options;
 use crate::tensor::Overflow;
-use crate::trace::{Record, Writer};
+use crate::trace::{Record, Work, Writer};
 
 pub(crate) struct Device {
     pub index: i32,
+    /// Its place in the drop-in library's machine, whose devices share their compile options.
+    pub slot: Option<i32>,
     pub chip: Chip,
     /// Each description, buffer, attribute set and op handle made on this device holds a clone.
     pub objects: Arc<()>,
     /// Apart from `state`, so that describing a tensor does not wait for another thread's kernels.
     calls: Mutex<Calls>,
-    state: Mutex<State>,
+    pub(super) state: Mutex<State>,
 }
 
 #[derive(Default)]
@@ -39,6 +44,11 @@ pub(crate) struct State {
     pub chip: Chip,
     pub memory: Memory,
     pub streams: Streams,
+    pub events: Events,
+    pub graphs: Graphs,
+    pub callbacks: Callbacks,
+    /// The other devices that copies may reach.
+    pub peers: BTreeSet<i32>,
     pub options: Options,
     /// The compile options as they were given.
     pub option_texts: HashMap<CompileOption, String>,
@@ -52,6 +62,8 @@ pub(crate) struct State {
     pub found_shape: Option<Vec<usize>>,
     pub broken_op: Option<String>,
     pub trace: Option<Writer>,
+    /// While a task is being stored in a graph: its records, which belong to the replays.
+    pub(super) withheld: Option<Vec<Record>>,
     pub counters: Counters,
 }
 
@@ -59,8 +71,12 @@ impl Device {
     pub fn new(index: i32, chip: Chip, dry: bool) -> Self {
         let state = State {
             chip,
-            memory: Memory::new(chip.memory_bytes, dry),
+            memory: Memory::new(index, chip.memory_bytes, dry),
             streams: Streams::default(),
+            events: Events::default(),
+            graphs: Graphs::default(),
+            callbacks: Callbacks::default(),
+            peers: BTreeSet::new(),
             options: Options::default_for(chip.family),
             option_texts: HashMap::new(),
             overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
@@ -70,13 +86,19 @@ impl Device {
             found_shape: None,
             broken_op: None,
             trace: None,
+            withheld: None,
             counters: Counters::default(),
         };
-        Self { index, chip, objects: Arc::new(()), calls: Mutex::default(), state: Mutex::new(state) }
+        Self { index, slot: None, chip, objects: Arc::new(()), calls: Mutex::default(), state: Mutex::new(state) }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+    pub fn state(&self) -> Locked<'_> {
+        Locked::new(self)
+    }
+
+    /// Its number before `ASCEND_RT_VISIBLE_DEVICES` is applied.
+    pub fn physical_id(&self) -> i32 {
+        self.slot.unwrap_or(self.index)
     }
 
     pub fn counters(&self) -> Counters {
@@ -84,7 +106,10 @@ impl Device {
         Counters {
             calls: lock(&self.calls).made,
             live_bytes: state.memory.held(),
-            live_handles: Arc::strong_count(&self.objects) - 1 + state.streams.handle_count(),
+            live_handles: Arc::strong_count(&self.objects) - 1
+                + state.streams.count()
+                + state.events.count()
+                + state.graphs.count(),
             ..state.counters
         }
     }
@@ -114,20 +139,37 @@ impl Device {
 impl State {
     /// Adds a record to the trace, if there is one.
     pub fn record(&mut self, record: impl FnOnce() -> Record) -> Result {
+        if let Some(withheld) = &mut self.withheld {
+            withheld.push(record());
+            return Ok(());
+        }
         self.trace.as_mut().map_or(Ok(()), |trace| trace.write(&record()))
     }
 
     pub fn allocate(&mut self, size: usize) -> Result<usize> {
         let address = self.memory.allocate(size)?;
-        self.record(|| Record::Malloc(size as u64)).inspect_err(|_| _ = self.memory.free(address))?;
-        self.counters.allocations += 1;
-        self.counters.peak_bytes = self.counters.peak_bytes.max(self.memory.held());
+        self.count_allocation(size).inspect_err(|_| _ = self.memory.free(address))?;
         Ok(address)
     }
 
     pub fn free(&mut self, address: usize) -> Result {
         let size = self.memory.free(address)?;
         self.record(|| Record::Free(size as u64))
+    }
+
+    /// Counts memory that has just been taken.
+    pub(super) fn count_allocation(&mut self, size: usize) -> Result {
+        self.record(|| Record::Malloc(size as u64))?;
+        self.counters.allocations += 1;
+        self.counters.peak_bytes = self.counters.peak_bytes.max(self.memory.held());
+        Ok(())
+    }
+
+    /// Returns the copy's modelled time.
+    pub(super) fn count_device_copy(&mut self, bytes: usize) -> Result<f64> {
+        self.counters.device_copies += 1;
+        self.record(|| Record::DeviceCopy(bytes as u64))?;
+        Ok(self.chip.seconds(&Work::copy(bytes as u64)))
     }
 
     pub fn count_host_copy(&mut self, bytes: usize) -> Result {

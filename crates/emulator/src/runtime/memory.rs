@@ -4,9 +4,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::fault::{Result, ensure, fault};
+use super::mapping::Piece;
+use super::{Token, lock};
+use crate::fault::{Fault, Result, ensure, fault};
 
 /// Every floating-point type reads these bytes as NaN.
 pub(super) const JUNK: u8 = 0xff;
@@ -16,23 +19,60 @@ const ALIGNMENT: usize = 512;
 /// What a dry device claims to have, so that any model fits.
 const DRY_CAPACITY: usize = 1 << 40;
 
-struct Allocation {
-    size: usize,
+/// The size and the device of all memory in the process, by its address.
+static OWNERS: Mutex<BTreeMap<usize, (usize, i32)>> = Mutex::new(BTreeMap::new());
+
+#[derive(Default)]
+pub(super) struct Allocation {
+    pub size: usize,
     /// With the slack. Empty on a dry device.
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
+    /// Whether it is made of pieces that the client has mapped.
+    pub is_mapped: bool,
 }
 
 pub(crate) struct Memory {
-    allocations: BTreeMap<usize, Allocation>,
-    held: usize,
+    device: i32,
+    pub(super) allocations: BTreeMap<usize, Allocation>,
+    pub(super) pieces: BTreeMap<Token, Piece>,
+    pub(super) held: usize,
     pub capacity: usize,
     /// Whether addresses are only checked, and nothing is stored.
     pub dry: bool,
 }
 
+/// The start of `size` addresses that have never been used, with a gap after them.
+pub(super) fn fresh_addresses(size: usize) -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0x1200_0000_0000);
+    NEXT.fetch_add(size.next_multiple_of(ALIGNMENT) + ALIGNMENT, Ordering::Relaxed)
+}
+
+/// The device that has memory at `address`.
+pub(crate) fn owner_of(address: usize) -> Option<i32> {
+    let nearest = lock(&OWNERS).range(..=address).next_back().map(|(start, entry)| (*start, *entry));
+    nearest.and_then(|(start, (size, device))| (address - start < size).then_some(device))
+}
+
+pub(super) fn is_any_owned(address: usize, size: usize) -> bool {
+    owner_of(address).is_some() || lock(&OWNERS).range(address..address + size).next().is_some()
+}
+
+pub(super) fn disown(address: usize) {
+    lock(&OWNERS).remove(&address);
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if !self.allocations.is_empty() {
+            lock(&OWNERS).retain(|_, (_, device)| *device != self.device);
+        }
+    }
+}
+
 impl Memory {
-    pub fn new(capacity: usize, dry: bool) -> Self {
-        Self { allocations: BTreeMap::new(), held: 0, capacity: if dry { DRY_CAPACITY } else { capacity }, dry }
+    pub fn new(device: i32, capacity: usize, dry: bool) -> Self {
+        let capacity = if dry { DRY_CAPACITY } else { capacity };
+        Self { device, allocations: BTreeMap::new(), pieces: BTreeMap::new(), held: 0, capacity, dry }
     }
 
     pub fn held(&self) -> usize {
@@ -43,48 +83,49 @@ impl Memory {
         self.capacity.saturating_sub(self.held)
     }
 
-    pub fn owns(&self, address: usize) -> bool {
-        self.allocations.contains_key(&address)
-    }
-
-    pub(super) fn allocate(&mut self, size: usize) -> Result<usize> {
-        static NEXT: AtomicUsize = AtomicUsize::new(0x1200_0000_0000);
+    pub(super) fn check_room(&self, size: usize) -> Result {
         ensure!(size > 0, INVALID_PARAM, "cannot allocate 0 bytes");
         let (available, capacity) = (self.available(), self.capacity);
         ensure!(size <= available, OUT_OF_MEMORY, "cannot allocate {size} bytes: {available} of {capacity} are free");
+        Ok(())
+    }
+
+    pub(super) fn claim(&self, address: usize, size: usize) {
+        lock(&OWNERS).insert(address, (size, self.device));
+    }
+
+    pub(super) fn allocate(&mut self, size: usize) -> Result<usize> {
+        self.check_room(size)?;
         let (mut bytes, with_slack) = (Vec::new(), size.next_multiple_of(BLOCK) + BLOCK);
         if !self.dry {
             bytes.try_reserve_exact(with_slack).map_err(|_| fault!(OUT_OF_MEMORY, "the host has no {size} bytes"))?;
             bytes.resize(with_slack, JUNK);
         }
-        let address = NEXT.fetch_add(with_slack.next_multiple_of(ALIGNMENT) + ALIGNMENT, Ordering::Relaxed);
-        self.allocations.insert(address, Allocation { size, bytes });
+        let address = fresh_addresses(with_slack);
+        self.allocations.insert(address, Allocation { size, bytes, is_mapped: false });
+        self.claim(address, size);
         self.held += size;
         Ok(address)
     }
 
     /// Returns the size that it had.
     pub(super) fn free(&mut self, address: usize) -> Result<usize> {
-        let freed = self.allocations.remove(&address);
+        let size = self.allocations.get(&address).filter(|it| !it.is_mapped).map(|it| it.size);
         let size =
-            freed.ok_or_else(|| fault!(INVALID_PARAM, "{address:#x} is not an allocation, or is freed already"))?.size;
+            size.ok_or_else(|| fault!(INVALID_PARAM, "{address:#x} is not an allocation, or is freed already"))?;
+        self.allocations.remove(&address);
+        disown(address);
         self.held -= size;
         Ok(size)
     }
 
-    pub fn contains(&self, address: usize) -> bool {
-        self.around(address).is_some()
-    }
-
-    fn around(&self, address: usize) -> Option<(&usize, &Allocation)> {
+    pub(super) fn around(&self, address: usize) -> Option<(&usize, &Allocation)> {
         self.allocations.range(..=address).next_back().filter(|(start, it)| address - **start < it.size)
     }
 
     /// The allocation that holds `count` bytes at `address`, and their place in it.
     fn locate(&self, address: usize, count: usize) -> Result<(usize, Range<usize>)> {
-        let Some((&start, Allocation { size, .. })) = self.around(address) else {
-            return Err(fault!(INVALID_PARAM, "{address:#x} is not device memory: it was freed, or never allocated"));
-        };
+        let (&start, Allocation { size, .. }) = self.around(address).ok_or_else(|| self.not_held(address))?;
         let offset = address - start;
         ensure!(
             count <= size - offset,
@@ -92,6 +133,13 @@ impl Memory {
             "{count} bytes at offset {offset} overrun an allocation of {size}"
         );
         Ok((start, offset..offset + count))
+    }
+
+    fn not_held(&self, address: usize) -> Fault {
+        match owner_of(address) {
+            Some(other) => fault!(INVALID_PARAM, "{address:#x} is memory of device {other}, not of {}", self.device),
+            None => fault!(INVALID_PARAM, "{address:#x} is not device memory: it was freed, or never allocated"),
+        }
     }
 
     pub fn check(&self, address: usize, count: usize) -> Result {

@@ -3,32 +3,60 @@
 //! ACL's functions take no instance, so every emulated chip is one more device of a single runtime. What CANN keeps per
 //! process is kept per device here, and so chips do not interfere.
 
+mod callback;
 mod device;
+mod event;
+mod graph;
+pub(crate) mod hccl;
 mod launch;
+mod mapping;
 mod memory;
 mod models;
+mod peer;
 mod pinned;
+mod schedule;
+mod signal;
 mod stream;
+mod task;
 
-use std::cell::Cell;
+use std::cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+pub(crate) use callback::{Callback, process_report, serve_callbacks};
 pub(crate) use device::{Device, State};
+pub(crate) use event::{Cell, Condition, EventKind};
+pub(crate) use graph::Mode;
 pub(crate) use launch::Buffer;
+pub(crate) use mapping::{release_addresses, reserve_addresses};
+pub(crate) use memory::owner_of;
 pub(crate) use models::Model;
+pub(crate) use peer::PeerCopy;
 pub(crate) use pinned::PINNED;
-pub(crate) use stream::Task;
+pub(crate) use schedule::Locked;
+pub(crate) use stream::{Point, Step};
+pub(crate) use task::Task;
 
 use crate::fault::{Result, ensure, fault};
 
-/// Names a context, stream or event. It is never zero and never reused, so a stale one is recognised.
+/// Names a context, a stream or any other handle. It is never zero and never reused, so a stale one is recognised.
 pub(crate) type Token = usize;
 
 fn new_token() -> Token {
     static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
     NEXT.fetch_add(16, Ordering::Relaxed)
+}
+
+/// A number for a handle, where ACL gives one.
+pub(crate) fn short_id(token: Token) -> u32 {
+    (token / 16 % (1 << 31)) as u32
+}
+
+/// The calling thread, as the client names it to `aclrtSubscribeReport`.
+fn this_thread() -> callback::Thread {
+    // SAFETY: the call takes nothing and cannot fail.
+    unsafe { libc::pthread_self() as callback::Thread }
 }
 
 /// A panic is reported as a failed call, after which the client may go on.
@@ -58,7 +86,7 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 });
 
 thread_local! {
-    static CURRENT: Cell<Token> = const { Cell::new(0) };
+    static CURRENT: cell::Cell<Token> = const { cell::Cell::new(0) };
 }
 
 /// Adds a device, which lasts as long as the result or a context on it.
@@ -84,6 +112,21 @@ pub(crate) fn device(index: i32) -> Result<Arc<Device>> {
 pub(crate) fn devices() -> impl Iterator<Item = Arc<Device>> {
     let all = std::iter::once_with(|| lock(&REGISTRY).devices.values().filter_map(Weak::upgrade).collect::<Vec<_>>());
     try_current().map(|context| context.device).into_iter().chain(all.flatten())
+}
+
+/// The device that has a handle, which need not be the current one.
+pub(crate) fn holder(what: &str, token: Token, holds: impl Fn(&State, Token) -> bool) -> Result<Arc<Device>> {
+    let found = devices().find(|device| holds(&device.state(), token));
+    found.ok_or_else(|| fault!(INVALID_PARAM, "the {what} {token:#x} does not exist"))
+}
+
+/// The devices that share their compile options with this one, itself included.
+pub(crate) fn machine_of(device: Arc<Device>) -> Vec<Arc<Device>> {
+    if device.slot.is_some() { devices().filter(|other| other.slot.is_some()).collect() } else { vec![device] }
+}
+
+pub(crate) fn is_set(index: i32) -> bool {
+    lock(&REGISTRY).defaults.contains_key(&index)
 }
 
 pub(crate) fn context(token: Token) -> Result<Context> {
@@ -125,7 +168,7 @@ pub(crate) fn destroy_context(context: &Context) -> Result {
     ensure!(!is_default, INVALID_PARAM, "a default context is released by aclrtResetDevice");
     registry.contexts.remove(&context.token);
     drop(registry);
-    context.device.state().streams.destroy_context(context.token);
+    context.device.state().destroy_context(context.token);
     Ok(())
 }
 

@@ -1,214 +1,193 @@
-//! Streams and events. Work runs as late as ACL's contract allows, so that a missing synchronize shows.
+//! Streams, and what is issued to them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
-use super::{PINNED, State, Token, lock, new_token};
-use crate::fault::{Fault, Result, contain, ensure, fault};
-use crate::plan::Plan;
-use crate::trace::{Record, Work};
+use super::callback::Callback;
+use super::event::{Cell, Condition};
+use super::hccl::Exchange;
+use super::peer::PeerCopy;
+use super::{Device, State, Task, Token, new_token, signal};
+use crate::fault::{Fault, Result, ensure};
 
-/// Beyond this many waiting tasks the oldest runs, so a client that never synchronizes uses bounded memory.
+/// Beyond this many waiting steps the oldest runs, so a client that never synchronizes uses bounded memory.
 const QUEUE_DEPTH: u64 = 1 << 16;
+/// How many streams a device has, for its client and its graphs together.
+const STREAM_BUDGET: usize = 1984;
 
-pub(crate) enum Task {
-    /// With one address for each port.
-    Launch(Arc<Plan>, Vec<usize>),
-    Copy {
-        target: usize,
-        source: usize,
-        count: usize,
-    },
-    Upload {
-        target: usize,
-        pinned: usize,
-        count: usize,
-    },
-    Download {
-        pinned: usize,
-        source: usize,
-        count: usize,
-    },
-    Fill {
-        target: usize,
-        value: u8,
-        count: usize,
-    },
+/// A task of a graph that the client may replace.
+pub(super) type Slot = Arc<Mutex<Task>>;
+
+/// One entry of a stream.
+#[derive(Clone)]
+pub(crate) enum Step {
+    Run(Task),
+    /// Whatever the slot holds when its turn comes.
+    RunSlot(Slot),
+    Replace(Slot, Task),
     Wait(Point),
+    WaitForPeer(Weak<Device>, Point),
+    PeerCopy(PeerCopy),
+    Write(Cell, u64),
+    Until(Cell, Condition),
+    Host(Callback),
+    Exchange(Exchange),
 }
 
 /// A moment in a stream.
 #[derive(Clone, Copy)]
 pub(crate) struct Point {
-    stream: Token,
-    /// How many tasks came before.
-    tasks: u64,
+    pub(super) stream: Token,
+    /// How many steps came before.
+    pub(super) steps: u64,
     /// Their modelled time.
     pub seconds: f64,
 }
 
 #[derive(Default)]
-struct Stream {
-    context: Token,
-    waiting: VecDeque<Task>,
-    done: u64,
+pub(super) struct Stream {
+    pub context: Token,
+    /// For a branch of a replay: the stream of the replay, which gets its faults.
+    pub trunk: Option<Token>,
+    pub waiting: VecDeque<Step>,
+    pub done: u64,
+    issued: u64,
     seconds: f64,
+    /// Whether its first step has been taken out of `waiting`, and is being run.
+    pub is_running: bool,
     /// The first fault since the last synchronize.
-    fault: Option<Fault>,
+    pub fault: Option<Fault>,
 }
 
+/// A context's default stream has the context's token.
 #[derive(Default)]
-pub(crate) struct Streams {
-    /// A context's default stream has the context's token.
-    streams: BTreeMap<Token, Stream>,
-    events: BTreeMap<Token, Option<Point>>,
-}
+pub(crate) struct Streams(pub(super) BTreeMap<Token, Stream>);
 
 impl Streams {
-    pub fn handle_count(&self) -> usize {
-        self.streams.iter().filter(|(token, stream)| **token != stream.context).count() + self.events.len()
+    /// How many the client has created.
+    pub fn count(&self) -> usize {
+        self.0.iter().filter(|(token, stream)| **token != stream.context && stream.trunk.is_none()).count()
     }
 
-    pub fn create(&mut self, context: Token) -> Token {
+    pub(super) fn add(&mut self, context: Token, trunk: Option<Token>) -> Token {
         let token = new_token();
-        self.streams.insert(token, Stream { context, ..Stream::default() });
+        self.0.insert(token, Stream { context, trunk, ..Stream::default() });
         token
     }
 
     /// The token of the stream that a client means by `stream`, which may be null.
     pub fn resolve(&mut self, context: Token, stream: Token) -> Result<Token> {
         if stream == 0 {
-            self.streams.entry(context).or_insert_with(|| Stream { context, ..Stream::default() });
+            self.0.entry(context).or_insert_with(|| Stream { context, ..Stream::default() });
             return Ok(context);
         }
-        let in_context = self.streams.get(&stream).is_some_and(|stream| stream.context == context);
+        let in_context = self.context_of(stream) == Some(context);
         ensure!(in_context, STREAM_OF_OTHER_CONTEXT, "the stream {stream:#x} is destroyed, or is not of this context");
         Ok(stream)
     }
 
     pub fn exists(&self, stream: Token) -> bool {
-        self.streams.contains_key(&stream)
+        self.0.contains_key(&stream)
     }
 
-    /// Whether there was such a stream. Its waiting work is lost.
-    pub fn destroy(&mut self, stream: Token) -> bool {
-        self.streams.remove(&stream).is_some()
+    pub(super) fn context_of(&self, stream: Token) -> Option<Token> {
+        self.0.get(&stream).map(|stream| stream.context)
     }
 
-    pub fn destroy_context(&mut self, context: Token) {
-        self.streams.retain(|_, stream| stream.context != context);
-    }
-
-    pub fn create_event(&mut self) -> Token {
-        let token = new_token();
-        self.events.insert(token, None);
-        token
-    }
-
-    /// Whether there was such an event.
-    pub fn destroy_event(&mut self, event: Token) -> bool {
-        self.events.remove(&event).is_some()
-    }
-
-    /// Where the event was last recorded.
-    pub fn event(&mut self, event: Token) -> Result<&mut Option<Point>> {
-        self.events.get_mut(&event).ok_or_else(|| fault!(INVALID_PARAM, "the event {event:#x} does not exist"))
+    pub(super) fn is_default(&self, stream: Token) -> bool {
+        self.context_of(stream) == Some(stream)
     }
 
     /// The end of what has been issued to a stream.
     pub fn end(&self, stream: Token) -> Point {
-        let (tasks, seconds) =
-            self.streams.get(&stream).map_or((0, 0.0), |it| (it.done + it.waiting.len() as u64, it.seconds));
-        Point { stream, tasks, seconds }
+        let (steps, seconds) = self.0.get(&stream).map_or((0, 0.0), |it| (it.issued, it.seconds));
+        Point { stream, steps, seconds }
+    }
+
+    pub(super) fn ends(&self) -> Vec<Point> {
+        self.0.keys().map(|&stream| self.end(stream)).collect()
     }
 }
 
 impl State {
-    /// Counts a task and queues it.
-    pub fn issue(&mut self, stream: Token, task: Task) -> Result {
-        let seconds = self.account(&task)?;
-        let Some(queue) = self.streams.streams.get_mut(&stream) else { return Ok(()) };
-        queue.seconds += seconds;
-        if !self.memory.dry || matches!(task, Task::Download { .. }) {
-            queue.waiting.push_back(task);
-        }
-        let end = self.streams.end(stream);
-        self.advance(Point { tasks: end.tasks.saturating_sub(QUEUE_DEPTH), ..end });
+    pub fn create_stream(&mut self, context: Token) -> Result<Token> {
+        self.check_spare_stream()?;
+        Ok(self.streams.add(context, None))
+    }
+
+    pub(super) fn check_spare_stream(&self) -> Result {
+        let (own, of_graphs) = (self.streams.count(), self.graphs.streams_held());
+        ensure!(
+            own + of_graphs < STREAM_BUDGET,
+            NO_STREAM_RESOURCE,
+            "all {STREAM_BUDGET} streams of the device are taken, {of_graphs} of them by graphs"
+        );
         Ok(())
     }
 
-    /// Counts a task and runs it now, ahead of everything queued.
-    pub fn perform(&mut self, task: &Task) -> Result {
-        self.account(task)?;
-        self.execute(task)
+    /// Its waiting work is lost.
+    pub fn destroy_stream(&mut self, stream: Token) -> Result {
+        self.graphs.refuse_capturing(stream, "destroy a stream")?;
+        self.streams.0.retain(|token, it| *token != stream && it.trunk != Some(stream));
+        Ok(())
     }
 
-    /// Runs a stream up to `point`, and reports the first fault that it has met.
-    pub fn synchronize(&mut self, point: Point) -> Result {
-        self.advance(point);
-        self.streams.streams.get_mut(&point.stream).and_then(|stream| stream.fault.take()).map_or(Ok(()), Err)
+    pub(super) fn destroy_context(&mut self, context: Token) {
+        self.streams.0.retain(|_, stream| stream.context != context);
+        self.graphs.destroy_context(context);
     }
 
-    pub fn synchronize_all(&mut self) -> Result {
-        let ends: Vec<_> = self.streams.streams.keys().map(|&stream| self.streams.end(stream)).collect();
-        ends.into_iter().map(|end| self.synchronize(end)).fold(Ok(()), Result::and)
+    /// Counts a task and queues it.
+    pub fn issue(&mut self, stream: Token, task: Task) -> Result {
+        self.submit(stream, Step::Run(task))
     }
 
-    /// Runs a stream up to `point`, and keeps any fault for the next synchronize.
-    pub fn advance(&mut self, point: Point) {
-        while let Some(stream) = self.streams.streams.get_mut(&point.stream).filter(|it| it.done < point.tasks) {
-            stream.done += 1;
-            let Some(task) = stream.waiting.pop_front() else { break };
-            let outcome = contain(|| self.execute(&task)).map_err(|fault| match &task {
-                Task::Launch(plan, _) => fault.within(&plan.command),
-                _ => fault,
-            });
-            if let (Err(fault), Some(stream)) = (outcome, self.streams.streams.get_mut(&point.stream)) {
-                stream.fault.get_or_insert(fault);
+    /// Counts a step and queues it, unless the stream is capturing or updating a graph.
+    pub fn submit(&mut self, stream: Token, step: Step) -> Result {
+        if self.graphs.takes_work_of(stream) {
+            return self.store(stream, step);
+        }
+        self.graphs.refuse_default_stream(stream)?;
+        let seconds = self.account_step(&step)?;
+        self.enqueue(stream, step, seconds);
+        self.shorten_queue(stream);
+        Ok(())
+    }
+
+    /// Checks, counts and traces a step, and returns its modelled time.
+    pub(super) fn account_step(&mut self, step: &Step) -> Result<f64> {
+        match step {
+            Step::Run(task) => self.account(task),
+            Step::PeerCopy(copy) => self.account_peer_copy(copy),
+            Step::Exchange(exchange) => self.account_exchange(exchange),
+            Step::Write(Cell::Word(address), _) | Step::Until(Cell::Word(address), _) => {
+                self.memory.check(*address, size_of::<u64>()).map(|()| 0.0)
             }
+            _ => Ok(0.0),
         }
     }
 
-    /// Checks, counts and traces a task, and returns its modelled time.
-    fn account(&mut self, task: &Task) -> Result<f64> {
-        let work = match *task {
-            Task::Launch(ref plan, _) => return self.account_launch(plan),
-            Task::Wait(_) => return Ok(0.0),
-            Task::Upload { target: address, count, .. } | Task::Download { source: address, count, .. } => {
-                self.memory.check(address, count)?;
-                return self.count_host_copy(count).map(|()| 0.0);
+    pub(super) fn enqueue(&mut self, stream: Token, mut step: Step, seconds: f64) {
+        let start = self.streams.end(stream);
+        let Some(queue) = self.streams.0.get_mut(&stream) else { return };
+        queue.seconds += seconds;
+        match &mut step {
+            Step::Run(Task::Download { .. }) => {}
+            Step::Run(_) | Step::RunSlot(_) | Step::PeerCopy(_) | Step::Until(Cell::Word(_), _) if self.memory.dry => {
+                return;
             }
-            Task::Copy { target, source, count } => {
-                self.memory.check(target, count).and(self.memory.check(source, count))?;
-                self.counters.device_copies += 1;
-                self.record(|| Record::DeviceCopy(count as u64))?;
-                Work::copy(count as u64)
-            }
-            Task::Fill { target, count, .. } => {
-                self.memory.check(target, count)?;
-                self.record(|| Record::Fill(count as u64))?;
-                Work::fill(count as u64)
-            }
-        };
-        Ok(self.chip.seconds(&work))
+            Step::Wait(point) | Step::WaitForPeer(_, point) => queue.seconds = queue.seconds.max(point.seconds),
+            Step::Host(callback) => self.callbacks.schedule(callback, start),
+            Step::Exchange(exchange) => exchange.schedule(start),
+            Step::Write(..) => signal::announce(),
+            _ => {}
+        }
+        queue.issued += 1;
+        queue.waiting.push_back(step);
     }
 
-    fn execute(&mut self, task: &Task) -> Result {
-        match *task {
-            Task::Launch(ref plan, ref addresses) => self.compute(plan, addresses),
-            Task::Copy { target, source, count } => {
-                let bytes = self.memory.bytes(source, count)?.to_vec();
-                self.memory.write(target, &bytes)
-            }
-            Task::Upload { target, pinned, count } => self.memory.write(target, lock(&PINNED).bytes(pinned, count)?),
-            Task::Download { pinned, source, count } => self.memory.read(source, lock(&PINNED).bytes(pinned, count)?),
-            Task::Fill { target, value, count } => {
-                self.memory.bytes_mut(target, count, 0).map(|bytes| bytes.fill(value))
-            }
-            Task::Wait(point) => {
-                self.advance(point);
-                Ok(())
-            }
-        }
+    pub(super) fn shorten_queue(&mut self, stream: Token) {
+        let end = self.streams.end(stream);
+        self.advance(Point { steps: end.steps.saturating_sub(QUEUE_DEPTH), ..end });
     }
 }
