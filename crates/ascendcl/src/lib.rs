@@ -4,6 +4,8 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are ACL's")]
 
+mod aclnn;
+
 use jumar_acl::sys::*;
 use jumar_emulator::drop_in;
 
@@ -25,6 +27,13 @@ jumar_acl::with_functions!(export);
 unsafe extern "C" fn jumarEmulatorMark(label: *const c_char) -> aclError {
     // SAFETY: the label is null or a C string.
     if unsafe { drop_in::mark(label) } { aclError::SUCCESS } else { aclError::WRITE_FILE }
+}
+
+/// Sends the current device's trace to a new file from now on. Returns 0 if that worked.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn jumarEmulatorTrace(path: *const c_char) -> aclError {
+    // SAFETY: the path is null or a C string.
+    if unsafe { drop_in::trace_to(path) } { aclError::SUCCESS } else { aclError::INVALID_PARAM }
 }
 
 /// Exports functions that read no arguments, which C's calling convention lets a caller pass all the same.

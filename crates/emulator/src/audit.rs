@@ -68,6 +68,8 @@ pub struct Section {
     /// The sum of their sizes, each the larger of its input and its output.
     #[serde(skip_serializing_if = "is_zero")]
     pub collective_bytes: u64,
+    /// Calls of aclnn functions, replayed ones included.
+    pub aclnn_calls: u64,
     /// Kernels that the device runs, hidden ones included.
     pub kernels: u64,
     /// Format conversions that CANN would run inside a command.
@@ -76,7 +78,7 @@ pub struct Section {
     pub hidden_casts: u64,
     /// Commands with no AI Core kernel. They are far slower than the model charges.
     pub ai_cpu_launches: u64,
-    /// Distinct commands, each of which costs a compilation on a device.
+    /// Distinct aclop commands, each of which costs a compilation on a device.
     pub distinct_commands: usize,
     /// Bytes that kernels read and write.
     pub traffic_bytes: u64,
@@ -86,6 +88,8 @@ pub struct Section {
     pub host_copy_bytes: u64,
     /// The most device memory held, an allocator's cache included.
     pub peak_bytes: u64,
+    /// The largest workspace that an aclnn call takes. The client allocates it, so `peak_bytes` includes it.
+    pub workspace_bytes: u64,
     /// The sum of each kernel's modelled time.
     pub modelled_ms: f64,
     /// The part of it in convolutions and matrix products.
@@ -187,9 +191,14 @@ impl Tally {
             Record::HostCopy(bytes) => grow(&mut self.section.host_copy_bytes, bytes),
             Record::DeviceCopy(bytes) => self.add_kernel("copy", Work::copy(bytes), false),
             Record::Fill(bytes) => self.add_kernel("memset", Work::fill(bytes), false),
-            Record::Launch { op, command, ai_cpu, kernels } => {
+            Record::Launch { op, command, ai_cpu, kernels, aclnn } => {
                 self.section.ai_cpu_launches += u64::from(ai_cpu);
-                self.commands.insert(command);
+                if let Some(call) = aclnn {
+                    self.section.aclnn_calls += 1;
+                    self.section.workspace_bytes = self.section.workspace_bytes.max(call.workspace);
+                } else {
+                    self.commands.insert(command);
+                }
                 kernels.into_iter().for_each(|work| self.add_kernel(&op, work, ai_cpu));
             }
         }
@@ -232,6 +241,7 @@ impl fmt::Display for Audit {
             writeln!(f, "{} on {}", label.escape_debug(), self.soc)?;
             let totals = [
                 ("launches", section.launches.to_string()),
+                ("  aclnn calls", section.aclnn_calls.to_string()),
                 ("kernels", section.kernels.to_string()),
                 ("hidden conversions", section.hidden_conversions.to_string()),
                 ("hidden casts", section.hidden_casts.to_string()),
@@ -241,6 +251,7 @@ impl fmt::Display for Audit {
                 ("  only to rearrange", megabytes(section.layout_bytes)),
                 ("MB to and from the host", megabytes(section.host_copy_bytes)),
                 ("peak memory, MB", megabytes(section.peak_bytes)),
+                ("  largest workspace", megabytes(section.workspace_bytes)),
                 ("modelled ms", format!("{:.3}", section.modelled_ms)),
                 ("  on the cube", format!("{:.3}", section.cube_ms)),
             ];

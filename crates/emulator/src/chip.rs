@@ -29,7 +29,7 @@ const fn chip(c_name: &'static CStr, family: Family, gib: usize, cube_tflops: f6
     Chip { c_name, priced_as: None, family, memory_bytes: gib << 30, cube_tflops, memory_gb_per_s }
 }
 
-const CHIPS: [Chip; 17] = [
+const CHIPS: [Chip; 23] = [
     chip(c"Ascend910A", Family::Ascend910, 32, 262.1, 1024.0),
     // Without a digit, this is a chip of the first generation.
     chip(c"Ascend910B", Family::Ascend910, 32, 221.2, 864.0),
@@ -48,6 +48,12 @@ const CHIPS: [Chip; 17] = [
     chip(c"Ascend910_9382", Family::Ascend910B, 64, 353.9, 1382.0),
     chip(c"Ascend910_9391", Family::Ascend910B, 64, 363.7, 1421.0),
     chip(c"Ascend910_9392", Family::Ascend910B, 64, 363.7, 1421.0),
+    chip(c"Ascend950PR_9579", Family::Ascend950, 128, 378.5, 1432.0),
+    chip(c"Ascend950PR_9589", Family::Ascend950, 128, 432.5, 1637.0),
+    chip(c"Ascend950PR_9599", Family::Ascend950, 128, 530.8, 2009.0),
+    chip(c"Ascend950DT_9571", Family::Ascend950, 144, 378.5, 3696.0),
+    chip(c"Ascend950DT_9581", Family::Ascend950, 144, 432.5, 4224.0),
+    chip(c"Ascend950DT_9591", Family::Ascend950, 144, 530.8, 5184.0),
 ];
 
 /// AI cores and MiB of L2 cache, where they are not those of the series: 32 and 32 at first, then 24 and 192.
@@ -69,7 +75,12 @@ pub(crate) struct Cores {
 }
 
 /// How the names of a series begin, before a digit, and the member that stands in for those that are not listed.
-const SERIES: [(&str, &str); 2] = [("Ascend910B", "Ascend910B2"), ("Ascend910_93", "Ascend910_9382")];
+const SERIES: [(&str, &str); 4] = [
+    ("Ascend910B", "Ascend910B2"),
+    ("Ascend910_93", "Ascend910_9382"),
+    ("Ascend950PR_", "Ascend950PR_9599"),
+    ("Ascend950DT_", "Ascend950DT_9591"),
+];
 
 /// The assumed cost of starting any kernel.
 const LAUNCH_SECONDS: f64 = 2e-6;

@@ -97,7 +97,7 @@ impl Command {
 /// Longer host values are shown by their shape.
 const MOST_VALUES_SHOWN: usize = 64;
 
-fn compact(value: impl fmt::Debug) -> String {
+pub(crate) fn compact(value: impl fmt::Debug) -> String {
     format!("{value:?}").replace(", ", ",")
 }
 

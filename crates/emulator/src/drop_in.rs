@@ -102,3 +102,15 @@ pub unsafe fn mark(label: *const c_char) -> bool {
     };
     DEVICES.as_ref().is_some_and(|devices| devices.iter().all(mark))
 }
+
+/// Sends the current device's trace to a new file from now on. Returns whether there is a device.
+///
+/// # Safety
+/// `path` is null or a C string.
+pub unsafe fn trace_to(path: *const c_char) -> bool {
+    start();
+    // SAFETY: the caller's promise.
+    let (Ok(path), Ok(device)) = (unsafe { text(path) }, runtime::current_or_first()) else { return false };
+    device.state().trace = Some(Writer::new(path.into(), &device.chip));
+    true
+}

@@ -19,8 +19,10 @@ pub struct Emulator(Arc<Device>);
 pub struct Counters {
     /// ACL calls that [`Emulator::fail_call`] can make fail: all but those that release something.
     pub calls: u64,
-    /// Operator commands.
+    /// Operator commands, of either interface.
     pub launches: u64,
+    /// Those of them that are aclnn calls.
+    pub aclnn_calls: u64,
     /// Those of them that have no AI Core kernel.
     pub ai_cpu_launches: u64,
     /// Format conversions that CANN would run inside a command.
@@ -41,14 +43,14 @@ pub struct Counters {
     pub live_bytes: usize,
     /// The most device memory ever held.
     pub peak_bytes: usize,
-    /// Streams, events, graphs, descriptions, data buffers, attribute sets and op handles that exist now.
+    /// Streams, events, graphs, descriptions, data buffers, attribute sets, op handles and aclnn objects that exist now.
     pub live_handles: usize,
 }
 
 impl Emulator {
-    /// A chip such as `Ascend910A`, `Ascend910B2` or `Ascend910_9382`, in any letter case.
+    /// A chip such as `Ascend910A`, `Ascend910B2`, `Ascend910_9382` or `Ascend950PR_9599`, in any letter case.
     ///
-    /// An unknown model of the last two's series keeps its name, and has their memory and rates.
+    /// An unknown model of the last three's series keeps its name, and has their memory and rates.
     pub fn new(soc: &str) -> Result<Self, UnknownChip> {
         Self::with_mode(soc, false)
     }

@@ -12,6 +12,8 @@
 //! ```
 
 mod abi;
+#[doc(hidden)]
+pub mod aclnn;
 mod audit;
 mod catalog;
 mod chip;
@@ -23,6 +25,7 @@ mod fault;
 mod kernels;
 mod layout;
 mod plan;
+mod recipe;
 mod run;
 mod runtime;
 mod tensor;

@@ -172,7 +172,7 @@ fn reaches(tensor: &Tensor, limit: f32) -> bool {
 }
 
 /// Rounds to ten bits of mantissa.
-fn hf32(tensor: &Tensor) -> Tensor {
+pub(crate) fn hf32(tensor: &Tensor) -> Tensor {
     let round = |value: &f32| match value.is_finite() {
         true => f32::from_bits((value.to_bits() + 0x1000) & !0x1fff),
         false => *value,

@@ -10,8 +10,16 @@ use std::{env, fs, io};
 const BUILT_LIBRARY: &str = "libjumar_ascendcl.so";
 const LIBRARY: &str = "libascendcl.so";
 /// The other libraries that `torch_npu` links against or opens.
-const ALIASES: [&str; 6] =
-    ["libacl_op_compiler.so", "libacl_tdt_channel.so", "libge_runner.so", "libgraph.so", "libhccl.so", "libhcomm.so"];
+const ALIASES: [&str; 8] = [
+    "libacl_op_compiler.so",
+    "libacl_tdt_channel.so",
+    "libge_runner.so",
+    "libgraph.so",
+    "libhccl.so",
+    "libhcomm.so",
+    "libnnopbase.so",
+    "libopapi.so",
+];
 const SCRIPT_HEAD: &str = "# Source this file to put Jumar's emulator in the place of CANN.\n";
 
 /// Why a toolkit folder could not be laid out.

@@ -33,6 +33,9 @@ pub(crate) enum Record {
         command: String,
         ai_cpu: bool,
         kernels: Vec<Work>,
+        /// Absent for an aclop command.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        aclnn: Option<AclnnCall>,
     },
     DeviceCopy(u64),
     HostCopy(u64),
@@ -55,6 +58,15 @@ impl Record {
             _ => 1,
         }
     }
+}
+
+/// What a launch adds if it is an aclnn call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AclnnCall {
+    /// In bytes.
+    pub workspace: u64,
+    /// The name of each kernel.
+    pub kernels: Vec<String>,
 }
 
 /// One kernel that the device runs.

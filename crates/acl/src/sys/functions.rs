@@ -87,6 +87,7 @@ macro_rules! with_functions {
                 fn aclFinalize() -> aclError;
                 fn aclGetCompileopt(option: aclCompileOpt, value: *mut c_char, capacity: usize) -> aclError;
                 fn aclrtGetVersion(major: *mut i32, minor: *mut i32, patch: *mut i32) -> aclError;
+                fn aclsysGetCANNVersion(package: aclCANNPackageName, version: *mut aclCANNPackageVersion) -> aclError;
                 fn aclrtGetRunMode(mode: *mut aclrtRunMode) -> aclError;
                 fn aclrtGetDevice(device: *mut i32) -> aclError;
                 fn aclrtSetDeviceSatMode(mode: aclrtFloatOverflowMode) -> aclError;

@@ -1,6 +1,6 @@
 //! ACL's enums and opaque handles.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
 
 /// C enums are integers with named values, not Rust enums: the other side may pass any value.
@@ -179,6 +179,9 @@ c_enums! {
     /// Where an operator is defined.
     aclopCompileType { SYSTEM = ACL_COMPILE_SYS = 0, }
 
+    /// A part of the toolkit that has a version.
+    aclCANNPackageName { DRIVER = ACL_PKG_NAME_DRIVER = 7, }
+
     /// Where the client runs.
     aclrtRunMode { HOST = ACL_HOST = 1, }
 
@@ -314,6 +317,17 @@ pub type aclrtDrvMemHandle = *mut c_void;
 pub type aclrtCallback = Option<unsafe extern "C" fn(*mut c_void)>;
 /// A group of ranks, as one of them holds it.
 pub type HcclComm = *mut c_void;
+
+/// A version, as C strings.
+#[repr(C)]
+pub struct aclCANNPackageVersion {
+    /// All of it.
+    pub text: [c_char; 128],
+    /// Its major, minor, release and patch numbers.
+    pub parts: [[c_char; 64]; 4],
+    /// Unused.
+    pub reserved: [c_char; 128],
+}
 
 macro_rules! opaque {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(

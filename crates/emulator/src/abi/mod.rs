@@ -26,6 +26,7 @@ use std::sync::Arc;
 
 use jumar_acl::sys::*;
 pub(crate) use session::refuse_to_start;
+pub(crate) use stream::on_stream;
 
 use crate::fault::{Fault, Result, contain, ensure, fault};
 use crate::runtime;
@@ -56,7 +57,7 @@ macro_rules! define_functions {
 jumar_acl::with_functions!(define_functions);
 
 /// A C return type, and how it shows success and failure.
-trait Outcome {
+pub(crate) trait Outcome {
     type Value;
     fn of(result: std::result::Result<Self::Value, aclError>) -> Self;
 }
@@ -108,7 +109,7 @@ thread_local! {
     static MESSAGES: RefCell<(Option<CString>, Option<CString>)> = const { RefCell::new((None, None)) };
 }
 
-fn guard<R: Outcome>(call: &'static str, body: impl FnOnce() -> Result<R::Value>) -> R {
+pub(crate) fn guard<R: Outcome>(call: &'static str, body: impl FnOnce() -> Result<R::Value>) -> R {
     let result = contain(|| match admit(call) {
         Ok(()) => body(),
         // A failed synchronize still ends the work that it waited for.
@@ -205,7 +206,7 @@ unsafe fn answer<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
 
 /// # Safety
 /// `items` is null or points at `count` items that live for `'a`.
-unsafe fn list<'a, T>(items: *const T, count: impl TryInto<usize>) -> Result<&'a [T]> {
+pub(crate) unsafe fn list<'a, T>(items: *const T, count: impl TryInto<usize>) -> Result<&'a [T]> {
     let count = count.try_into().map_err(|_| fault!(INVALID_PARAM, "a count is negative"))?;
     if count == 0 {
         return Ok(&[]);
@@ -224,6 +225,6 @@ pub(crate) unsafe fn text(text: *const c_char) -> Result<String> {
 }
 
 /// A token or a device address, as the client holds it.
-fn handle(token: usize) -> *mut c_void {
+pub(crate) fn handle(token: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(token)
 }

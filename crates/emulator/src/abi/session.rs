@@ -60,6 +60,18 @@ pub(super) unsafe fn aclrtGetVersion(major: *mut i32, minor: *mut i32, patch: *m
     [(major, 1), (minor, 0), (patch, 0)].into_iter().try_for_each(|(out, part)| unsafe { answer(out, || Ok(part)) })
 }
 
+/// torch_npu chooses among aclnn's functions by the version. A 910A has none of them here, and reports none.
+pub(super) unsafe fn aclsysGetCANNVersion(package: aclCANNPackageName, version: *mut aclCANNPackageVersion) -> Result {
+    fn field<const N: usize>(text: &str) -> [c_char; N] {
+        std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |&byte| byte as c_char))
+    }
+    let has_aclnn = runtime::current_or_first()?.chip.family != Family::Ascend910;
+    ensure!(has_aclnn && package != aclCANNPackageName::DRIVER, FEATURE_NOT_SUPPORTED, "the package has no version");
+    let parts = ["9", "1", "0", ""].map(field);
+    // SAFETY: ACL's contract.
+    unsafe { answer(version, || Ok(aclCANNPackageVersion { text: field("9.1.0"), parts, reserved: field("") })) }
+}
+
 pub(super) unsafe fn aclrtGetRunMode(mode: *mut aclrtRunMode) -> Result {
     // SAFETY: ACL's contract.
     unsafe { answer(mode, || Ok(aclrtRunMode::HOST)) }
@@ -100,8 +112,9 @@ pub(super) unsafe fn aclrtGetPrimaryCtxState(index: i32, _flags: *mut u32, activ
 
 pub(super) fn aclrtSetDeviceSatMode(mode: aclrtFloatOverflowMode) -> Result {
     let device = runtime::current_or_first()?;
-    // The first generation can only saturate.
+    // The first generation can only saturate, and a 950 never does.
     let saturates = mode == aclrtFloatOverflowMode::SATURATION || device.chip.family == Family::Ascend910;
+    ensure!(!saturates || device.chip.family != Family::Ascend950, FEATURE_NOT_SUPPORTED, "a 950 cannot saturate");
     device.state().overflow = if saturates { Overflow::Saturate } else { Overflow::Infinity };
     Ok(())
 }
@@ -170,7 +183,7 @@ fn option_text(option: aclCompileOpt) -> Result<String> {
     let device = runtime::current_or_first()?;
     let text = match (option, device.chip.family) {
         (aclCompileOpt::JIT_COMPILE, Family::Ascend910) => "enable".to_owned(),
-        (aclCompileOpt::JIT_COMPILE, Family::Ascend910B) => "disable".to_owned(),
+        (aclCompileOpt::JIT_COMPILE, _) => "disable".to_owned(),
         _ => device.state().option_texts.get(&option).cloned().unwrap_or_default(),
     };
     Ok(if text.is_empty() { text } else { text + "\0" })

@@ -9,7 +9,7 @@ use crate::fault::Result;
 use crate::runtime::{self, Callback, Locked, Step, Token};
 
 /// Does `work` on a stream of the current context.
-pub(super) fn on_stream<T>(stream: aclrtStream, work: impl FnOnce(&mut Locked, Token) -> Result<T>) -> Result<T> {
+pub(crate) fn on_stream<T>(stream: aclrtStream, work: impl FnOnce(&mut Locked, Token) -> Result<T>) -> Result<T> {
     let context = runtime::current()?;
     let mut state = context.device.state();
     let stream = state.streams.resolve(context.token, stream.addr())?;

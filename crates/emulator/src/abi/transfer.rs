@@ -90,7 +90,7 @@ pub(super) fn HcclGroupStart() -> Result {
 pub(super) fn HcclGroupEnd() -> Result {
     let batches = GROUP.with_borrow_mut(|group| {
         group.depth = group.depth.checked_sub(1).ok_or_else(|| fault!(INVALID_PARAM, "no group has started"))?;
-        Ok(if group.depth == 0 { std::mem::take(&mut group.batches) } else { Vec::new() })
+        Result::Ok(if group.depth == 0 { std::mem::take(&mut group.batches) } else { Vec::new() })
     })?;
     batches.into_iter().try_for_each(|(stream, legs)| submit_transfers(legs, stream))
 }

@@ -16,6 +16,8 @@ pub enum Family {
     Ascend910,
     /// The 910B1 to 910B4, and the A3.
     Ascend910B,
+    /// It has no aclop, and so no kernels in the catalog.
+    Ascend950,
 }
 
 /// The value of an attribute.
@@ -160,7 +162,7 @@ impl Op {
 
     /// Its AI Core kernel on `family`, if it has one.
     pub fn core(&self, family: Family) -> Option<&CoreKernel> {
-        self.cores[family as usize].as_ref()
+        self.cores.get(family as usize)?.as_ref()
     }
 
     /// Its attribute with this name.

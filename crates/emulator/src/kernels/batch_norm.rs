@@ -58,7 +58,7 @@ fn affine(call: &Call, [scale, offset, mean, variance]: [&Tensor; 4]) -> Result<
 /// The mean and the biased variance from the sums in inputs 1 and 2. Only a 910B keeps the variance from going negative.
 fn moments(call: &Call) -> Result<[Tensor; 2]> {
     let ([sum, squares], n) = (statistics(call, 1)?, population(call)?);
-    let floor = if call.family == Family::Ascend910B { 0.0 } else { f32::NEG_INFINITY };
+    let floor = if call.family != Family::Ascend910 { 0.0 } else { f32::NEG_INFINITY };
     let mean = map([&sum], |[sum]| sum / n)?;
     let variance = map([&squares, &mean], |[squares, mean]| larger(squares / n - mean * mean, floor))?;
     Ok([mean, variance])

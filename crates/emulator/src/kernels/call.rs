@@ -33,72 +33,72 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub(super) fn optional(&self, index: usize) -> Option<&Tensor> {
+    pub(crate) fn optional(&self, index: usize) -> Option<&Tensor> {
         self.inputs.get(index)?.as_ref()
     }
 
-    pub(super) fn input(&self, index: usize) -> Result<&Tensor> {
+    pub(crate) fn input(&self, index: usize) -> Result<&Tensor> {
         self.optional(index).ok_or_else(|| Refusal(format!("input {index} is missing")))
     }
 
     /// An optional input, or a scalar that stands for it.
-    pub(super) fn input_or(&self, index: usize, value: f32) -> Tensor {
+    pub(crate) fn input_or(&self, index: usize, value: f32) -> Tensor {
         self.optional(index).cloned().unwrap_or_else(|| Tensor::full(DType::Float32, &[], value))
     }
 
     /// The first `N` inputs.
-    pub(super) fn first<const N: usize>(&self) -> Result<[&Tensor; N]> {
+    pub(crate) fn first<const N: usize>(&self) -> Result<[&Tensor; N]> {
         let inputs = (0..N).map(|index| self.input(index)).collect::<Result<Vec<_>>>()?;
         Ok(std::array::from_fn(|index| inputs[index]))
     }
 
     /// The inputs of a dynamic slot that begins at `start`.
-    pub(super) fn rest(&self, start: usize) -> Result<Vec<&Tensor>> {
+    pub(crate) fn rest(&self, start: usize) -> Result<Vec<&Tensor>> {
         (start..self.inputs.len().max(start + 1)).map(|index| self.input(index)).collect()
     }
 
     /// All inputs, whose number the attribute `N` must state.
-    pub(super) fn counted(&self) -> Result<Vec<&Tensor>> {
+    pub(crate) fn counted(&self) -> Result<Vec<&Tensor>> {
         let (inputs, stated) = (self.rest(0)?, self.int("N")?);
         require!(stated == inputs.len() as i64, "N is {stated}, but there are {} inputs", inputs.len());
         Ok(inputs)
     }
 
     /// An input that must have one element, as a scalar.
-    pub(super) fn scalar(&self, index: usize) -> Result<Tensor> {
+    pub(crate) fn scalar(&self, index: usize) -> Result<Tensor> {
         let input = self.input(index)?;
         require!(input.len() == 1, "input {index} must have one element, not shape {:?}", input.shape());
         Ok(input.reshaped(&[]))
     }
 
-    pub(super) fn float_input(&self, index: usize) -> Result<f32> {
+    pub(crate) fn float_input(&self, index: usize) -> Result<f32> {
         Ok(self.scalar(index)?.floats()[0])
     }
 
-    pub(super) fn int_input(&self, index: usize) -> Result<i64> {
+    pub(crate) fn int_input(&self, index: usize) -> Result<i64> {
         Ok(self.scalar(index)?.ints()[0])
     }
 
-    pub(super) fn ints_input(&self, index: usize) -> Result<Vec<i64>> {
+    pub(crate) fn ints_input(&self, index: usize) -> Result<Vec<i64>> {
         Ok(self.input(index)?.ints().into_owned())
     }
 
-    pub(super) fn sizes_input(&self, index: usize) -> Result<Vec<usize>> {
+    pub(crate) fn sizes_input(&self, index: usize) -> Result<Vec<usize>> {
         sizes(&self.ints_input(index)?)
     }
 
-    pub(super) fn declared(&self, index: usize) -> Result<&Declared> {
+    pub(crate) fn declared(&self, index: usize) -> Result<&Declared> {
         let output = self.outputs.get(index).and_then(Option::as_ref);
         output.ok_or_else(|| Refusal(format!("output {index} is missing")))
     }
 
     /// What is left in an output that the device's kernel does not write.
-    pub(super) fn unwritten(&self, index: usize) -> Tensor {
+    pub(crate) fn unwritten(&self, index: usize) -> Tensor {
         Tensor::full(DType::Float32, self.declared(index).map_or(&[], |output| &output.shape), f32::NAN)
     }
 
     /// Refuses a first output of `shape` before it is allocated, unless it has the declared size.
-    pub(super) fn expect_output(&self, shape: &[usize]) -> Result<()> {
+    pub(crate) fn expect_output(&self, shape: &[usize]) -> Result<()> {
         let declared = &self.declared(0)?.shape;
         let count = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
         require!(
@@ -115,11 +115,11 @@ impl Call<'_> {
         read(value).ok_or_else(|| Refusal(format!("attribute {name} has the wrong type: {value:?}")))
     }
 
-    pub(super) fn flag(&self, name: &str) -> Result<bool> {
+    pub(crate) fn flag(&self, name: &str) -> Result<bool> {
         Ok(self.int(name)? != 0)
     }
 
-    pub(super) fn int(&self, name: &str) -> Result<i64> {
+    pub(crate) fn int(&self, name: &str) -> Result<i64> {
         self.attr(name, |value| match value {
             Attr::Int(value) => Some(*value),
             Attr::Bool(value) => Some((*value).into()),
@@ -127,15 +127,15 @@ impl Call<'_> {
         })
     }
 
-    pub(super) fn float(&self, name: &str) -> Result<f32> {
+    pub(crate) fn float(&self, name: &str) -> Result<f32> {
         self.attr(name, |value| if let Attr::Float(value) = value { Some(*value) } else { None })
     }
 
-    pub(super) fn text(&self, name: &str) -> Result<&str> {
+    pub(crate) fn text(&self, name: &str) -> Result<&str> {
         self.attr(name, |value| if let Attr::String(value) = value { Some(value.as_str()) } else { None })
     }
 
-    pub(super) fn ints(&self, name: &str) -> Result<&[i64]> {
+    pub(crate) fn ints(&self, name: &str) -> Result<&[i64]> {
         self.attr(name, |value| match value {
             Attr::Ints(values) => Some(values.as_slice()),
             Attr::Int(value) => Some(std::slice::from_ref(value)),
@@ -143,12 +143,12 @@ impl Call<'_> {
         })
     }
 
-    pub(super) fn floats(&self, name: &str) -> Result<&[f32]> {
+    pub(crate) fn floats(&self, name: &str) -> Result<&[f32]> {
         self.attr(name, |value| if let Attr::Floats(values) = value { Some(values.as_slice()) } else { None })
     }
 
     /// What `options` pairs with the text of an attribute.
-    pub(super) fn choice<T: Copy>(&self, name: &str, options: &[(&str, T)]) -> Result<T> {
+    pub(crate) fn choice<T: Copy>(&self, name: &str, options: &[(&str, T)]) -> Result<T> {
         let text = self.text(name)?;
         let found = options.iter().find(|option| option.0 == text).map(|option| option.1);
         found.ok_or_else(|| {
@@ -158,7 +158,7 @@ impl Call<'_> {
     }
 
     /// Refuses a `data_format` in which the channels do not come first.
-    pub(super) fn channels_first(&self) -> Result<()> {
+    pub(crate) fn channels_first(&self) -> Result<()> {
         self.choice("data_format", &[("NCHW", ()), ("NCDHW", ())])
     }
 }

@@ -7,7 +7,7 @@ mod arithmetic;
 mod attention;
 mod batch_norm;
 mod call;
-mod compute;
+pub(crate) mod compute;
 mod convolution;
 mod create;
 mod float_status;
@@ -25,7 +25,7 @@ mod random;
 mod reduce;
 mod resize;
 mod separable;
-mod shape;
+pub(crate) mod shape;
 mod softmax;
 #[cfg(test)]
 mod tests;
@@ -41,12 +41,19 @@ use crate::tensor::Tensor;
 /// Why a kernel will not run a command.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Refusal(String);
+pub struct Refusal(pub(crate) String);
+
+/// What aclnn's first phase reports when it finds the fault itself.
+impl From<Refusal> for crate::fault::Fault {
+    fn from(refusal: Refusal) -> Self {
+        crate::fault::invalid!("{refusal}")
+    }
+}
 
 const MAX_RANK: usize = 8;
 
 type Result<T> = std::result::Result<T, Refusal>;
-type Outputs = Result<Vec<Tensor>>;
+pub(crate) type Outputs = Result<Vec<Tensor>>;
 type Difference = fn(&Call) -> Result<Tensor>;
 
 /// Returns a [`Refusal`] with the formatted message unless the condition holds.
@@ -58,7 +65,7 @@ macro_rules! require {
         }
     };
 }
-use require;
+pub(crate) use require;
 
 /// What a kernel does with the padding of a blocked operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

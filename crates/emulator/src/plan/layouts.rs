@@ -119,7 +119,7 @@ fn matmul(plan: &Plan) -> Vec<Choice> {
     match plan.family {
         _ if plan.ports[0].kernel_dtype.size() > 2 => vec![plain],
         Family::Ascend910 => vec![blocked],
-        Family::Ascend910B => vec![plain, with(Plain, FractalNz, Plain), blocked],
+        _ => vec![plain, with(Plain, FractalNz, Plain), blocked],
     }
 }
 

@@ -117,6 +117,11 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(command: Command, family: Family, options: Options) -> Result<Self> {
         let name = &command.op_type;
+        ensure!(
+            family != Family::Ascend950,
+            API_NOT_SUPPORTED,
+            "a 950 has only aclnn, and cannot run the op type {name}"
+        );
         let found = Op::find(name).zip(Kernel::find(name));
         let (op, kernel) = found.ok_or_else(|| fault!(OP_NOT_FOUND, "the emulator has no op type {name:?}"))?;
         let (role, ports, work) = (Role::of(op, kernel), Vec::new(), Vec::new());

@@ -8,7 +8,7 @@ use crate::fault::{Fault, Result, ensure};
 use crate::plan::{Plan, Port, Role};
 use crate::run::run;
 use crate::tensor::{DType, Tensor};
-use crate::trace::{Purpose, Record};
+use crate::trace::{Purpose, Record, Work};
 
 /// What an `aclDataBuffer` says.
 #[derive(Clone, Copy, Debug)]
@@ -40,18 +40,25 @@ impl State {
 
     /// Counts and traces a command, and returns its modelled time.
     pub(super) fn account_launch(&mut self, plan: &Plan) -> Result<f64> {
-        let count = |purpose| plan.work.iter().filter(|work| work.purpose == purpose).count() as u64;
-        self.counters.launches += 1;
-        self.counters.ai_cpu_launches += u64::from(plan.on_ai_cpu);
-        self.counters.hidden_conversions += count(Purpose::HiddenConversion);
-        self.counters.hidden_casts += count(Purpose::HiddenCast);
+        let seconds = self.count_kernels(&plan.work, plan.on_ai_cpu);
         self.record(|| Record::Launch {
             op: plan.op.name.to_owned(),
             command: plan.command.to_string(),
             ai_cpu: plan.on_ai_cpu,
             kernels: plan.work.clone(),
+            aclnn: None,
         })?;
-        Ok(plan.work.iter().map(|work| self.chip.seconds(work)).sum())
+        Ok(seconds)
+    }
+
+    /// Counts one launch of these kernels, and returns their modelled time.
+    pub(super) fn count_kernels(&mut self, kernels: &[Work], on_ai_cpu: bool) -> f64 {
+        let count = |purpose| kernels.iter().filter(|work| work.purpose == purpose).count() as u64;
+        self.counters.launches += 1;
+        self.counters.ai_cpu_launches += u64::from(on_ai_cpu);
+        self.counters.hidden_conversions += count(Purpose::HiddenConversion);
+        self.counters.hidden_casts += count(Purpose::HiddenCast);
+        kernels.iter().map(|work| self.chip.seconds(work)).sum()
     }
 
     pub(super) fn compute(&mut self, plan: &Plan, addresses: &[usize]) -> Result {
@@ -115,7 +122,7 @@ fn check_aliasing(plan: &Plan, addresses: &[usize]) -> Result {
 }
 
 /// A result that is plainly wrong, yet finite, with zeros in the padding kept if there are other values to spoil.
-fn spoil(result: &Tensor) -> Tensor {
+pub(super) fn spoil(result: &Tensor) -> Tensor {
     let values = result.floats();
     let shift = if values.iter().all(|value| *value == 0.0) { 1.0 } else { 0.0 };
     let wrong = |value: &f32| if result.dtype().is_float() { shift - value / 2.0 } else { f32::from(*value == 0.0) };

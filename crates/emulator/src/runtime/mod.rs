@@ -17,6 +17,7 @@ mod pinned;
 mod schedule;
 mod signal;
 mod stream;
+mod submission;
 mod task;
 
 use std::cell;
@@ -36,6 +37,7 @@ pub(crate) use peer::PeerCopy;
 pub(crate) use pinned::PINNED;
 pub(crate) use schedule::Locked;
 pub(crate) use stream::{Point, Step};
+pub(crate) use submission::Submission;
 pub(crate) use task::Task;
 
 use crate::fault::{Result, ensure, fault};
@@ -43,7 +45,7 @@ use crate::fault::{Result, ensure, fault};
 /// Names a context, a stream or any other handle. It is never zero and never reused, so a stale one is recognised.
 pub(crate) type Token = usize;
 
-fn new_token() -> Token {
+pub(crate) fn new_token() -> Token {
     static NEXT: AtomicUsize = AtomicUsize::new(0x1000);
     NEXT.fetch_add(16, Ordering::Relaxed)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{PINNED, State, lock};
+use super::{PINNED, State, Submission, lock};
 use crate::fault::{Result, contain};
 use crate::plan::Plan;
 use crate::trace::{Record, Work};
@@ -11,6 +11,7 @@ use crate::trace::{Record, Work};
 pub(crate) enum Task {
     /// With one address for each port.
     Launch(Arc<Plan>, Vec<usize>),
+    Aclnn(Arc<Submission>),
     Copy {
         target: usize,
         source: usize,
@@ -50,6 +51,7 @@ impl State {
     pub(super) fn run_queued(&mut self, task: &Task) -> Result {
         contain(|| self.execute(task)).map_err(|fault| match task {
             Task::Launch(plan, _) => fault.within(&plan.command),
+            Task::Aclnn(call) => fault.within(&call.recipe.call),
             _ => fault,
         })
     }
@@ -58,6 +60,7 @@ impl State {
     pub(super) fn account(&mut self, task: &Task) -> Result<f64> {
         let work = match *task {
             Task::Launch(ref plan, _) => return self.account_launch(plan),
+            Task::Aclnn(ref call) => return self.account_call(call),
             Task::Upload { target: address, count, .. } | Task::Download { source: address, count, .. } => {
                 self.memory.check(address, count)?;
                 return self.count_host_copy(count).map(|()| 0.0);
@@ -78,6 +81,7 @@ impl State {
     fn execute(&mut self, task: &Task) -> Result {
         match *task {
             Task::Launch(ref plan, ref addresses) => self.compute(plan, addresses),
+            Task::Aclnn(ref call) => self.run_call(call),
             Task::Copy { target, source, count } => {
                 let bytes = self.memory.bytes(source, count)?.to_vec();
                 self.memory.write(target, &bytes)

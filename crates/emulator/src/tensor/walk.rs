@@ -86,3 +86,23 @@ pub(super) fn write_view<T: Copy>(values: &mut [T], shape: &[usize], strides: &[
         }
     });
 }
+
+/// [`read_view`] on the bytes of elements of `size` bytes each.
+pub(crate) fn gather_bytes(bytes: &[u8], size: usize, shape: &[usize], strides: &[isize]) -> Vec<u8> {
+    match size {
+        1 => read_view(bytes, shape, strides, 0),
+        2 => read_view(bytes.as_chunks::<2>().0, shape, strides, 0).into_flattened(),
+        4 => read_view(bytes.as_chunks::<4>().0, shape, strides, 0).into_flattened(),
+        _ => read_view(bytes.as_chunks::<8>().0, shape, strides, 0).into_flattened(),
+    }
+}
+
+/// [`write_view`] on the bytes of elements of `size` bytes each.
+pub(crate) fn scatter_bytes(bytes: &mut [u8], size: usize, shape: &[usize], strides: &[isize], source: &[u8]) {
+    match size {
+        1 => write_view(bytes, shape, strides, 0, source),
+        2 => write_view(bytes.as_chunks_mut::<2>().0, shape, strides, 0, source.as_chunks().0),
+        4 => write_view(bytes.as_chunks_mut::<4>().0, shape, strides, 0, source.as_chunks().0),
+        _ => write_view(bytes.as_chunks_mut::<8>().0, shape, strides, 0, source.as_chunks().0),
+    }
+}

@@ -12,38 +12,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_npu
+from inputs import Inputs
 
 ROOT = Path(__file__).parents[4]
-
-
-class Inputs:
-    """Makes the same tensors on any device, and remembers those that need a gradient."""
-
-    def __init__(self, device):
-        self.device, self.leaves = device, []
-        self.generator = torch.Generator().manual_seed(0)
-
-    def leaf(self, values):
-        self.leaves.append(values.to(self.device).requires_grad_())
-        return self.leaves[-1]
-
-    def __call__(self, *shape):
-        return self.leaf(torch.randn(shape, generator=self.generator))
-
-    def unit(self, *shape):
-        return self.leaf(torch.rand(shape, generator=self.generator) * 0.9 + 0.05)
-
-    def fixed(self, *shape):
-        return (torch.rand(shape, generator=self.generator) + 0.01).to(self.device) / 1.02
-
-    def ints(self, low, high, *shape):
-        return torch.randint(low, high, shape, generator=self.generator).to(self.device)
-
-    def mask(self, *shape):
-        return self.ints(0, 2, *shape).bool()
-
-    def of(self, *values):
-        return torch.tensor(values).to(self.device)
 
 
 def each(names, module, call):

@@ -1,0 +1,36 @@
+//! The functions, a group to a file.
+
+mod arithmetic;
+mod copy;
+mod create;
+mod matmul;
+mod reduce;
+
+use super::declare::Function;
+
+pub(super) static GROUPS: &[&[&Function]] = &[
+    // One to a line, in order.
+    arithmetic::FUNCTIONS,
+    copy::FUNCTIONS,
+    create::FUNCTIONS,
+    matmul::FUNCTIONS,
+    reduce::FUNCTIONS,
+];
+
+/// What every group uses.
+#[allow(unused_imports, reason = "some of it serves groups that are still to come")]
+mod prelude {
+    pub(super) use jumar_acl::Format;
+
+    pub(super) use crate::aclnn::Builder;
+    pub(super) use crate::aclnn::declare::{
+        Bools, Floats, In, InList, InOut, InOutList, Ints, Out, OutList, Scalars, Text, functions,
+    };
+    pub(super) use crate::aclnn::scalar::{Scalar, constant};
+    pub(super) use crate::aclnn::types::*;
+    pub(super) use crate::fault::{Result, check, invalid};
+    pub(super) use crate::kernels::shape::{axes, axis, broadcast, reduced};
+    pub(super) use crate::recipe::Value;
+    pub(super) use crate::tensor::DType::{self, *};
+    pub(super) use crate::trace::Purpose;
+}
