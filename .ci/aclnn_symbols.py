@@ -40,10 +40,8 @@ def main(facts: Path, plugin: Path) -> None:
     demanded |= {name for _, name in re.findall(rf'(\w+)\s*=\s*{probe}"\);\s*TORCH_CHECK\(\s*\1', code)}
     others = names(probe, code) - demanded | names(r"DO_COMPATIBILITY_COMMON\(\s*(aclnn[A-Z]\w+)", code)
     aclop = (names(r"DO_COMPATIBILITY\(\s*(aclnn[A-Z]\w+)", code) | generated_with_aclop) - others
-    known = (
-        set(json.loads((facts / "aclnn.json").read_text())) | generated
+    known = set(json.loads((facts / "aclnn.json").read_text())) | generated
     known |= names(r"EXEC\w*\(\s*(aclnn[A-Z]\w+)", code)
-    )
     boundary = "".join((ROOT / f"crates/emulator/src/aclnn/{name}.rs").read_text() for name in ("objects", "executor"))
     groups = {"objects": names(r"\n    fn (acl\w+)\(", boundary)}
     for group, members in [("TakesOthers", others), ("TakesAclop", aclop), ("Fails", known - others - aclop)]:
