@@ -3,8 +3,12 @@
 mod audit;
 mod bench;
 mod chips;
+mod client;
 mod commands;
+mod devices;
 mod foreign;
+mod graphs;
+mod hccl;
 mod hooks;
 mod launching;
 mod numbers;

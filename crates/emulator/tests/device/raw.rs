@@ -8,6 +8,7 @@ use jumar_acl::{DataType, Format, STRICT_ATTR, Status};
 use jumar_emulator::drop_in::*;
 
 use crate::bench::{Array, Input};
+use crate::client;
 
 /// It has one output, and runs on the default stream.
 pub struct Raw {
@@ -19,11 +20,7 @@ pub struct Raw {
 
 /// The status, and the message if it is a failure.
 fn outcome(status: Status) -> Result<(), (Status, String)> {
-    if status == Status::SUCCESS {
-        return Ok(());
-    }
-    // SAFETY: a failure leaves a message, which lives until the next fetch.
-    Err((status, unsafe { CStr::from_ptr(aclGetRecentErrMsg()) }.to_string_lossy().into_owned()))
+    client::outcome(status, Status::SUCCESS)
 }
 
 fn describe(input: &Input) -> (*mut aclTensorDesc, *mut aclDataBuffer) {
