@@ -6,6 +6,8 @@
 
 mod aclnn;
 
+use std::io::Write;
+
 use jumar_acl::sys::*;
 use jumar_emulator::drop_in;
 
@@ -57,12 +59,24 @@ always! { SUCCESS:
 always! { SUCCESS:
     MsprofGetHashId MsprofReportAdditionalInfo MsprofReportApi MsprofReportCompactInfo MsprofSysCycleTime
     aclprofInit aclprofStart aclprofStop aclprofFinalize aclprofDestroyConfig
+    msptiUnsubscribe msptiActivityRegisterCallbacks msptiActivityEnable msptiActivityDisable msptiActivityFlushAll
+}
+
+fn note_that_only_the_host_is_profiled() {
+    let note = "Jumar's emulator has no device profiler, so only the host is recorded. For kernels, use `jumar audit`.";
+    let _ = writeln!(std::io::stderr(), "{note}");
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn msptiSubscribe() -> aclError {
+    note_that_only_the_host_is_profiled();
+    aclError::SUCCESS
 }
 
 /// Never null, which would mean failure. Nothing reads through it.
 #[unsafe(no_mangle)]
 extern "C" fn aclprofCreateConfig() -> *mut c_void {
-    eprintln!("Jumar's emulator has no device profiler, so only the host is recorded. For kernels, use `jumar audit`.");
+    note_that_only_the_host_is_profiled();
     std::ptr::dangling_mut()
 }
 

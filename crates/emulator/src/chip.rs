@@ -56,8 +56,8 @@ const CHIPS: [Chip; 23] = [
     chip(c"Ascend950DT_9591", Family::Ascend950, 144, 530.8, 5184.0),
 ];
 
-/// AI cores and MiB of L2 cache, where they are not those of the series: 32 and 32 at first, then 24 and 192.
-const SMALLER: [(&str, u32, u32); 7] = [
+/// AI cores and MiB of L2 cache, where they are not the usual ones of the family.
+const SMALLER: [(&str, u32, u32); 11] = [
     ("Ascend910B", 30, 32),
     ("Ascend910ProB", 30, 32),
     ("Ascend910B3", 20, 192),
@@ -65,11 +65,15 @@ const SMALLER: [(&str, u32, u32); 7] = [
     ("Ascend910B4-1", 20, 168),
     ("Ascend910_9362", 20, 168),
     ("Ascend910_9372", 20, 192),
+    ("Ascend950PR_9579", 28, 128),
+    ("Ascend950PR_9589", 32, 128),
+    ("Ascend950DT_9571", 28, 128),
+    ("Ascend950DT_9581", 32, 128),
 ];
 
 pub(crate) struct Cores {
     pub cube: u32,
-    /// None where each core has its own vector unit.
+    /// Zero where each core has its own vector unit.
     pub vector: u32,
     pub l2_bytes: u32,
 }
@@ -112,7 +116,11 @@ impl Chip {
     }
 
     pub fn cores(&self) -> Cores {
-        let (usual, vectors_per_cube) = if self.family == Family::Ascend910 { ((32, 32), 0) } else { ((24, 192), 2) };
+        let (usual, vectors_per_cube) = match self.family {
+            Family::Ascend910 => ((32, 32), 0),
+            Family::Ascend910B => ((24, 192), 2),
+            Family::Ascend950 => ((36, 128), 2),
+        };
         let listed = SMALLER.iter().find(|row| row.0 == self.name());
         let (cube, l2_mib) = listed.map_or(usual, |row| (row.1, row.2));
         Cores { cube, vector: cube * vectors_per_cube, l2_bytes: l2_mib << 20 }

@@ -10,13 +10,15 @@ use std::{env, fs, io};
 const BUILT_LIBRARY: &str = "libjumar_ascendcl.so";
 const LIBRARY: &str = "libascendcl.so";
 /// The other libraries that `torch_npu` links against or opens.
-const ALIASES: [&str; 8] = [
+const ALIASES: [&str; 10] = [
     "libacl_op_compiler.so",
     "libacl_tdt_channel.so",
     "libge_runner.so",
     "libgraph.so",
     "libhccl.so",
     "libhcomm.so",
+    "libmsprofiler.so",
+    "libmspti.so",
     "libnnopbase.so",
     "libopapi.so",
 ];

@@ -76,10 +76,10 @@ pub(super) unsafe fn aclrtDeviceCanAccessPeer(can: *mut i32, index: i32, peer: i
 
 pub(super) fn aclrtDeviceEnablePeerAccess(peer: i32, _flags: u32) -> Result {
     let device = runtime::current()?.device;
-    check_pair(device.index, peer).map(|()| _ = device.state().peers.insert(peer))
+    check_pair(device.index, peer).map(|()| _ = device.state().memory.peers.insert(peer))
 }
 
 pub(super) fn aclrtDeviceDisablePeerAccess(peer: i32) -> Result {
     let device = runtime::current()?.device;
-    check_pair(device.index, peer).map(|()| _ = device.state().peers.remove(&peer))
+    check_pair(device.index, peer).map(|()| _ = device.state().memory.peers.remove(&peer))
 }

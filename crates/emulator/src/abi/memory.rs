@@ -5,7 +5,7 @@ use jumar_acl::sys::*;
 use super::stream::on_stream;
 use super::{answer, handle, list, null};
 use crate::fault::{Fault, Result, ensure, fault};
-use crate::runtime::{self, PINNED, PeerCopy, State, Step, Task, lock};
+use crate::runtime::{self, Locked, PINNED, Task, lock};
 
 pub(super) unsafe fn aclrtMalloc(address: *mut *mut c_void, size: usize, _: aclrtMemMallocPolicy) -> Result {
     // SAFETY: ACL's contract.
@@ -69,7 +69,7 @@ fn check_capacity(capacity: usize, count: usize) -> Result {
 /// # Safety
 /// Whichever side `kind` puts on the host has `count` bytes.
 unsafe fn copy_now(
-    state: &mut State,
+    state: &mut Locked,
     dst: *mut c_void,
     src: *const c_void,
     count: usize,
@@ -119,19 +119,10 @@ pub(super) unsafe fn aclrtMemcpy(
 ) -> Result {
     check_capacity(capacity, count)?;
     let context = runtime::current()?;
-    context.device.state().graphs.check_unsafe_call(context.token, "aclrtMemcpy")?;
-    match peer_copy(dst, src, count, kind)? {
-        Some(copy) => copy.perform(&context.device),
-        // SAFETY: ACL's contract.
-        None => unsafe { copy_now(&mut context.device.state(), dst, src, count, kind) },
-    }
-}
-
-fn peer_copy(dst: *mut c_void, src: *const c_void, count: usize, kind: aclrtMemcpyKind) -> Result<Option<PeerCopy>> {
-    if kind != aclrtMemcpyKind::DEVICE_TO_DEVICE {
-        return Ok(None);
-    }
-    Ok(PeerCopy::find(&runtime::current()?.device, dst.addr(), src.addr(), count))
+    let mut state = context.device.state();
+    state.graphs.check_unsafe_call(context.token, "aclrtMemcpy")?;
+    // SAFETY: ACL's contract.
+    unsafe { copy_now(&mut state, dst, src, count, kind) }
 }
 
 pub(super) unsafe fn aclrtMemcpyAsync(
@@ -144,9 +135,6 @@ pub(super) unsafe fn aclrtMemcpyAsync(
 ) -> Result {
     check_capacity(capacity, count)?;
     ensure!(kind != aclrtMemcpyKind::HOST_TO_HOST, INVALID_PARAM, "a copy within the host cannot be queued");
-    if let Some(copy) = peer_copy(dst, src, count, kind)? {
-        return on_stream(stream, |state, stream| state.submit(stream, Step::PeerCopy(copy)));
-    }
     let (context, target, source) = (runtime::current()?.token, dst.addr(), src.addr());
     let is_pinned = |address| lock(&PINNED).holds(address, count);
     let task = match kind {

@@ -1,6 +1,6 @@
 //! One emulated chip.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use jumar_acl::CompileOption;
@@ -18,7 +18,7 @@ use crate::chip::Chip;
 use crate::fault::{Result, fault};
 use crate::plan::Options;
 use crate::tensor::Overflow;
-use crate::trace::{Record, Work, Writer};
+use crate::trace::{Record, Writer};
 
 pub(crate) struct Device {
     pub index: i32,
@@ -47,8 +47,6 @@ pub(crate) struct State {
     pub events: Events,
     pub graphs: Graphs,
     pub callbacks: Callbacks,
-    /// The other devices that copies may reach.
-    pub peers: BTreeSet<i32>,
     pub options: Options,
     /// The compile options as they were given.
     pub option_texts: HashMap<CompileOption, String>,
@@ -76,7 +74,6 @@ impl Device {
             events: Events::default(),
             graphs: Graphs::default(),
             callbacks: Callbacks::default(),
-            peers: BTreeSet::new(),
             options: Options::default_for(chip.family),
             option_texts: HashMap::new(),
             overflow: if chip.family == Family::Ascend910 { Overflow::Saturate } else { Overflow::Infinity },
@@ -163,13 +160,6 @@ impl State {
         self.counters.allocations += 1;
         self.counters.peak_bytes = self.counters.peak_bytes.max(self.memory.held());
         Ok(())
-    }
-
-    /// Returns the copy's modelled time.
-    pub(super) fn count_device_copy(&mut self, bytes: usize) -> Result<f64> {
-        self.counters.device_copies += 1;
-        self.record(|| Record::DeviceCopy(bytes as u64))?;
-        Ok(self.chip.seconds(&Work::copy(bytes as u64)))
     }
 
     pub fn count_host_copy(&mut self, bytes: usize) -> Result {

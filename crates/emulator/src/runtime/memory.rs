@@ -2,7 +2,7 @@
 //!
 //! Its addresses are made up and never reused. So the host cannot read through one, and a stale one is always caught.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -36,6 +36,8 @@ pub(crate) struct Memory {
     pub(super) allocations: BTreeMap<usize, Allocation>,
     pub(super) pieces: BTreeMap<Token, Piece>,
     pub(super) held: usize,
+    /// The other devices that copies may reach.
+    pub peers: BTreeSet<i32>,
     pub capacity: usize,
     /// Whether addresses are only checked, and nothing is stored.
     pub dry: bool,
@@ -72,7 +74,15 @@ impl Drop for Memory {
 impl Memory {
     pub fn new(device: i32, capacity: usize, dry: bool) -> Self {
         let capacity = if dry { DRY_CAPACITY } else { capacity };
-        Self { device, allocations: BTreeMap::new(), pieces: BTreeMap::new(), held: 0, capacity, dry }
+        Self {
+            device,
+            allocations: BTreeMap::new(),
+            pieces: BTreeMap::new(),
+            held: 0,
+            peers: BTreeSet::new(),
+            capacity,
+            dry,
+        }
     }
 
     pub fn held(&self) -> usize {
@@ -135,15 +145,23 @@ impl Memory {
         Ok((start, offset..offset + count))
     }
 
-    fn not_held(&self, address: usize) -> Fault {
+    pub(super) fn is_on_peer(&self, address: usize) -> bool {
+        !self.peers.is_empty() && owner_of(address).is_some_and(|owner| self.peers.contains(&owner))
+    }
+
+    pub(super) fn not_held(&self, address: usize) -> Fault {
         match owner_of(address) {
-            Some(other) => fault!(INVALID_PARAM, "{address:#x} is memory of device {other}, not of {}", self.device),
+            Some(other) => {
+                let rule = "only a copy may reach it, after aclrtDeviceEnablePeerAccess";
+                fault!(INVALID_PARAM, "{address:#x} is memory of device {other}, not of {}: {rule}", self.device)
+            }
             None => fault!(INVALID_PARAM, "{address:#x} is not device memory: it was freed, or never allocated"),
         }
     }
 
+    /// A peer's memory is checked only when it is used.
     pub fn check(&self, address: usize, count: usize) -> Result {
-        if count == 0 { Ok(()) } else { self.locate(address, count).map(drop) }
+        if count == 0 || self.is_on_peer(address) { Ok(()) } else { self.locate(address, count).map(drop) }
     }
 
     /// The bytes at `address`. A dry device has none.

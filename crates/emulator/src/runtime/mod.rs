@@ -33,7 +33,6 @@ pub(crate) use launch::Buffer;
 pub(crate) use mapping::{release_addresses, reserve_addresses};
 pub(crate) use memory::owner_of;
 pub(crate) use models::Model;
-pub(crate) use peer::PeerCopy;
 pub(crate) use pinned::PINNED;
 pub(crate) use schedule::Locked;
 pub(crate) use stream::{Point, Step};

@@ -1,44 +1,29 @@
-//! Copies between two devices of one process.
+//! Work that reaches a second device of the process.
 
-use std::sync::{Arc, TryLockError, Weak};
+use std::sync::TryLockError;
 
 use super::schedule::Progress;
-use super::{Device, State, owner_of};
-use crate::fault::{Result, ensure, fault};
+use super::{Device, State, Task, owner_of};
+use crate::fault::Result;
 
-#[derive(Clone)]
-pub(crate) struct PeerCopy {
-    peer: Weak<Device>,
-    peer_index: i32,
-    /// Whether the peer has the target, rather than the source.
-    is_outgoing: bool,
-    target: usize,
-    source: usize,
-    count: usize,
-}
-
-impl PeerCopy {
-    /// The copy as `device` sees it, if one of its ends is on another device.
-    pub fn find(device: &Device, target: usize, source: usize, count: usize) -> Option<Self> {
-        let elsewhere = |address| owner_of(address).filter(|owner| *owner != device.index);
-        let peer_index = elsewhere(target).or(elsewhere(source))?;
-        let peer = Arc::downgrade(&super::device(peer_index).ok()?);
-        Some(Self { peer, peer_index, is_outgoing: elsewhere(target).is_some(), target, source, count })
-    }
-
-    /// Copies now, ahead of everything queued on either device.
-    pub fn perform(&self, device: &Device) -> Result {
-        device.state().account_peer_copy(self)?;
-        let peer = super::device(self.peer_index)?;
-        let (from, to) = if self.is_outgoing { (device, &*peer) } else { (&*peer, device) };
-        let bytes = from.state().memory.bytes(self.source, self.count)?.to_vec();
-        to.state().memory.write(self.target, &bytes)
-    }
-}
+/// The operators with which torch_npu copies a tensor that is not contiguous, or of another dtype, to another device.
+const COPYING: [&str; 12] = [
+    "AsStrided",
+    "BroadcastTo",
+    "Cast",
+    "Identity",
+    "Slice",
+    "StridedSlice",
+    "TensorMove",
+    "TransData",
+    "Transpose",
+    "ViewCopy",
+    "aclnnCast",
+    "aclnnInplaceCopy",
+];
 
 /// Does `work` on a second device if it is free. To wait for it would deadlock with a thread that does the reverse.
-pub(super) fn visit(peer: &Weak<Device>, work: impl FnOnce(&mut State) -> Result<Progress>) -> Result<Progress> {
-    let peer = peer.upgrade().ok_or_else(|| fault!(INVALID_DEVICE, "the other device no longer exists"))?;
+pub(super) fn visit(peer: &Device, work: impl FnOnce(&mut State) -> Result<Progress>) -> Result<Progress> {
     match peer.state.try_lock() {
         Ok(mut state) => work(&mut state),
         Err(TryLockError::Poisoned(poisoned)) => work(&mut poisoned.into_inner()),
@@ -47,17 +32,36 @@ pub(super) fn visit(peer: &Weak<Device>, work: impl FnOnce(&mut State) -> Result
 }
 
 impl State {
-    pub(super) fn account_peer_copy(&mut self, copy: &PeerCopy) -> Result<f64> {
-        let peer = copy.peer_index;
-        ensure!(self.peers.contains(&peer), INVALID_PARAM, "call aclrtDeviceEnablePeerAccess to reach device {peer}");
-        self.memory.check(if copy.is_outgoing { copy.source } else { copy.target }, copy.count)?;
-        self.count_device_copy(copy.count)
+    /// The task's addresses that lie on devices to which access is enabled.
+    fn addresses_on_peers(&self, task: &Task) -> Vec<usize> {
+        if self.memory.peers.is_empty() {
+            return Vec::new();
+        }
+        task.addresses().into_iter().filter(|address| self.memory.is_on_peer(*address)).collect()
     }
 
-    pub(super) fn run_peer_copy(&mut self, copy: &PeerCopy) -> Result<Progress> {
-        visit(&copy.peer, |peer| {
-            let (from, to) = if copy.is_outgoing { (self, peer) } else { (peer, self) };
-            to.memory.write(copy.target, from.memory.bytes(copy.source, copy.count)?).map(|()| Progress::Done)
+    /// Only a copy may use a peer's memory. A device allows more, but that is nearly always the client's mistake.
+    pub(super) fn check_reach(&self, task: &Task) -> Result {
+        let Some(op) = task.operator().filter(|op| !COPYING.contains(op)) else { return Ok(()) };
+        self.addresses_on_peers(task).first().map_or(Ok(()), |&address| Err(self.memory.not_held(address).within(op)))
+    }
+
+    /// Runs a task, for which a peer lends whatever allocations it needs.
+    pub(super) fn run_task(&mut self, task: &Task) -> Result<Progress> {
+        let addresses = self.addresses_on_peers(task);
+        let Some(peer) = addresses.first().and_then(|&address| owner_of(address)) else {
+            return self.run_alone(task).map(|()| Progress::Done);
+        };
+        visit(&*super::device(peer)?, |peer| {
+            let starts = addresses.iter().filter_map(|&address| Some(*peer.memory.around(address)?.0));
+            let starts: Vec<_> = starts.collect();
+            let hand_over = |from: &mut State, to: &mut State| {
+                to.memory.allocations.extend(starts.iter().filter_map(|it| from.memory.allocations.remove_entry(it)));
+            };
+            hand_over(peer, self);
+            let outcome = self.run_alone(task);
+            hand_over(self, peer);
+            outcome.map(|()| Progress::Done)
         })
     }
 }

@@ -7,8 +7,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
+use super::peer::visit;
 use super::signal::{TICK, Watch};
-use super::{Device, Point, State, Step, Token, lock};
+use super::{Device, Point, State, Step, Task, Token, lock};
 use crate::fault::{Result, contain, ensure};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,13 +54,14 @@ impl State {
 
     fn run(&mut self, step: &mut Step) -> Result<Progress> {
         match step {
-            Step::Run(task) => self.run_queued(task)?,
-            Step::RunSlot(slot) => self.run_queued(&lock(slot))?,
+            Step::Run(task) => return self.run_task(task),
+            Step::RunSlot(slot) => return self.run_task(&lock(slot)),
             Step::Replace(slot, task) => *lock(slot) = task.clone(),
             Step::Write(cell, value) => self.write_cell(*cell, *value)?,
             Step::Wait(point) => return self.follow(*point),
-            Step::WaitForPeer(peer, point) => return super::peer::visit(peer, |peer| peer.follow(*point)),
-            Step::PeerCopy(copy) => return self.run_peer_copy(copy),
+            Step::WaitForPeer(peer, point) => {
+                return peer.upgrade().map_or(Ok(Progress::Done), |peer| visit(&peer, |peer| peer.follow(*point)));
+            }
             Step::Until(cell, condition) => return self.await_cell(*cell, *condition),
             Step::Host(callback) => return Ok(Progress::done_if(callback.has_returned())),
             Step::Exchange(exchange) => return exchange.poll(&mut self.memory, self.overflow),
@@ -79,7 +81,7 @@ impl State {
 /// A device's state, held by one thread except while that thread waits.
 pub(crate) struct Locked<'a> {
     device: &'a Device,
-    /// `None` only inside [`Self::wait`].
+    /// `None` only inside [`Self::sleep`].
     guard: Option<MutexGuard<'a, State>>,
 }
 
@@ -102,10 +104,23 @@ impl<'a> Locked<'a> {
                 STREAM_SYNC_TIMEOUT,
                 "after {waited:.1?} the stream still waits for another rank, a callback or an external event"
             );
-            self.guard = None;
-            watch.sleep(TICK);
-            self.guard = Some(lock(&self.device.state));
+            self.sleep(watch);
         }
+    }
+
+    fn sleep(&mut self, watch: Watch) {
+        self.guard = None;
+        watch.sleep(TICK);
+        self.guard = Some(lock(&self.device.state));
+    }
+
+    /// Counts a task and runs it now, ahead of everything queued.
+    pub fn perform(&mut self, task: &Task) -> Result {
+        self.account(task)?;
+        while self.run_task(task)? == Progress::Blocked {
+            self.sleep(Watch::start());
+        }
+        Ok(())
     }
 
     /// Runs a stream up to `point`, and reports the first fault that it has met.

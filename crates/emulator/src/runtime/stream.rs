@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, Weak};
 use super::callback::Callback;
 use super::event::{Cell, Condition};
 use super::hccl::Exchange;
-use super::peer::PeerCopy;
 use super::{Device, State, Task, Token, new_token, signal};
 use crate::fault::{Fault, Result, ensure};
 
@@ -27,7 +26,6 @@ pub(crate) enum Step {
     Replace(Slot, Task),
     Wait(Point),
     WaitForPeer(Weak<Device>, Point),
-    PeerCopy(PeerCopy),
     Write(Cell, u64),
     Until(Cell, Condition),
     Host(Callback),
@@ -158,7 +156,6 @@ impl State {
     pub(super) fn account_step(&mut self, step: &Step) -> Result<f64> {
         match step {
             Step::Run(task) => self.account(task),
-            Step::PeerCopy(copy) => self.account_peer_copy(copy),
             Step::Exchange(exchange) => self.account_exchange(exchange),
             Step::Write(Cell::Word(address), _) | Step::Until(Cell::Word(address), _) => {
                 self.memory.check(*address, size_of::<u64>()).map(|()| 0.0)
@@ -173,7 +170,7 @@ impl State {
         queue.seconds += seconds;
         match &mut step {
             Step::Run(Task::Download { .. }) => {}
-            Step::Run(_) | Step::RunSlot(_) | Step::PeerCopy(_) | Step::Until(Cell::Word(_), _) if self.memory.dry => {
+            Step::Run(_) | Step::RunSlot(_) | Step::Until(Cell::Word(_), _) if self.memory.dry => {
                 return;
             }
             Step::Wait(point) | Step::WaitForPeer(_, point) => queue.seconds = queue.seconds.max(point.seconds),

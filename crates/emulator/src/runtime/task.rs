@@ -1,4 +1,4 @@
-//! Work that needs only its own device, and so runs to its end at once.
+//! Work on memory: operators, copies and fills.
 
 use std::sync::Arc;
 
@@ -35,20 +35,31 @@ pub(crate) enum Task {
 }
 
 impl Task {
-    pub(super) fn is_operator(&self) -> bool {
-        !matches!(self, Self::Copy { .. } | Self::Upload { .. } | Self::Download { .. } | Self::Fill { .. })
+    /// The op type or the aclnn function, unless it is a plain copy or fill.
+    pub(super) fn operator(&self) -> Option<&'static str> {
+        match self {
+            Self::Launch(plan, _) => Some(plan.op.name),
+            Self::Aclnn(call) => Some(call.recipe.function),
+            _ => None,
+        }
+    }
+
+    /// Where its operands start.
+    pub(super) fn addresses(&self) -> Vec<usize> {
+        match *self {
+            Self::Launch(_, ref addresses) => addresses.clone(),
+            Self::Aclnn(ref call) => [&call.addresses[..], &[call.workspace]].concat(),
+            Self::Copy { target, source, .. } => vec![target, source],
+            Self::Upload { target: address, .. }
+            | Self::Download { source: address, .. }
+            | Self::Fill { target: address, .. } => vec![address],
+        }
     }
 }
 
 impl State {
-    /// Counts a task and runs it now, ahead of everything queued.
-    pub fn perform(&mut self, task: &Task) -> Result {
-        self.account(task)?;
-        self.execute(task)
-    }
-
-    /// Runs a task that was queued. Its fault surfaces later, so it names the command.
-    pub(super) fn run_queued(&mut self, task: &Task) -> Result {
+    /// Runs a task on this device's memory. Its fault may surface much later, so it names the command.
+    pub(super) fn run_alone(&mut self, task: &Task) -> Result {
         contain(|| self.execute(task)).map_err(|fault| match task {
             Task::Launch(plan, _) => fault.within(&plan.command),
             Task::Aclnn(call) => fault.within(&call.recipe.call),
@@ -58,6 +69,7 @@ impl State {
 
     /// Checks, counts and traces a task, and returns its modelled time.
     pub(super) fn account(&mut self, task: &Task) -> Result<f64> {
+        self.check_reach(task)?;
         let work = match *task {
             Task::Launch(ref plan, _) => return self.account_launch(plan),
             Task::Aclnn(ref call) => return self.account_call(call),
@@ -67,7 +79,9 @@ impl State {
             }
             Task::Copy { target, source, count } => {
                 self.memory.check(target, count).and(self.memory.check(source, count))?;
-                return self.count_device_copy(count);
+                self.counters.device_copies += 1;
+                self.record(|| Record::DeviceCopy(count as u64))?;
+                Work::copy(count as u64)
             }
             Task::Fill { target, count, .. } => {
                 self.memory.check(target, count)?;

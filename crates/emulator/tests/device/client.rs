@@ -63,7 +63,8 @@ impl Client {
         let device = emulator.open().unwrap();
         let own_stream = jumar_acl::Stream::new(&device).unwrap();
         let bound = own_stream.bind().unwrap();
-        let (index, context) = (made!(|it| aclrtGetDevice(it)).unwrap(), made!(|it| aclrtGetCurrentContext(it)).unwrap());
+        let (index, context) =
+            (made!(|it| aclrtGetDevice(it)).unwrap(), made!(|it| aclrtGetCurrentContext(it)).unwrap());
         drop(bound);
         acl!(aclrtSetCurrentContext(context)).unwrap();
         Self { emulator, index, stream: new_stream(), _device: device }

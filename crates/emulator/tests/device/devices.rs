@@ -15,10 +15,14 @@ use crate::client::*;
 const PAGE: usize = 2 << 20;
 
 #[test]
-fn a_kernel_given_another_devices_memory_is_refused() {
+fn a_kernel_given_another_devices_memory_is_refused_unless_it_copies_from_a_peer() {
     let (first, second) = (Bench::new("Ascend910B2"), Bench::new("Ascend910B2"));
-    let (x, y) = (first.floats(&[1]), second.floats(&[1]));
+    let (x, y) = (first.floats(&[1]).filled(&[3.0]), second.floats(&[1]));
+    assert_refused(second.issue("TensorMove", &[On(&x)], &y, &[]), Status::INVALID_PARAM, "is memory of device");
+    let (peer, _current) = (Client::on(first.emulator.clone()), Client::on(second.emulator.clone()));
+    acl!(aclrtDeviceEnablePeerAccess(peer.index, 0)).unwrap();
     assert_refused(second.issue("Neg", &[On(&x)], &y, &[]), Status::INVALID_PARAM, "is memory of device");
+    assert_eq!((second.run("TensorMove", &[On(&x)], &y, &[]).unwrap(), x.values()), (vec![3.0], vec![3.0]));
 }
 
 #[test]
@@ -47,7 +51,11 @@ fn a_device_gives_its_properties_and_whether_it_is_in_use() {
         let Client { index, emulator: _alive, .. } = &Client::new(soc);
         let ask = |property| made!(|it| aclGetDeviceCapability(index.cast_unsigned(), aclDeviceInfo(property), it));
         assert_eq!([0, 1, 2].map(ask), expected.map(Ok));
-        assert_fails(made!(|it| aclrtGetDeviceInfo(index.cast_unsigned(), aclrtDevAttr(407), it)), Status(200001), "emulator");
+        assert_fails(
+            made!(|it| aclrtGetDeviceInfo(index.cast_unsigned(), aclrtDevAttr(407), it)),
+            Status(200001),
+            "emulator",
+        );
     }
     let client = Client::new("Ascend910B2");
     let (index, _chip) = (client.index, client.emulator.clone());
@@ -69,7 +77,8 @@ fn mapped_pieces_join_and_part_and_keep_their_content() {
     let client = Client::new("Ascend910B2");
     client.emulator.limit_memory(3 * PAGE);
     let start = made!(|it| aclrtReserveMemAddress(it, 1 << 36, 0, null_mut(), 1)).unwrap();
-    let (page, pieces) = (|n: usize| start.wrapping_byte_add(n * PAGE), [(); 3].map(|()| new_piece(client.index).unwrap()));
+    let (page, pieces) =
+        (|n: usize| start.wrapping_byte_add(n * PAGE), [(); 3].map(|()| new_piece(client.index).unwrap()));
     let map = |n, piece| acl!(aclrtMapMem(page(n), PAGE, 0, piece, 0));
     let seam = |n| page(n).wrapping_byte_sub(1);
     assert_fails(new_piece(client.index), Status::OUT_OF_MEMORY, "0 of");

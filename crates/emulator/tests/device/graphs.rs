@@ -188,7 +188,8 @@ fn an_external_event_holds_a_replay_until_another_stream_records_it() {
     let client = Client::new("Ascend910B2");
     let (x, y, main, other) = (upload(&[0_u8]), upload(&[0_u8]), client.stream, new_stream());
     let event = made!(|it| aclrtCreateEventWithFlag(it, 0x20)).unwrap();
-    let gated = || acl!(aclrtStreamWaitEvent(main, event)).and(acl!(aclrtResetEvent(event, main))).and(copy(y, x, main));
+    let gated =
+        || acl!(aclrtStreamWaitEvent(main, event)).and(acl!(aclrtResetEvent(event, main))).and(copy(y, x, main));
     let graph = capture(main, || gated().unwrap()).unwrap();
     for value in [3, 4] {
         replay(graph, main).unwrap();
@@ -204,7 +205,8 @@ fn the_audit_counts_a_replay_as_one_launch_with_its_kernels() {
     let (client, trace) = (Client::on(Emulator::dry("Ascend910B2").unwrap()), tempfile::NamedTempFile::new().unwrap());
     let (x, y, stream) = (allocate(1), allocate(1), client.stream);
     client.emulator.trace_to(trace.path());
-    let graph = capture(stream, || fill(x, 1, stream).and(copy(y, x, stream)).and(copy(x, y, stream)).unwrap()).unwrap();
+    let graph =
+        capture(stream, || fill(x, 1, stream).and(copy(y, x, stream)).and(copy(x, y, stream)).unwrap()).unwrap();
     replay(graph, stream).and(replay(graph, stream)).and(client.wait()).unwrap();
     let section = &Audit::read(&std::fs::read(trace.path()).unwrap()[..]).unwrap().sections[0];
     assert_eq!((section.launches, section.replays, section.kernels, section.traffic_bytes), (2, 2, 6, 10));

@@ -88,11 +88,13 @@ fn each_collective_moves_what_it_should() {
         let (count, counts, offsets) = (counts[place], counts.as_ptr().cast(), offsets.as_ptr().cast());
         let gathered = it.result(4, |y| hccl!(HcclAllGatherV(x, count, y, counts, offsets, INT, comm, stream)));
         assert_eq!(gathered, [21, -1, 1, 2]);
-        let parts = it.result(2, |y| hccl!(HcclReduceScatterV(x, counts, offsets, y, count, INT, Op::SUM, comm, stream)));
+        let parts =
+            it.result(2, |y| hccl!(HcclReduceScatterV(x, counts, offsets, y, count, INT, Op::SUM, comm, stream)));
         assert_eq!(parts, [[39, 42], [-1, -1], [33, -1]][place]);
         let (own, spaced) = ([count; 3], [0_u64, 2, 4]);
         let (own, spaced) = (own.as_ptr().cast(), spaced.as_ptr().cast());
-        let swapped = it.result(6, |y| hccl!(HcclAlltoAllV(x, counts, offsets, INT, y, own, spaced, INT, comm, stream)));
+        let swapped =
+            it.result(6, |y| hccl!(HcclAlltoAllV(x, counts, offsets, INT, y, own, spaced, INT, comm, stream)));
         assert_eq!(swapped, [[3, 4, 13, 14, 23, 24], [-1; 6], [1, -1, 11, -1, 21, -1]][place]);
         let matrix = [1_u64, 2, 0, 0, 0, 1, 1, 0, 1];
         let swapped = it.result(2, |y| hccl!(HcclAlltoAllVC(x, matrix.as_ptr().cast(), INT, y, INT, comm, stream)));
@@ -155,7 +157,11 @@ fn a_call_that_the_chip_or_the_arguments_do_not_allow_is_refused() {
         assert_fails(hccl!(HcclSend(x, 1, INT, 0, comm, stream)), bad, "to itself");
         assert_fails(hccl!(HcclBarrier(x, stream)), bad, "does not exist");
         assert_fails(hccl!(HcclGroupEnd()), bad, "no group");
-        assert_fails(hccl!(HcclCommInitRootInfo(1, &HcclRootInfo([0; 4108]), 0, &mut null_mut())), bad, "HcclGetRootInfo");
+        assert_fails(
+            hccl!(HcclCommInitRootInfo(1, &HcclRootInfo([0; 4108]), 0, &mut null_mut())),
+            bad,
+            "HcclGetRootInfo",
+        );
         let _other = Client::new("Ascend910B2");
         assert_fails(it.sum(x, 1), bad, "not of the current device");
     });
@@ -187,7 +193,8 @@ fn ranks_may_wait_for_two_communicators_in_opposite_orders() {
             return it.sum(upload(&[1]), 1).unwrap();
         };
         let (mut parent, mut sub, side, x, y) = (it.comm, null_mut(), new_stream(), upload(&[1]), upload(&[it.rank]));
-        hccl!(HcclCreateSubCommConfig(&mut parent, 2, [2, 0].as_mut_ptr(), 7, place as u32, null_mut(), &mut sub)).unwrap();
+        hccl!(HcclCreateSubCommConfig(&mut parent, 2, [2, 0].as_mut_ptr(), 7, place as u32, null_mut(), &mut sub))
+            .unwrap();
         it.sum(x, 1).and(hccl!(HcclBroadcast(y, 1, INT, 0, sub, side))).unwrap();
         let order = if place == 0 { [it.stream, side] } else { [side, it.stream] };
         order.into_iter().try_for_each(|stream| acl!(aclrtSynchronizeStream(stream))).unwrap();
@@ -210,7 +217,11 @@ fn ranks_that_disagree_are_all_told_so_even_on_a_stream_that_only_waits() {
         let (x, counts) = (allocate(16), [1 + u64::from(it.rank), 1]);
         let (counts, offsets) = (counts.as_ptr().cast(), [0_u64, 2]);
         hccl!(HcclAllGatherV(x, 1, x, counts, offsets.as_ptr().cast(), INT, it.comm, it.stream)).unwrap();
-        assert_fails(it.client.wait(), Status::RUNTIME_PARAM_INVALID, "rank 0 sends 4 bytes to rank 1, which expects 8");
+        assert_fails(
+            it.client.wait(),
+            Status::RUNTIME_PARAM_INVALID,
+            "rank 0 sends 4 bytes to rank 1, which expects 8",
+        );
     });
 }
 

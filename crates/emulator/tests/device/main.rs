@@ -16,3 +16,4 @@ mod padding;
 mod raw;
 mod runtime;
 mod selection;
+mod task_groups;

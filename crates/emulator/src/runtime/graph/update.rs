@@ -18,7 +18,7 @@ pub(super) struct Update {
 
 pub(super) fn operator_of(step: &Step) -> Result<&Task> {
     match step {
-        Step::Run(task) if task.is_operator() => Ok(task),
+        Step::Run(task) if task.operator().is_some() => Ok(task),
         _ => Err(fault!(TASK_TYPE_NOT_SUPPORTED, "a task group holds only operators")),
     }
 }

@@ -23,9 +23,9 @@ impl Product {
     fn of(chip: &Chip) -> Self {
         match chip.family {
             Family::Ascend910 => Self::First,
-            _ if chip.name().starts_with("Ascend950") => Self::Ascend950,
-            _ if chip.name().starts_with("Ascend910_93") => Self::A3,
-            _ => Self::A2,
+            Family::Ascend950 => Self::Ascend950,
+            Family::Ascend910B if chip.name().starts_with("Ascend910_93") => Self::A3,
+            Family::Ascend910B => Self::A2,
         }
     }
 }

@@ -13,10 +13,10 @@ mod reduce;
 mod rendezvous;
 
 use std::collections::{BTreeMap, HashMap};
-use std::io;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use std::{io, process};
 
 pub(crate) use call::Call;
 pub(crate) use exchange::{Exchange, Leg, Operation, Span};
@@ -43,6 +43,8 @@ pub(crate) struct Communicator {
     pub name: Vec<u8>,
     pub venue: Venue,
     pub device: Weak<Device>,
+    /// A forked child has a copy, but not the threads, and must leave the sockets alone.
+    process: u32,
     /// How long an operation waits for the other ranks.
     patience: Duration,
     /// By the other rank.
@@ -91,7 +93,8 @@ impl Communicator {
             venue.meet(rank, size, device.physical_id(), time_limit("HCCL_CONNECT_TIMEOUT", CONNECT_SECONDS)?)?;
         let (name, device) = (name.unwrap_or_else(|| venue.name().into_bytes()), Arc::downgrade(device));
         let (mail, threads) = Default::default();
-        let this = Arc::new(Self { rank, size, name, venue, device, patience, links, mail, threads });
+        let this =
+            Arc::new(Self { rank, size, name, venue, device, process: process::id(), patience, links, mail, threads });
         if let Err(error) = this.start_threads() {
             this.close();
             return Err(fault!(FAILURE, "cannot start HCCL's threads: {error}"));
@@ -109,6 +112,9 @@ impl Communicator {
     pub fn destroy(token: Token) -> Result {
         let this = Self::find(token)?;
         lock(&COMMUNICATORS).remove(&token);
+        if this.process != process::id() {
+            return Ok(());
+        }
         // A device would have run what is queued by now, unless another rank were stuck.
         let ends = std::mem::take(&mut lock(&this.mail).ends);
         if let Some(device) = this.device.upgrade() {
