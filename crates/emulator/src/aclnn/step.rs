@@ -1,12 +1,13 @@
 //! One kernel of a call, while it is being described.
 //!
 //! Its dtypes are not checked against aclop's kernel tables: aclnn has kernels of its own, and the 950 has no table.
-//! What a function accepts is in its declaration.
+//! What a function accepts is in its declaration. The 910B's table says only whether an elementwise kernel runs on the
+//! AI CPU.
 
 use jumar_acl::Format;
 
 use super::Builder;
-use crate::catalog::{Attr, Attrs, Op};
+use crate::catalog::{Attr, Attrs, Op, Pattern};
 use crate::fault::Result;
 use crate::kernels::shape::broadcast;
 use crate::kernels::{Call, Kernel, Outputs};
@@ -142,9 +143,22 @@ impl Step<'_> {
     }
 
     /// Emits it with one result, to whose shape its inputs broadcast.
-    pub fn elementwise(self, dtype: DType) -> Result<Value> {
+    pub fn elementwise(mut self, dtype: DType) -> Result<Value> {
         let shape = broadcast(&self.inputs.iter().flatten().map(|input| &input.shape[..]).collect::<Vec<_>>())?;
+        self.on_ai_cpu |= self.core_lacks_dtype();
         self.result(dtype, &shape)
+    }
+
+    /// Whether the chip's table leaves this dtype to the AI CPU. A selector's rows say nothing of integers.
+    fn core_lacks_dtype(&self) -> bool {
+        let (Arithmetic::Catalog(op, _), Some(Some(first))) = (&self.arithmetic, self.inputs.first()) else {
+            return false;
+        };
+        let Some(core) = op.core(self.builder.family).filter(|_| op.cpu.is_some()) else { return false };
+        let is_silent = core.rows.is_empty() || core.pattern == Some(Pattern::Selector);
+        let takes = |dtype| core.rows.iter().any(|row| row.cells[0].is_none_or(|cell| cell.0 == dtype));
+        let is_taken = takes(first.dtype) || (first.dtype == DType::Bool && takes(DType::Int8));
+        first.dtype == DType::Float64 || !(is_silent || is_taken)
     }
 
     /// Emits it with one result, of the dtype and shape of `model`.

@@ -3,7 +3,7 @@
 //! To add an op type, write its function, list it in its module's `KERNELS`, and run `.ci/emulator_catalog.py`.
 
 mod activation;
-mod arithmetic;
+pub(crate) mod arithmetic;
 mod attention;
 mod batch_norm;
 mod call;

@@ -114,6 +114,12 @@ impl Value {
         view
     }
 
+    /// The view of the elements whose indices are all equal.
+    pub fn diagonal(&self) -> Self {
+        let len = self.shape.iter().copied().min().unwrap_or(1);
+        Self { shape: vec![len], strides: vec![self.strides.iter().sum()], ..self.clone() }
+    }
+
     /// The view that repeats it to `shape`, if it broadcasts to that.
     pub fn expanded(&self, shape: &[usize]) -> Option<Self> {
         let mut strides = vec![0; shape.len().checked_sub(self.rank())?];
