@@ -53,12 +53,13 @@ always! { SUCCESS:
     aclAppLog aclopSetCompileFlag aclopSetMaxOpQueueNum aclrtSetOpExecuteTimeOut aclrtSetOpWaitTimeout
     aclrtSetStreamFailureMode aclrtSetStreamOverflowSwitch aclrtCtxSetSysParamOpt aclrtSetSysParamOpt
     aclrtPeekAtLastError aclrtGetLastError MsprofRegisterCallback HcclSetConfig aclrtSetStreamAttribute aclrtCmoAsync
+    aclrtSetOpExecuteTimeOutV2
 }
 
 // The emulator has no device profiler. With these, a client's profiler still records the host's side.
 always! { SUCCESS:
     MsprofGetHashId MsprofReportAdditionalInfo MsprofReportApi MsprofReportCompactInfo MsprofSysCycleTime
-    aclprofInit aclprofStart aclprofStop aclprofFinalize aclprofDestroyConfig
+    aclprofInit aclprofStart aclprofStop aclprofFinalize aclprofDestroyConfig halGetAPIVersion
     msptiUnsubscribe msptiActivityRegisterCallbacks msptiActivityEnable msptiActivityDisable msptiActivityFlushAll
 }
 
@@ -92,13 +93,18 @@ macro_rules! lacking {
 
 // What torch_npu links against, or cannot do without. It looks for some other functions, and manages if they are absent.
 lacking! {
-    "dumps of tensors and graphs": aclmdlFinalizeDump aclmdlInitDump aclmdlSetDump aclmdlRIDebugJsonPrint aclmdlRIDebugPrint;
+    "dumps of tensors and graphs":
+        aclGenGraphAndDumpForOp aclmdlFinalizeDump aclmdlInitDump aclmdlSetDump aclmdlRIDebugJsonPrint
+        aclmdlRIDebugPrint;
+    "super kernels": aclskOptimize aclskScopeBegin aclskScopeEnd;
+    "static kernels": aclnnReselectStaticKernel aclnnReselectStaticKernelWithPath;
     "conditional nodes in graphs":
         aclmdlRIAddCondTask aclmdlRICaptureToModelRIBegin aclmdlRICondHandleCreate aclmdlRICondHandleGetCondPtr;
     "device binaries":
         aclrtBinaryGetFunction aclrtBinaryLoadFromData aclrtGetFunctionAddr aclrtGetHardwareSyncAddr
         aclrtLaunchKernelWithHostArgs rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch;
     "device memory that processes share":
+        aclrtIpcOpenEventHandle
         aclrtDeviceGetBareTgid aclrtIpcMemClose aclrtIpcMemGetExportKey aclrtIpcMemImportByKey aclrtIpcMemSetImportPid
         aclrtMemExportToShareableHandle aclrtMemImportFromShareableHandle aclrtMemSetPidToShareableHandle;
     "host memory that kernels can reach": aclrtHostRegister;

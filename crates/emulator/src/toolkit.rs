@@ -10,9 +10,11 @@ use std::{env, fs, io};
 const BUILT_LIBRARY: &str = "libjumar_ascendcl.so";
 const LIBRARY: &str = "libascendcl.so";
 /// The other libraries that `torch_npu` links against or opens.
-const ALIASES: [&str; 10] = [
+const ALIASES: [&str; 12] = [
     "libacl_op_compiler.so",
     "libacl_tdt_channel.so",
+    "libascend_hal.so",
+    "libascendsk.so",
     "libge_runner.so",
     "libgraph.so",
     "libhccl.so",
