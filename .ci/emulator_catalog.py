@@ -36,9 +36,11 @@ DTYPES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f6
 DTYPES |= {f"{sign}int{bits}": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 LAYOUTS = {"NC1HWC0": "5HD", "NDC1HWC0": "6HD", "FRACTAL_Z": "FZ", "FRACTAL_Z_3D": "FZ3D", "FRACTAL_NZ": "NZ", "*": "*"}
 LAYOUTS |= dict.fromkeys(["ND", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC", "DHWCN"], "ND")
+LAYOUTS |= {"FRACTAL_ZN_RNN": "NZ", "ND_RNN_BIAS": "ND"}  # ACL has no names for these two. The nearest stand in.
 PATTERNS = {"formatAgnostic": "agnostic", "broadcast": "broadcast", "reduce": "reduce"}
 FAMILIES = {"A": "Ascend910", "B": "Ascend910B"}
 REWRITTEN = {"LayerNormGrad", "BatchNorm", "BatchNormGrad", "AdaptiveAvgPool2d", "AdaptiveAvgPool2dGrad"}
+REWRITTEN |= {"AvgPoolV2Grad", "DynamicRNNGrad", "DynamicRNNV2Grad", "DynamicGRUV2Grad"}
 # Where a chip has a kernel with V2 added to one of these names, the vendor's compiler runs that.
 RUNS_AS_V2 = {"Conv3DBackpropInput", "Conv3DBackpropFilter", "Conv3DTranspose"}
 # The selectors of these were not sampled. Their sources offer the formats of the other op.
@@ -55,6 +57,8 @@ SELECTED_ROWS = {"UnsortedSegmentMax": SEGMENT_ROWS, "UnsortedSegmentMin": SEGME
 SELECTS_BY_TILES = {"LayerNorm", "LayerNormV3", "LayerNormXBackpropV3"}
 # The tables list these, but the operator's definition gives that family no kernel.
 UNBACKED = {("LayerNormGradV3", "A")}
+# The selectors of these offer a dtype that their prototypes omit.
+ALSO_TAKES = {"ConcatD": "bool"}
 # The kernel tables name the attributes of an op type without a prototype, but not their types.
 PRIVATE_ATTRS = {"IndexPutV2": ["accumulate:Bool=false"], "ApplyAdamW": ["amsgrad:Bool=false", "maximize:Bool=false"]}
 
@@ -165,6 +169,8 @@ class Facts:
 
     def entry(self, name: str) -> Iterator[str]:
         prototype = self.prototypes.get(name) or self.kernels["B"][name]
+        for slot in prototype["inputs"] + prototype["outputs"] if name in ALSO_TAKES else []:
+            slot["dtypes"].append(ALSO_TAKES[name])
         yield name
         if name not in self.prototypes:
             yield "  private"

@@ -5,6 +5,8 @@
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are ACL's")]
 
 mod aclnn;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 
 use std::io::Write;
 

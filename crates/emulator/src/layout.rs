@@ -169,6 +169,9 @@ impl Blocking {
         let fill_row = |(index, row): (usize, &mut [T])| {
             self.blocks(index / rows, index % rows, 0..channels, |block, at| {
                 let row = &mut row[at..];
+                if space == 1 {
+                    return row[..block.len()].copy_from_slice(&stored[block]);
+                }
                 stored[block].iter().enumerate().for_each(|(lane, value)| row[lane * space] = *value);
             });
         };
@@ -187,6 +190,9 @@ impl Blocking {
         for (index, row) in dense.chunks((channels * space).max(1)).enumerate() {
             self.blocks(index / rows, index % rows, 0..channels, |block, at| {
                 let row = &row[at..];
+                if space == 1 {
+                    return stored[block.clone()].copy_from_slice(&row[..block.len()]);
+                }
                 stored[block].iter_mut().enumerate().for_each(|(lane, value)| *value = row[lane * space]);
             });
         }

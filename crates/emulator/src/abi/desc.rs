@@ -67,12 +67,12 @@ impl Desc {
 }
 
 pub(super) fn dtype(code: aclDataType) -> Result<DType> {
-    DType::from_code(code.0.into()).ok_or_else(|| fault!(UNSUPPORTED_DATA_TYPE, "the dtype {code:?} is not modelled"))
+    DType::from_code(code.0.into()).ok_or_else(|| fault!(UNSUPPORTED_DATA_TYPE, "the emulator lacks the dtype {code:?}"))
 }
 
 fn sizes(dims: &[i64]) -> Result<Vec<usize>> {
     let sizes: Option<Vec<usize>> = dims.iter().map(|&dim| dim.try_into().ok()).collect();
-    let sizes = sizes.ok_or_else(|| fault!(FEATURE_NOT_SUPPORTED, "the dynamic shape {dims:?} is not modelled"))?;
+    let sizes = sizes.ok_or_else(|| fault!(FEATURE_NOT_SUPPORTED, "the emulator lacks dynamic shapes, such as {dims:?}"))?;
     let bound = sizes.iter().fold(1_usize, |product, &size| product.saturating_mul(size.max(1)));
     ensure!(bound <= MOST_ELEMENTS, INVALID_PARAM, "the shape {dims:?} is too large");
     Ok(sizes)

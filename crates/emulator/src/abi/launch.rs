@@ -178,7 +178,7 @@ unsafe fn launch(
         state.launch(stream, plan.clone(), &buffers)?;
         if launcher != Launcher::Compile && plan.kernel.finds_shape && !plan.is_empty() {
             state.synchronize(state.streams.end(stream))?;
-            return Ok(state.found_shape.take().map(|shape| (0, shape)).into_iter().collect::<Vec<_>>());
+            return Ok(std::mem::take(&mut state.found_shapes).into_iter().enumerate().collect::<Vec<_>>());
         }
         let blocked = plan.outputs().filter(|port| dynamic_because.is_some() && port.stored.is_some());
         Ok(blocked.map(|port| (port.position - plan.command.inputs.len(), port.stored_shape().to_vec())).collect())

@@ -134,6 +134,8 @@ pub struct CoreKernel {
     pub twin_rows: Vec<Row>,
     /// Whether the tables list it without a kernel, so that only a closed pass of the vendor's compiler could run it.
     pub is_unbacked: bool,
+    /// Whether the vendor's compiler rewrites it into other ops, which may take dtypes that its rows lack.
+    pub is_rewritten: bool,
 }
 
 /// An op type.

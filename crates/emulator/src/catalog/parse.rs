@@ -68,7 +68,7 @@ fn attr(word: &'static str) -> Option<AttrSpec> {
 
 fn core<'a>(kernel: &mut CoreKernel, mut words: impl Iterator<Item = &'a str>) -> Option<()> {
     match words.next()? {
-        "rewritten" => {}
+        "rewritten" => kernel.is_rewritten = true,
         "unbacked" => kernel.is_unbacked = true,
         "agnostic" => kernel.pattern = Some(Pattern::Agnostic),
         "broadcast" => kernel.pattern = Some(Pattern::Broadcast),

@@ -4,7 +4,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::compute::{add, floats, ints, is_integral, larger, map, map_as, numbers, smaller};
 use super::shape::expect;
-use super::{Call, Kernel, Outputs, require};
+use super::{Call, Kernel, Outputs, emulates, require};
 use crate::tensor::Tensor;
 
 pub(super) const KERNELS: &[Kernel] = &[
@@ -180,7 +180,7 @@ fn log(call: &Call) -> Outputs {
 }
 
 fn log_add_exp(call: &Call) -> Outputs {
-    require!(call.float("scale")? == 1.0 && call.float("shift")? == 0.0, "scale and shift are not emulated");
+    emulates!(call.float("scale")? == 1.0 && call.float("shift")? == 0.0, "scale and shift");
     let base = log_base(call)?;
     floats(call, |[a, b]| larger(a, b) + (if a == b { 0.0 } else { -(a - b).abs() * base }).exp().ln_1p() / base)
 }
@@ -251,7 +251,13 @@ fn compare(call: &Call, accepted: &[Option<Ordering>]) -> Outputs {
     if is_integral(call) {
         ints(call, |[a, b]| accepted.contains(&a.partial_cmp(&b)).into())
     } else {
-        floats(call, |[a, b]| accepted.contains(&a.partial_cmp(&b)).into())
+        // Without a branch, the loop is vectorised.
+        let [less, equal, greater, unordered] =
+            [Some(Less), Some(Equal), Some(Greater), None].map(|order| accepted.contains(&order));
+        floats(call, |[a, b]| {
+            let has_nan = a.is_nan() | b.is_nan();
+            ((less & (a < b)) | (equal & (a == b)) | (greater & (a > b)) | (unordered & has_nan)).into()
+        })
     }
 }
 

@@ -149,7 +149,7 @@ impl Attention {
                 "the shift must have a shape among {allowed:?}"
             );
             let kind = call.int("pse_type")?;
-            require!(matches!(kind, 0 | 1), "pse_type {kind} is not emulated");
+            require!(matches!(kind, 0 | 1), "the emulator lacks pse_type {kind}");
             scores = add(&scores, &scaled(bias, if kind == 1 { scale } else { 1.0 })?)?;
         }
         let Some(mask) = call.optional(shift + 3) else { return Ok(scores) };
@@ -180,7 +180,7 @@ fn hidden(call: &Call, mask: &Tensor, [batch, heads, rows, columns]: [usize; 4])
         require!(valid, "sparse_mode {mode} needs a [2048, 2048] atten_mask that is set above its diagonal");
         return Ok(outside(i64::MAX, if mode == 2 { 0 } else { columns as i64 - rows as i64 }));
     }
-    require!(matches!(mode, 0 | 1), "sparse_mode {mode} is not emulated");
+    require!(matches!(mode, 0 | 1), "the emulator lacks sparse_mode {mode}");
     let allowed: [&[usize]; 4] = [&[], &[1, 1], &[batch, 1], &[batch, heads]];
     let fits = mask.shape().strip_suffix(&[rows, columns]).is_some_and(|leading| allowed.contains(&leading));
     require!(fits, "atten_mask {:?} must be one of {allowed:?} followed by [{rows}, {columns}]", mask.shape());
@@ -218,7 +218,7 @@ fn dropped(call: &Call, mask: usize, x: &Tensor) -> Result<Tensor> {
 }
 
 fn flash(call: &Call) -> Outputs {
-    require!(call.inputs.iter().skip(7).all(Option::is_none), "prefixes and variable lengths are not emulated");
+    require!(call.inputs.iter().skip(7).all(Option::is_none), "the emulator lacks prefixes and variable lengths");
     let attention = Attention::new(call)?;
     let scores = attention.scores(call, 3)?;
     let peak = MAX.reduce(&scores, &[3]);
@@ -237,7 +237,7 @@ fn flash(call: &Call) -> Outputs {
 }
 
 fn flash_grad(call: &Call) -> Outputs {
-    require!(call.inputs.iter().skip(12).all(Option::is_none), "prefixes and variable lengths are not emulated");
+    require!(call.inputs.iter().skip(12).all(Option::is_none), "the emulator lacks prefixes and variable lengths");
     let (attention, [query, key, value, dy], y) = (Attention::new(call)?, call.first()?, call.input(11)?);
     expect("dy", dy, query.shape())?;
     expect("attention_in", y, query.shape())?;

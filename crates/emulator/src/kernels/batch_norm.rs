@@ -74,7 +74,7 @@ fn unbiased(call: &Call, variance: &Tensor) -> Result<Tensor> {
     scaled(variance, if n > 1.0 { n / (n - 1.0) } else { 0.0 })
 }
 
-fn blend(old: &Tensor, new: &Tensor, factor: f32) -> Result<Tensor> {
+pub fn blend(old: &Tensor, new: &Tensor, factor: f32) -> Result<Tensor> {
     map([old, new], |[old, new]| new * factor + old * (1.0 - factor))
 }
 

@@ -153,7 +153,7 @@ impl Call<'_> {
         let found = options.iter().find(|option| option.0 == text).map(|option| option.1);
         found.ok_or_else(|| {
             let names: Vec<_> = options.iter().map(|option| option.0).collect();
-            Refusal(format!("{name} must be one of {names:?}, not {text:?}"))
+            Refusal(format!("the emulator has no {name} {text:?}, only {names:?}"))
         })
     }
 

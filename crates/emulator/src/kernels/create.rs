@@ -1,6 +1,6 @@
 //! Op types that make a tensor from a few numbers.
 
-use super::compute::is_integral;
+use super::compute::{floats, is_integral};
 use super::shape::{axis, expand, sizes};
 use super::{Call, Kernel, Outputs, require};
 use crate::tensor::Tensor;
@@ -11,6 +11,11 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("Fill", fill),
     Kernel::new("Range", range),
     Kernel::new("LinSpace", lin_space),
+    Kernel::new("RangeD", |c| {
+        let (start, delta) = (c.float("start")?, c.float("delta")?);
+        floats(c, |[index]| start + index * delta)
+    }),
+    Kernel::new("LogSpaceD", log_space),
     Kernel::new("Eye", eye),
     Kernel::new("OneHot", |c| one_hot(c, c.int_input(1)?, 2)),
     Kernel::new("OneHotD", |c| one_hot(c, c.int("depth")?, 1)),
@@ -48,6 +53,13 @@ fn lin_space(call: &Call) -> Outputs {
     call.expect_output(&shape)?;
     let step = (stop - start) / (shape[0].max(2) - 1) as f64;
     Ok(vec![Tensor::from_floats(&shape, (0..shape[0]).map(|i| (start + i as f64 * step) as f32).collect())])
+}
+
+/// The input counts the steps.
+fn log_space(call: &Call) -> Outputs {
+    let (start, base) = (call.float("start")?, call.float("base")?);
+    let step = (call.float("end")? - start) / (call.int("steps")?.max(2) - 1) as f32;
+    floats(call, |[index]| base.powf(start + index * step))
 }
 
 fn eye(call: &Call) -> Outputs {

@@ -2,7 +2,7 @@
 
 use super::compute::{map, mul};
 use super::reduce::{Fold, LAST, MAX, MIN, PRODUCT, SUM};
-use super::shape::{around, axis, broadcast, count, expand, expect, fit, position, resized, sizes};
+use super::shape::{around, axis, broadcast, count, dims, expand, expect, fit, position, resized, sizes};
 use super::{Call, Kernel, Outputs, Refusal, Result, require};
 use crate::tensor::Tensor;
 use crate::tensor::walk::dense_strides;
@@ -10,20 +10,21 @@ use crate::tensor::walk::dense_strides;
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("Gather", |c| gather(c, c.int("batch_dims")?)),
     Kernel::new("GatherV2", |c| gather(c, c.int_input(2)?)),
+    Kernel::new("GatherV2D", |c| Places::along(c, c.int("axis")?)?.read(c)),
+    Kernel::new("RepeatInterleave", repeat_slices),
     Kernel::new("GatherElements", |c| Places::elements(c, "dim")?.read(c)),
     Kernel::new("Index", |c| Places::advanced(c, 1)?.read(c)),
     Kernel::new("IndexPutV2", index_put),
     Kernel::new("ScatterElements", scatter_elements),
     Kernel::new("ScatterNdAdd", |c| scatter_nd(c, &SUM)),
     Kernel::new("ScatterNdUpdate", |c| scatter_nd(c, &LAST)),
+    Kernel::new("ScatterUpdate", |c| Places::along(c, 0)?.write(c.input(0)?, c.input(2)?, &LAST)),
+    Kernel::new("ArgMaxGrad", put_at_positions),
+    Kernel::new("MaskedFillRange", fill_ranges),
     Kernel::new("InplaceIndexAdd", index_add),
     Kernel::new("UnsortedSegmentMax", |c| unsorted_segments(c, &MAX)),
     Kernel::new("UnsortedSegmentMin", |c| unsorted_segments(c, &MIN)),
     Kernel::new("EmbeddingDenseGrad", embedding_grad),
-    Kernel::new("MaskedScatter", masked_scatter),
-    Kernel::finding_shape("MaskedSelect", masked_select),
-    Kernel::finding_shape("NonZero", non_zero),
-    Kernel::new("SearchSorted", search_sorted),
 ];
 
 /// The slices of `x` at `positions` along `axis`.
@@ -59,6 +60,12 @@ impl Places {
         let of_batch = |i: usize| &positions[i / per_batch * count(picked)..][..count(picked)];
         let starts = (0..outer).flat_map(|i| of_batch(i).iter().map(move |at| (i * size + at) * run)).collect();
         Ok(Self { starts, run, shape: [&shape[..axis], picked, &shape[axis + 1..]].concat() })
+    }
+
+    /// The slices of input 0 that input 1 names along an axis.
+    fn along(call: &Call, dim: i64) -> Result<Self> {
+        let [x, indices] = call.first()?;
+        Self::slices(x.shape(), axis(dim, x.rank())?, indices, 0, false)
     }
 
     /// Single elements of input 0: where each index of input 1 is, but along one axis where it says.
@@ -130,6 +137,15 @@ fn gather(call: &Call, dim: i64) -> Outputs {
     Places::slices(shape, axis(dim, shape.len())?, indices, batch, call.flag("negative_index_support")?)?.read(call)
 }
 
+fn repeat_slices(call: &Call) -> Outputs {
+    let [x, repeats] = call.first()?;
+    let axis = axis(call.int("axis")?, x.rank())?;
+    let repeats = sizes(&expand(&repeats.reshaped(&[repeats.len()]), &[x.shape()[axis]])?.ints())?;
+    call.expect_output(&resized(x.shape(), axis, repeats.iter().sum()))?;
+    let positions = repeats.into_iter().enumerate().flat_map(|(at, times)| std::iter::repeat_n(at, times));
+    Ok(vec![select(x, axis, &positions.collect::<Vec<_>>())])
+}
+
 fn index_put(call: &Call) -> Outputs {
     let ([x, values], places) = (call.first()?, Places::advanced(call, 2)?);
     let values = if values.len() == count(&places.shape) {
@@ -150,15 +166,45 @@ fn scatter_elements(call: &Call) -> Outputs {
     places.write(x, &updates, call.choice("reduction", &folds)?)
 }
 
+/// Replaces one element of each line along an axis.
+fn put_at_positions(call: &Call) -> Outputs {
+    let [x, indices, updates] = call.first()?;
+    let (outer, size, run) = around(x.shape(), axis(call.int("dimension")?, x.rank())?);
+    require!([indices.len(), updates.len()] == [outer * run; 2], "each line needs one index and one update");
+    let start = |(line, &index): (usize, &i64)| Ok((line / run * size + position(index, size, true)?) * run + line % run);
+    Ok(vec![LAST.scatter(x, &indices.ints().iter().enumerate().map(start).collect::<Result<Vec<_>>>()?, updates)])
+}
+
+/// Each row of `start` and `end` has one value, and one range for each sample, or for the whole of the first axis.
+fn fill_ranges(call: &Call) -> Outputs {
+    let [x, starts, ends, values] = call.first()?;
+    let (axis, [rows, samples]) = (axis(call.int("axis")?, x.rank())?, dims("start", starts)?);
+    expect("end", ends, starts.shape())?;
+    let (values, starts, ends) = (fit("value", values, &[rows])?, starts.ints(), ends.ints());
+    let per_sample = axis > 0 && axis == x.rank() - 1;
+    require!(!per_sample || samples <= x.shape()[0], "{samples} ranges do not fit {:?}", x.shape());
+    let (mut y, strides) = (x.clone(), dense_strides(x.shape()));
+    for range in 0..rows * samples {
+        let [start, end] = [&starts, &ends].map(|bounds| bounds[range].clamp(0, x.shape()[axis] as i64) as usize);
+        let mut shape = resized(x.shape(), axis, end.saturating_sub(start));
+        let mut first = start * strides[axis] as usize;
+        if per_sample {
+            (shape[0], first) = (1, first + range % samples * strides[0] as usize);
+        }
+        y.write_view(&strides, first, &values.view(&shape, &vec![0; x.rank()], range / samples));
+    }
+    Ok(vec![y])
+}
+
 fn scatter_nd(call: &Call, fold: &Fold) -> Outputs {
     let [x, indices, updates] = call.first()?;
     Places::nd(x.shape(), indices)?.write(x, updates, fold)
 }
 
 fn index_add(call: &Call) -> Outputs {
-    let [x, indices, updates] = call.first()?;
+    let [x, _, updates] = call.first()?;
     let updates = if call.optional(3).is_some() { mul(updates, &call.scalar(3)?)? } else { updates.clone() };
-    Places::slices(x.shape(), axis(call.int("axis")?, x.rank())?, indices, 0, false)?.write(x, &updates, &SUM)
+    Places::along(call, call.int("axis")?)?.write(x, &updates, &SUM)
 }
 
 fn unsorted_segments(call: &Call, fold: &Fold) -> Outputs {
@@ -188,53 +234,4 @@ fn embedding_grad(call: &Call) -> Outputs {
     call.input(1)?.ints().iter().filter(|&&id| id != padding).for_each(|&id| uses[id as usize] += 1.0);
     let uses = Tensor::from_floats(&resized(&vec![1; sums[0].rank()], 0, uses.len()), uses);
     Ok(vec![map([&sums[0], &uses], |[sum, uses]| sum / uses.max(1.0))?])
-}
-
-/// The row-major positions of the elements that are not zero.
-fn set_elements(mask: &Tensor) -> Vec<usize> {
-    mask.floats().iter().enumerate().filter(|(_, set)| **set != 0.0).map(|(at, _)| at).collect()
-}
-
-fn non_zero(call: &Call) -> Outputs {
-    let x = call.input(0)?;
-    let (found, shape) = (set_elements(x), x.shape());
-    let point = |&at: &usize| (0..shape.len()).map(move |axis| (at / count(&shape[axis + 1..]) % shape[axis]) as i64);
-    let points = Tensor::from_ints(&[found.len(), x.rank()], found.iter().flat_map(point).collect());
-    Ok(vec![if call.flag("transpose")? { points.permuted(&[1, 0]) } else { points }])
-}
-
-fn masked_select(call: &Call) -> Outputs {
-    let [x, mask] = call.first()?;
-    let shape = broadcast(&[x.shape(), mask.shape()])?;
-    let found = set_elements(&expand(mask, &shape)?);
-    Ok(vec![expand(x, &shape)?.take(&[found.len()], &found, 1)])
-}
-
-fn masked_scatter(call: &Call) -> Outputs {
-    let [x, mask, updates] = call.first()?;
-    let starts = set_elements(&expand(mask, x.shape())?);
-    require!(
-        starts.len() <= updates.len(),
-        "the mask sets {} elements, but there are {} updates",
-        starts.len(),
-        updates.len()
-    );
-    Ok(vec![LAST.scatter(x, &starts, &updates.take(&[starts.len()], &[0], starts.len()))])
-}
-
-fn search_sorted(call: &Call) -> Outputs {
-    let ([sequence, values], right) = (call.first()?, call.flag("right")?);
-    require!(call.optional(2).is_none(), "a sorter is not emulated");
-    let last = axis(-1, sequence.rank())?;
-    let (rows, len, _) = around(sequence.shape(), last);
-    if last > 0 {
-        expect("values", values, &resized(sequence.shape(), last, values.len() / rows.max(1)))?;
-    }
-    let (keys, wanted) =
-        (super::reduce::sort_keys(sequence), super::reduce::sort_keys(&values.with_dtype(sequence.dtype())));
-    let find = |(at, &wanted): (usize, &i64)| {
-        let row = &keys[at / (values.len() / rows) * len..][..len];
-        row.partition_point(|&key| key < wanted || (right && key == wanted)) as i64
-    };
-    Ok(vec![Tensor::from_ints(values.shape(), wanted.iter().enumerate().map(find).collect())])
 }

@@ -2,7 +2,7 @@
 
 use super::activation::{sigmoid, softplus};
 use super::arithmetic::sign;
-use super::compute::{larger, map, mul, scaled, sum, sum_to};
+use super::compute::{floats, larger, map, mul, scaled, sum, sum_to, total};
 use super::reduce::SUM;
 use super::shape::{dims, expand, fit, position};
 use super::softmax::softmax;
@@ -41,6 +41,17 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("SigmoidCrossEntropyWithLogitsGradV2", |c| {
         loss_grad(c, 2, &with_logits(c, 3, |[x, y, positive]| (1.0 - y) * sigmoid(x) - positive * y * sigmoid(-x))?)
     }),
+    // The client also passes `log_target`, which this prototype lacks.
+    Kernel::new("KLDiv", |c| {
+        let terms = pairwise(c, 0, &|x, y| if y <= 0.0 { 0.0 } else { y * (y.ln() - x) })?;
+        let divisor = divergence_divisor(c, &terms)?;
+        Ok(vec![if c.text("reduction")? == "none" { terms } else { scaled(&sum_to(&terms, &[]), divisor.recip())? }])
+    }),
+    Kernel::new("KlDivLossGrad", |c| {
+        let (is_log, divisor) = (c.flag("log_target")?, divergence_divisor(c, c.input(1)?)?);
+        floats(c, |[dy, _, y]| -dy * if is_log { y.exp() } else { y } / divisor)
+    }),
+    Kernel::new("MultilabelMarginLoss", multilabel_margin),
     Kernel::new("NLLLoss", negative_log_likelihood),
     Kernel::new("NLLLossGrad", negative_log_likelihood_grad),
     Kernel::new("SoftmaxCrossEntropyWithLogits", |c| cross_entropy(c.input(0)?, c.input(1)?)),
@@ -94,6 +105,30 @@ fn loss_grad(call: &Call, dy: usize, slopes: &Tensor) -> Outputs {
     Ok(vec![unreduce(call, dy, slopes, slopes.len() as f32)?])
 }
 
+fn divergence_divisor(call: &Call, x: &Tensor) -> Result<f32> {
+    let batch = x.shape().first().copied().unwrap_or(1);
+    Ok(call.choice("reduction", &[("none", 1), ("sum", 1), ("batchmean", batch), ("mean", x.len())])? as f32)
+}
+
+/// Each row of the target lists a sample's classes, up to the first negative entry.
+fn multilabel_margin(call: &Call) -> Outputs {
+    let [x, target] = call.first()?;
+    let (target, classes) = (fit("target", target, x.shape())?, x.shape().last().copied().unwrap_or(1));
+    require!(classes > 0, "there are no classes");
+    let (mut losses, mut is_target) = (Vec::new(), Vec::new());
+    for (scores, labels) in x.floats().chunks(classes).zip(target.ints().chunks(classes)) {
+        let labels = labels.iter().take_while(|&&label| label >= 0).map(|&label| position(label, classes, false));
+        let (labels, mut is_listed) = (labels.collect::<Result<Vec<_>>>()?, vec![0; classes]);
+        labels.iter().for_each(|&label| is_listed[label] = 1);
+        let others = || (0..classes).filter(|&class| is_listed[class] == 0);
+        let margins = labels.iter().flat_map(|&label| others().map(move |other| 1.0 - scores[label] + scores[other]));
+        losses.push(total(&margins.map(|margin| larger(margin, 0.0)).collect::<Vec<_>>()) / classes as f32);
+        is_target.extend(is_listed);
+    }
+    let losses = Tensor::from_floats(&[losses.len()], losses);
+    Ok(vec![reduce(call, &losses, losses.len() as f32)?, Tensor::from_ints(x.shape(), is_target)])
+}
+
 /// For each sample, where its class is in input 0, and the weight of that class, which is zero if it is ignored.
 fn targets(call: &Call, target: usize) -> Result<(Vec<usize>, Tensor)> {
     let (x, ignored) = (call.input(0)?, call.int("ignore_index")?);
@@ -118,8 +153,8 @@ fn negative_log_likelihood(call: &Call) -> Outputs {
     let (starts, weights) = targets(call, 1)?;
     let picked = call.input(0)?.take(weights.shape(), &starts, 1);
     let terms = map([&picked, &weights], |[x, weight]| if weight == 0.0 { 0.0 } else { -x * weight })?;
-    let total = sum_to(&weights, &[]);
-    Ok(vec![reduce(call, &terms, total.floats()[0])?, total])
+    let total_weight = sum_to(&weights, &[]);
+    Ok(vec![reduce(call, &terms, total_weight.floats()[0])?, total_weight])
 }
 
 fn negative_log_likelihood_grad(call: &Call) -> Outputs {

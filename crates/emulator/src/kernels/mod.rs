@@ -29,6 +29,19 @@ pub(crate) mod shape;
 mod softmax;
 #[cfg(test)]
 mod tests;
+mod unique;
+mod linear_algebra;
+mod distance;
+mod ctc;
+mod embedding_bag;
+mod sync_batch_norm;
+mod recurrent;
+mod quantize;
+mod search;
+mod box_overlap;
+mod boxes;
+mod regions;
+mod diagonal;
 mod window;
 
 use std::collections::HashMap;
@@ -67,6 +80,22 @@ macro_rules! require {
 }
 pub(crate) use require;
 
+/// The refusal of something that the device can do.
+fn lacks(what: &str) -> Refusal {
+    Refusal(format!("the emulator lacks {what}"))
+}
+
+/// Returns the refusal of what the emulator [`lacks`] unless the condition holds.
+macro_rules! emulates {
+    ($condition:expr, $what:expr) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::kernels::lacks($what));
+        }
+    };
+}
+use emulates;
+
 /// What a kernel does with the padding of a blocked operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lanes {
@@ -91,7 +120,7 @@ pub struct Kernel {
     pub mask_output: Option<usize>,
     /// The inputs that it changes in place, although they are not outputs.
     pub updates: &'static [usize],
-    /// Whether the shape of its one output depends on data, so that what is declared is only the largest.
+    /// Whether the shapes of its outputs depend on data, so that those declared are only the largest.
     pub finds_shape: bool,
     /// What the first generation's kernel subtracts on the way, in its input's dtype, and so can overflow.
     pub difference: Option<Difference>,
@@ -102,23 +131,36 @@ const FAMILIES: &[&[Kernel]] = &[
     arithmetic::KERNELS,
     attention::KERNELS,
     batch_norm::KERNELS,
+    box_overlap::KERNELS,
+    boxes::KERNELS,
     convolution::KERNELS,
     create::KERNELS,
+    ctc::KERNELS,
+    diagonal::KERNELS,
+    distance::KERNELS,
+    embedding_bag::KERNELS,
     float_status::KERNELS,
     grid_sample::KERNELS,
     group_norm::KERNELS,
     indexing::KERNELS,
     layer_norm::KERNELS,
+    linear_algebra::KERNELS,
     loss::KERNELS,
     matmul::KERNELS,
     movement::KERNELS,
     optimizer::KERNELS,
     pad::KERNELS,
     pool::KERNELS,
+    quantize::KERNELS,
     random::KERNELS,
+    recurrent::KERNELS,
     reduce::KERNELS,
+    regions::KERNELS,
     resize::KERNELS,
+    search::KERNELS,
     softmax::KERNELS,
+    sync_batch_norm::KERNELS,
+    unique::KERNELS,
 ];
 
 impl Kernel {

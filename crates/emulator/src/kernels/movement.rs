@@ -1,7 +1,7 @@
 //! Op types that only move elements.
 
 use super::indexing::select;
-use super::shape::{axes, axis, count, expand, expect, fit, position, resized, sizes};
+use super::shape::{around, axes, axis, count, expand, expect, fit, position, resized, sizes};
 use super::{Call, Kernel, Outputs, Refusal, Result, require};
 use crate::tensor::walk::dense_strides;
 use crate::tensor::{DType, Tensor};
@@ -28,6 +28,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("Roll", roll),
     Kernel::new("Tril", |c| triangle(c, |above| above <= 0)),
     Kernel::new("Triu", |c| triangle(c, |above| above >= 0)),
+    Kernel::new("ShuffleChannel", shuffle_channels),
 ];
 
 fn copy(call: &Call) -> Outputs {
@@ -118,7 +119,7 @@ fn pack(call: &Call) -> Outputs {
 }
 
 /// `len` elements of `x` along `axis`, from `start`.
-fn narrow(x: &Tensor, axis: usize, start: usize, len: usize) -> Tensor {
+pub fn narrow(x: &Tensor, axis: usize, start: usize, len: usize) -> Tensor {
     let strides = dense_strides(x.shape());
     x.view(&resized(x.shape(), axis, len), &strides, start * strides[axis] as usize)
 }
@@ -281,4 +282,11 @@ fn triangle(call: &Call, kept: fn(i64) -> bool) -> Outputs {
     let keeps = |at: usize| kept(((at % columns) as i64 - (at / columns % rows) as i64).saturating_sub(diagonal));
     let mask = Tensor::from_ints(&[rows, columns], (0..rows * columns).map(|at| keeps(at).into()).collect());
     super::arithmetic::choose([&mask, x, &Tensor::full(x.dtype(), &[], 0.0)])
+}
+
+fn shuffle_channels(call: &Call) -> Outputs {
+    let (x, groups) = (call.input(0)?, sizes(&[call.int("group")?])?[0]);
+    let (batch, channels, run) = around(x.shape(), axis(1, x.rank())?);
+    require!(groups > 0 && channels.is_multiple_of(groups), "{channels} channels do not make {groups} groups");
+    Ok(vec![x.reshaped(&[batch, groups, channels / groups, run]).permuted(&[0, 2, 1, 3]).reshaped(x.shape())])
 }

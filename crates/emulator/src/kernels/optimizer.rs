@@ -9,6 +9,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::lanewise("ApplyMomentumD", momentum),
     Kernel::lanewise("ApplyAdamD", adam),
     Kernel::lanewise("ApplyAdamW", adam_w),
+    Kernel::lanewise("ApplyAdamV2", bert_adam),
 ];
 
 /// An input that must have the shape of the first.
@@ -62,4 +63,19 @@ fn adam_w(call: &Call) -> Outputs {
     let (step, correction) = (rate / (1.0 - power1 * beta1), 1.0 - power2 * beta2);
     let update = |[var, m, v]: [f32; 3]| var * (1.0 - rate * decay) - step * (m / ((v / correction).sqrt() + epsilon));
     Ok(vec![map([call.input(0)?, &m, &peak], update)?, m, v])
+}
+
+/// Adam with no correction of its bias. Gradients are divided by their global norm if that is over 1.
+fn bert_adam(call: &Call) -> Outputs {
+    let ([rate, beta1, beta2, epsilon], [max_norm, norm, decay]) = (scalars(call, 3)?, scalars(call, 8)?);
+    let is_mbart = call.choice("adam_mode", &[("adam", false), ("mbart_adam", true)])?;
+    let clips = !is_mbart && max_norm > 0.0 && norm > 1.0;
+    let [m, v] = moments(call, &scaled(like_var(call, 7)?, if clips { norm.recip() } else { 1.0 })?, beta1, beta2)?;
+    // In this mode the vendor's kernel overwrites the decay with the rate, where it should multiply them.
+    let (step, shrink) = match is_mbart {
+        true => (call.float_input(11)?, rate * f32::from(decay > 0.0)),
+        false => (rate, rate * decay.max(0.0)),
+    };
+    let var = map([call.input(0)?, &m, &v], |[var, m, v]| var - (step * m / (v.sqrt() + epsilon) + shrink * var))?;
+    Ok(vec![var, m, v])
 }

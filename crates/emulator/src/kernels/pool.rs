@@ -8,10 +8,10 @@ use super::{Call, Kernel, Outputs, Refusal, Result, require};
 use crate::tensor::{DType, Tensor};
 
 pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::new("MaxPool3D", max_pool),
-    Kernel::new("MaxPool3DGrad", max_pool_grad),
-    Kernel::new("MaxPoolWithArgmaxV1", max_pool_with_argmax).writing_mask(1),
-    Kernel::new("MaxPoolGradWithArgmaxV1", max_pool_grad_with_argmax).reading_mask(2),
+    Kernel::new("MaxPool3D", |c| batched(c, 5, max_pool)),
+    Kernel::new("MaxPool3DGrad", |c| batched(c, 5, max_pool_grad)),
+    Kernel::new("MaxPoolWithArgmaxV1", |c| batched(c, 4, max_pool_with_argmax)).writing_mask(1),
+    Kernel::new("MaxPoolGradWithArgmaxV1", |c| batched(c, 4, max_pool_grad_with_argmax)).reading_mask(2),
     Kernel::new("AvgPoolV2", |c| averages(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("AvgPool3D", |c| averages(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("AvgPoolV2Grad", average_grad),
@@ -22,6 +22,15 @@ pub(super) const KERNELS: &[Kernel] = &[
 
 /// The channels in a block, whose bits share a word of a mask.
 const LANES: usize = 16;
+
+/// torch_npu passes a single sample without its batch axis, which CANN's blocked formats of this `rank` put back.
+fn batched(call: &Call, rank: usize, pool: fn(&Call) -> Outputs) -> Outputs {
+    let lift = |x: &Tensor| match x.rank() + 1 == rank && !call.strict {
+        true => x.reshaped(&[&[1], x.shape()].concat()),
+        false => x.clone(),
+    };
+    pool(&Call { inputs: &call.inputs.iter().map(|x| x.as_ref().map(lift)).collect::<Vec<_>>(), ..*call })
+}
 
 /// The pads that the mode in attribute `name` asks for.
 fn pads(call: &Call, name: &str, input: &[usize], kernel: &[usize], strides: &[usize]) -> Result<Vec<usize>> {

@@ -2,8 +2,12 @@
 //!
 //! Draws depend on the seed and the offset alone, as on the device, but they are not the device's own numbers.
 
-use super::compute::{build, map};
-use super::shape::{count, expand, sizes};
+use super::compute::{build, map, scaled};
+use super::indexing::select;
+use super::movement::concat;
+use super::search::set_points;
+use super::shape::{axes, axis, count, dims, expand, resized, sizes};
+use super::softmax::{softmax, softmax_grad};
 use super::{Call, Kernel, Outputs, Result, require};
 use crate::tensor::{DType, Tensor};
 
@@ -12,13 +16,17 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("StatelessRandomNormalV2", normal),
     Kernel::new("StatelessBernoulli", bernoulli),
     Kernel::new("StatelessRandperm", permutation),
+    Kernel::new("MultinomialWithReplacement", multinomial),
+    Kernel::new("RandomChoiceWithMask", choose_points),
     Kernel::new("StatelessDropOutGenMask", bit_mask).writing_mask(0),
     Kernel::new("DropOutGenMaskV3", byte_mask).writing_mask(0),
     Kernel::lanewise("DropOutDoMask", |c| {
-        drop_out(c, &unpack_bits(c.input(1)?, c.input(0)?.shape())?, c.float_input(2)?)
+        Ok(vec![drop_out(c.input(0)?, &unpack_bits(c.input(1)?, c.input(0)?.shape())?, c.float_input(2)?)?])
     })
     .reading_mask(1),
-    Kernel::lanewise("DropOutDoMaskV3", |c| drop_out(c, &unpack_bytes(c)?, c.float_input(2)?)).reading_mask(1),
+    Kernel::lanewise("DropOutDoMaskV3", |c| Ok(vec![drop_out_by_bytes(c.input(0)?, c.input(1)?, c.float_input(2)?)?])).reading_mask(1),
+    Kernel::new("AxpyWithSoftmaxAndDropOutDoMask", softmax_with_dropout).reading_mask(2),
+    Kernel::new("DropoutWithMulsAndSoftmaxGrad", softmax_with_dropout_grad).reading_mask(1),
 ];
 
 /// Masks are whole blocks of this many elements.
@@ -57,6 +65,15 @@ impl Stream {
     fn unit(self, index: usize) -> f32 {
         self.fraction(index, f32::MANTISSA_DIGITS)
     }
+
+    /// The numbers below `len`, in a random order.
+    fn shuffle(self, len: usize) -> Vec<usize> {
+        let mut order: Vec<_> = (0..len).collect();
+        for last in 1..len {
+            order.swap(last, (Self::mix(self.0, last as u64) % (last as u64 + 1)) as usize);
+        }
+        order
+    }
 }
 
 /// A tensor of the shape in input 0.
@@ -93,11 +110,46 @@ fn bernoulli(call: &Call) -> Outputs {
 fn permutation(call: &Call) -> Outputs {
     let (shape, stream) = (sizes(&[call.int_input(0)?])?, Stream::of_inputs(call, 1..3));
     call.expect_output(&shape)?;
-    let mut order: Vec<_> = (0..shape[0] as i64).collect();
-    for last in 1..order.len() {
-        order.swap(last, (Stream::mix(stream.0, last as u64) % (last as u64 + 1)) as usize);
+    Ok(vec![Tensor::from_ints(&shape, stream.shuffle(shape[0]).into_iter().map(|at| at as i64).collect())])
+}
+
+/// Classes for each row of weights. Without replacement, they race with exponential times.
+fn multinomial(call: &Call) -> Outputs {
+    let (x, stream, replaces) = (call.input(0)?, Stream::of_inputs(call, 1..3), call.flag("replacement")?);
+    let (last, draws) = (axis(-1, x.rank())?, sizes(&[call.int("numsamples")?])?[0]);
+    let (classes, shape, mut drawn) = (x.shape()[last], resized(x.shape(), last, draws), Vec::new());
+    call.expect_output(&shape)?;
+    require!(classes > 0 && (replaces || draws <= classes), "{draws} samples cannot be drawn from {classes} classes");
+    for (row, weights) in x.floats().chunks(classes).enumerate() {
+        let running = weights.iter().scan(0.0, |sum, &weight| Some(*sum + f64::from(weight)).inspect(|new| *sum = *new));
+        let running: Vec<_> = running.collect();
+        let whole = running[classes - 1];
+        let is_valid = whole > 0.0 && whole.is_finite() && weights.iter().all(|weight| *weight >= 0.0);
+        require!(is_valid, "the weights of row {row} are negative, not finite or all zero");
+        if replaces {
+            let point = |draw: usize| f64::from(stream.unit(row * draws + draw)) * whole;
+            drawn.extend((0..draws).map(point).map(|point| running.partition_point(|&sum| sum <= point) as i64));
+        } else {
+            let time = |class: usize| ((-stream.unit(row * classes + class)).ln_1p().abs() + 1e-9) / weights[class].abs();
+            let mut times: Vec<_> = (0..classes).map(|class| (time(class), class as i64)).collect();
+            times.sort_by(|a, b| a.0.total_cmp(&b.0));
+            drawn.extend(times[..draws].iter().map(|(_, class)| class));
+        }
     }
-    Ok(vec![Tensor::from_ints(&shape, order)])
+    Ok(vec![Tensor::from_ints(&shape, drawn)])
+}
+
+/// The coordinates of `count` elements that are set. If there are fewer, the mask says which rows hold some.
+fn choose_points(call: &Call) -> Outputs {
+    let (points, wanted) = (set_points(call.input(0)?), sizes(&[call.int("count")?])?[0]);
+    let [found, rank] = dims("the points", &points)?;
+    call.expect_output(&[wanted, rank])?;
+    let mut rows = Stream::of_attrs(call)?.shuffle(found);
+    rows.truncate(wanted);
+    rows.sort_unstable();
+    let filler = Tensor::full(points.dtype(), &[wanted - rows.len(), rank], 0.0);
+    let mask = Tensor::from_ints(&[wanted], (0..wanted).map(|row| (row < rows.len()).into()).collect());
+    Ok(vec![concat(&[&select(&points, 0, &rows), &filler], 0)?, mask])
 }
 
 /// A byte tensor of `shape` that holds `len` bits, the lowest of each byte first.
@@ -117,10 +169,9 @@ pub fn unpack_bits(mask: &Tensor, shape: &[usize]) -> Result<Tensor> {
     Ok(Tensor::from_floats(shape, (0..len).map(|index| (bytes[index / 8] >> (index % 8) & 1) as f32).collect()))
 }
 
-fn unpack_bytes(call: &Call) -> Result<Tensor> {
-    let [x, mask] = call.first()?;
+fn drop_out_by_bytes(x: &Tensor, mask: &Tensor, keep_prob: f32) -> Result<Tensor> {
     require!(mask.len() >= x.len(), "a mask of {:?} bytes is too small for {:?}", mask.shape(), x.shape());
-    Ok(mask.take(x.shape(), &[0], x.len()))
+    drop_out(x, &mask.take(x.shape(), &[0], x.len()), keep_prob)
 }
 
 /// The elements that the mask for the shape in input 0 covers.
@@ -146,6 +197,20 @@ fn byte_mask(call: &Call) -> Outputs {
     Ok(vec![Tensor::from_ints(&[len], (0..len).map(|index| (stream.unit(index) < keep).into()).collect())])
 }
 
-fn drop_out(call: &Call, kept: &Tensor, keep_prob: f32) -> Outputs {
-    Ok(vec![map([call.input(0)?, kept], |[x, kept]| if kept == 0.0 { 0.0 } else { x / keep_prob })?])
+fn drop_out(x: &Tensor, kept: &Tensor, keep_prob: f32) -> Result<Tensor> {
+    map([x, kept], |[x, kept]| if kept == 0.0 { 0.0 } else { x / keep_prob })
+}
+
+fn softmax_with_dropout(call: &Call) -> Outputs {
+    let ([a, b, mask], alpha) = (call.first()?, call.float("alpha")?);
+    let scores = map([a, b], |[a, b]| a + alpha * b)?;
+    let weights = softmax(&scores, &axes(call.ints("axis")?, scores.rank())?, false);
+    Ok(vec![weights.clone(), drop_out_by_bytes(&weights, mask, call.float("input_keep_prob")?)?])
+}
+
+fn softmax_with_dropout_grad(call: &Call) -> Outputs {
+    let [dy, mask, weights] = call.first()?;
+    let dy = drop_out_by_bytes(dy, mask, call.float("input_keep_prob")?)?;
+    let dx = softmax_grad(weights, &dy, &axes(call.ints("axes")?, dy.rank())?)?;
+    Ok(vec![scaled(&dx, call.float("alpha")?)?])
 }

@@ -20,7 +20,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ReduceStdV2Update", |c| deviation(c, c.flag("if_std")?)),
     Kernel::new("ReduceStdWithMean", |c| deviation(c, true)),
     Kernel::new("LpNormReduceV2", norm_reduce),
-    Kernel::new("LpNormUpdateV2", norm_update),
+    Kernel::new("LpNormUpdateV2", |c| Ok(vec![root(c.input(0)?, norm_order(c)?)?])),
     Kernel::new("Cumsum", |c| SUM.scan(c)),
     Kernel::new("Cumprod", |c| PRODUCT.scan(c)),
     Kernel::new("Cummax", |c| running_extreme(c, c.int("dim")?, true)),
@@ -29,7 +29,8 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ArgMin", |c| extreme(c, c.int_input(1)?, false)),
     Kernel::new("ArgMaxWithValue", |c| extreme(c, c.int("dimension")?, true)),
     Kernel::new("ArgMinWithValue", |c| extreme(c, c.int("dimension")?, false)),
-    Kernel::new("Sort", |c| ranked(c.input(0)?, c.int("axis")?, None, c.flag("descending")?)),
+    Kernel::new("Sort", sort),
+    Kernel::new("SortV2", sort),
     Kernel::new("TopKV2", top_k),
 ];
 
@@ -169,19 +170,22 @@ fn norm_order(call: &Call) -> Result<f32> {
 
 fn norm_reduce(call: &Call) -> Outputs {
     let (x, p) = (call.input(0)?, norm_order(call)?);
-    let axes = axes_or_all(call.ints("axes")?, x)?;
+    Ok(vec![power_sum(x, &axes_or_all(call.ints("axes")?, x)?, p)?])
+}
+
+/// The norm of order `p` over `axes`, which are kept, before its [`root`] is taken.
+pub fn power_sum(x: &Tensor, axes: &[usize], p: f32) -> Result<Tensor> {
     let terms = map([x], |[x]| match p {
         0.0 => (x != 0.0).into(),
         2.0 => x * x,
-        _ if p.is_infinite() => x.abs(),
+        _ if p == 1.0 || p.is_infinite() => x.abs(),
         _ => x.abs().powf(p),
     })?;
-    Ok(vec![if p.is_finite() { sum(&terms, &axes) } else { if p > 0.0 { MAX } else { MIN }.reduce(&terms, &axes) }])
+    Ok(if p.is_finite() { sum(&terms, axes) } else { if p > 0.0 { MAX } else { MIN }.reduce(&terms, axes) })
 }
 
-fn norm_update(call: &Call) -> Outputs {
-    let p = norm_order(call)?;
-    Ok(vec![map([call.input(0)?], |[x]| if p == 0.0 || p.is_infinite() { x } else { x.powf(p.recip()) })?])
+pub fn root(sums: &Tensor, p: f32) -> Result<Tensor> {
+    map([sums], |[x]| if p == 0.0 || p.is_infinite() { x } else { x.powf(p.recip()) })
 }
 
 /// An integer for each element that is ordered as the elements are, with NaN above all.
@@ -247,6 +251,10 @@ fn ranked(x: &Tensor, dim: i64, k: Option<i64>, descending: bool) -> Outputs {
     require!((0..=len).contains(&k), "k is {k}, but the axis has {len} elements");
     let picked = ranking.pick(k as usize, &|keys, out| {
         let mut order: Vec<_> = keys.iter().copied().zip(0_i64..).collect();
+        if out.len() < order.len() {
+            order.select_nth_unstable(out.len());
+            order.truncate(out.len());
+        }
         order.sort_unstable();
         out.iter_mut().zip(order).for_each(|(out, (_, at))| *out = at);
     });
@@ -255,4 +263,8 @@ fn ranked(x: &Tensor, dim: i64, k: Option<i64>, descending: bool) -> Outputs {
 
 fn top_k(call: &Call) -> Outputs {
     ranked(call.input(0)?, call.int("dim")?, Some(call.int_input(1)?), call.flag("largest")?)
+}
+
+fn sort(call: &Call) -> Outputs {
+    ranked(call.input(0)?, call.int("axis")?, None, call.flag("descending")?)
 }

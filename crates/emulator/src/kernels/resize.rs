@@ -2,7 +2,7 @@
 
 use super::separable::{AxisMap, Separable, Terms};
 use super::shape::{dims, sizes};
-use super::{Call, Kernel, Outputs, Result, require};
+use super::{Call, Kernel, Outputs, Result, emulates, require};
 
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("ResizeNearestNeighborV2", |c| to_size(c, Filter::Nearest)),
@@ -13,6 +13,12 @@ pub(super) const KERNELS: &[Kernel] = &[
     }),
     Kernel::new("ResizeD", |c| by_mode(c, c.input(0)?.shape(), &sizes(c.ints("sizes")?)?)?.apply(c)),
     Kernel::new("ResizeGradD", by_mode_grad),
+    Kernel::new("Resize", |c| nearest(c, c.input(0)?.shape(), &c.sizes_input(3)?)?.apply(c)),
+    Kernel::new("ResizeGrad", |c| {
+        let (dy, shape) = (c.input(0)?, c.sizes_input(3)?);
+        c.expect_output(&shape)?;
+        nearest(c, &shape, dy.shape())?.apply_transposed(dy)
+    }),
     Kernel::new("UpsampleNearest3d", |c| upsampling(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("UpsampleTrilinear3d", |c| upsampling(c, c.input(0)?.shape())?.apply(c)),
     Kernel::new("UpsampleNearest3dGrad", upsample_grad),
@@ -103,10 +109,7 @@ fn by_mode(call: &Call, x: &[usize], size: &[usize]) -> Result<Separable> {
     let (anchor, scales) = (call.choice("coordinate_transformation_mode", &anchors)?, call.floats("scales")?);
     let fits = x.len() == 4 && size.len() == axes && (axes == 2 || x[2] == 1);
     require!(fits, "{x:?} cannot be resized to {size:?} in this mode");
-    require!(
-        call.float("cubic_coeff_a")? == -0.75 && !call.flag("exclude_outside")?,
-        "only PyTorch's cubic is emulated"
-    );
+    emulates!(call.float("cubic_coeff_a")? == -0.75 && !call.flag("exclude_outside")?, "any cubic but PyTorch's");
     let scale = |axis: usize| scales.get(axis).copied().filter(|scale| *scale > 0.0);
     Separable::new(
         x,
@@ -126,6 +129,14 @@ fn by_mode_grad(call: &Call) -> Outputs {
     let size = &dy.shape()[if call.text("mode")? == "linear" { 3 } else { 2 }..];
     // The result is stored in data_format too, though it is described by original_size.
     Ok(vec![by_mode(call, &shape, size)?.apply_transposed(&dy)?[0].permuted(&order).reshaped(&shape)])
+}
+
+/// PyTorch's nearest resizing, which the client asks of the AI CPU for dtypes that the other kernels lack.
+fn nearest(call: &Call, x: &[usize], y: &[usize]) -> Result<Separable> {
+    call.choice("mode", &[("nearest", ())]).and(call.choice("nearest_mode", &[("floor", ())]))?;
+    call.choice("coordinate_transformation_mode", &[("pytorch_half_pixel", ()), ("asymmetric", ())])?;
+    require!(x.len() == 4 && y.len() == 4, "images {x:?} cannot be resized to {y:?}");
+    Separable::new(x, (2..4).map(|axis| axis_map(Filter::Nearest, Anchor::Origin, x[axis], y[axis], None)).collect())
 }
 
 fn upsampling(call: &Call, x: &[usize]) -> Result<Separable> {

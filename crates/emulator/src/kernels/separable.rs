@@ -61,7 +61,11 @@ impl Separable {
     /// Maps the first input.
     pub fn apply(&self, call: &Call) -> Outputs {
         call.expect_output(&self.shape(1))?;
-        self.run(call.input(0)?, 0)
+        self.apply_to(call.input(0)?)
+    }
+
+    pub fn apply_to(&self, x: &Tensor) -> Outputs {
+        self.run(x, 0)
     }
 
     pub fn apply_transposed(&self, dy: &Tensor) -> Outputs {

@@ -38,6 +38,7 @@ pub(super) fn choose(plan: &mut Plan, precision: Precision) -> Result {
             plan.on_ai_cpu = true;
             None
         }
+        _ if !strict && core.is_some_and(|core| core.is_rewritten) && prototype_takes(plan) => None,
         _ => {
             let dtypes: Vec<_> = plan.ports.iter().map(|port| port.operand.dtype.name()).collect();
             return Err(fault!(
@@ -101,8 +102,12 @@ fn halves_all_inputs(plan: &Plan, row: &Row) -> bool {
 fn unlisted(plan: &Plan, core: &CoreKernel) -> bool {
     let no_floats = plan.ports.iter().all(|port| !port.operand.dtype.is_float());
     let silent = rows(plan, core).next().is_none() || (core.pattern == Some(Pattern::Selector) && no_floats);
-    silent
-        && floats_agree(plan)
+    silent && prototype_takes(plan)
+}
+
+/// Whether the prototype lists the dtypes, and an AI Core can compute in them.
+fn prototype_takes(plan: &Plan) -> bool {
+    floats_agree(plan)
         && plan.ports.iter().all(|port| port.operand.dtype != DType::Float64 && takes(plan, port, &[]))
 }
 
@@ -131,5 +136,8 @@ fn takes(plan: &Plan, port: &Port, listed: &[DType]) -> bool {
     let listed = if listed.is_empty() { &plan.slot(port).dtypes } else { listed };
     let dtype = port.operand.dtype;
     let on_chip = dtype != DType::BFloat16 || plan.family != Family::Ascend910;
-    on_chip && (listed.is_empty() || listed.contains(&dtype) || takes_any_dtype(port))
+    // torch_npu gives dropout's probability the dtype of the data, which only the prototype lists.
+    let is_host_scalar = !port.on_device() && port.operand.len() == 1;
+    let is_converted = is_host_scalar && !plan.command.is_strict() && plan.slot(port).dtypes.contains(&dtype);
+    on_chip && (listed.is_empty() || listed.contains(&dtype) || takes_any_dtype(port) || is_converted)
 }

@@ -202,7 +202,7 @@ fn check_conversion(plan: &Plan) -> Result {
         return Ok(());
     }
     let grouped = ["groups", "src_subformat", "dst_subformat"].iter().any(|name| command.int(name).unwrap_or(0) > 1);
-    ensure!(!grouped, FORMAT_NOT_MATCH, "grouped formats are not modelled");
+    ensure!(!grouped, FORMAT_NOT_MATCH, "the emulator lacks grouped formats");
     if command.is_strict() {
         for (name, port) in [("src_format", source), ("dst_format", target)] {
             let format = port.operand.storage_format;

@@ -78,7 +78,8 @@ impl Port {
 
     /// Whether the kernel works on its blocks where they lie, padding included.
     pub fn stays_blocked(&self) -> bool {
-        self.stored.is_some() && self.kernel_layout == self.operand.layout()
+        let has_usual_lanes = self.operand.storage_shape.last() == Some(&lanes(self.operand.dtype));
+        self.stored.is_some() && self.kernel_layout == self.operand.layout() && has_usual_lanes
     }
 
     pub fn blocking(&self, layout: Layout) -> Option<Blocking> {

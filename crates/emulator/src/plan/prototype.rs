@@ -8,6 +8,7 @@ use super::{Plan, Port, Role};
 use crate::catalog::{Arity, Layout, Slot};
 use crate::command::Operand;
 use crate::fault::{Result, ensure, fault};
+use crate::layout::{Blocking, lanes};
 
 /// The operands that are present, each as yet taken by the kernel as it is stored.
 pub(super) fn ports(plan: &Plan) -> Result<Vec<Port>> {
@@ -38,6 +39,9 @@ pub(super) fn ports(plan: &Plan) -> Result<Vec<Port>> {
                 kernel_layout: operand.layout(),
                 operand,
             };
+            if let ("Identity", [source], false) = (op.name, &ports[..], command.is_strict()) {
+                infer_converted_shape(source, &mut port.operand);
+            }
             check_format(plan, &mut port).map_err(|fault| fault.about(slots[slot].name))?;
             ports.push(port);
         }
@@ -51,6 +55,28 @@ pub(super) fn ports(plan: &Plan) -> Result<Vec<Port>> {
         output.operand.shape.clone_from(&destination.operand.shape);
     }
     Ok(ports)
+}
+
+/// torch_npu converts a whole storage into a view of another, which it describes by the view's shape and the storage's
+/// blocks. CANN takes the shape from the input.
+fn infer_converted_shape(source: &Port, target: &mut Operand) {
+    let inferred = Operand { shape: source.operand.shape.clone(), ..target.clone() };
+    let fills_storage = match target.layout() {
+        Layout::Plain => inferred.len() == target.storage_shape.iter().product::<usize>(),
+        _ => stored_blocking(&inferred, false).is_some_and(|blocking| blocking.storage_shape == target.storage_shape),
+    };
+    if fills_storage {
+        *target = inferred;
+    }
+}
+
+/// For one-byte elements torch_npu has its own idea of the lanes: 32 in FRACTAL_NZ, and 16 in the other formats.
+fn stored_blocking(operand: &Operand, strict: bool) -> Option<Blocking> {
+    let c0 = match operand.storage_shape.last() {
+        Some(&given @ (16 | 32)) if operand.dtype.size() == 1 && !strict => given,
+        _ => lanes(operand.dtype),
+    };
+    Blocking::new(operand.layout(), &operand.shape, c0)
 }
 
 /// The slot of each operand.
@@ -96,7 +122,7 @@ fn check_format(plan: &Plan, port: &mut Port) -> Result {
     let channels_first = |format| !matches!(format, Format::NHWC | Format::HWCN | Format::NDHWC);
     let known = origin.name().is_some() && storage.name().is_some();
     let modelled = origin == storage || (channels_first(origin) && channels_first(storage));
-    ensure!(known && modelled, FORMAT_NOT_MATCH, "{origin:?} stored as {storage:?} is not modelled");
+    ensure!(known && modelled, FORMAT_NOT_MATCH, "the emulator lacks {origin:?} stored as {storage:?}");
     ensure!(port.on_device() || !port.is_output, INVALID_PARAM, "an output cannot lie on the host");
     if strict && matches!(plan.role, Role::Convolution { .. }) && port.rank() >= 4 {
         ensure!(origin != Format::ND, FORMAT_NOT_MATCH, "a convolution's operand needs named axes, not ND");
@@ -109,7 +135,7 @@ fn check_format(plan: &Plan, port: &mut Port) -> Result {
         Layout::Ndc1hwc0 | Layout::FractalZ3d => origin == Format::NCDHW,
         _ => origin != storage,
     };
-    let blocking = port.blocking(layout).filter(|_| port.on_device() && (origin_fits || !strict));
+    let blocking = stored_blocking(&port.operand, strict).filter(|_| port.on_device() && (origin_fits || !strict));
     let blocking = blocking.ok_or_else(|| fault!(FORMAT_NOT_MATCH, "this tensor cannot be stored as {storage:?}"))?;
     let expected = &blocking.storage_shape;
     ensure!(*expected == port.operand.storage_shape, FORMAT_NOT_MATCH, "the storage shape must be {expected:?}");

@@ -56,8 +56,8 @@ pub(crate) struct State {
     /// Whether a command is compiled for its own shapes, rather than given a prebuilt kernel.
     pub jit: bool,
     pub models: Models,
-    /// The shape of the latest result that depends on data.
-    pub found_shape: Option<Vec<usize>>,
+    /// The shapes of the latest results that depend on data.
+    pub found_shapes: Vec<Vec<usize>>,
     pub broken_op: Option<String>,
     pub trace: Option<Writer>,
     /// While a task is being stored in a graph: its records, which belong to the replays.
@@ -80,7 +80,7 @@ impl Device {
             saturated: false,
             jit: chip.family == Family::Ascend910,
             models: Models::default(),
-            found_shape: None,
+            found_shapes: Vec::new(),
             broken_op: None,
             trace: None,
             withheld: None,

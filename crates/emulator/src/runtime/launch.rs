@@ -81,7 +81,7 @@ impl State {
             _ => {}
         }
         if plan.kernel.finds_shape {
-            self.found_shape = Some(results[0].shape().to_vec());
+            self.found_shapes = results.iter().map(|result| result.shape().to_vec()).collect();
         }
         if self.broken_op.as_deref() == Some(plan.op.name) {
             results[0] = spoil(&results[0]);

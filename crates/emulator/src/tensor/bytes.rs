@@ -64,6 +64,15 @@ impl Tensor {
     }
 }
 
+pub(super) fn round_to_halves(values: &mut [f32], overflow: Overflow) {
+    let mut halves = [f16::ZERO; BATCH];
+    for values in values.chunks_mut(BATCH) {
+        values.iter_mut().for_each(|value| *value = overflow.limit(*value));
+        halves[..values.len()].convert_from_f32_slice(values);
+        halves[..values.len()].convert_to_f32_slice(values);
+    }
+}
+
 fn encode_halves(values: &[f32], bytes: &mut [u8], overflow: Overflow) {
     let (mut limited, mut halves) = ([0.0; BATCH], [f16::ZERO; BATCH]);
     for (values, bytes) in values.chunks(BATCH).zip(bytes.chunks_mut(2 * BATCH)) {

@@ -109,6 +109,9 @@ impl Tensor {
         let mut tensor = self.with_dtype(dtype);
         match &mut tensor.values {
             Values::Floats(_) if dtype.size() >= 4 => {}
+            Values::Floats(values) if dtype == DType::Float16 => {
+                bytes::round_to_halves(Arc::make_mut(values).as_mut_slice(), overflow);
+            }
             Values::Floats(values) => Arc::make_mut(values).iter_mut().for_each(|v| *v = dtype.round(*v, overflow)),
             Values::Ints(values) => Arc::make_mut(values).iter_mut().for_each(|v| *v = dtype.wrap(*v)),
         }
