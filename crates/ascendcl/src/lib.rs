@@ -4,6 +4,12 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are ACL's")]
 
+mod aclnn;
+#[cfg(target_os = "linux")]
+mod huge_pages;
+
+use std::io::Write;
+
 use jumar_acl::sys::*;
 use jumar_emulator::drop_in;
 
@@ -27,6 +33,13 @@ unsafe extern "C" fn jumarEmulatorMark(label: *const c_char) -> aclError {
     if unsafe { drop_in::mark(label) } { aclError::SUCCESS } else { aclError::WRITE_FILE }
 }
 
+/// Sends the current device's trace to a new file from now on. Returns 0 if that worked.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn jumarEmulatorTrace(path: *const c_char) -> aclError {
+    // SAFETY: the path is null or a C string.
+    if unsafe { drop_in::trace_to(path) } { aclError::SUCCESS } else { aclError::INVALID_PARAM }
+}
+
 /// Exports functions that read no arguments, which C's calling convention lets a caller pass all the same.
 macro_rules! always {
     ($status:ident: $($name:ident)*) => {$(
@@ -41,15 +54,68 @@ macro_rules! always {
 always! { SUCCESS:
     aclAppLog aclopSetCompileFlag aclopSetMaxOpQueueNum aclrtSetOpExecuteTimeOut aclrtSetOpWaitTimeout
     aclrtSetStreamFailureMode aclrtSetStreamOverflowSwitch aclrtCtxSetSysParamOpt aclrtSetSysParamOpt
-    aclrtPeekAtLastError aclrtGetLastError MsprofRegisterCallback HcclSetConfig
+    aclrtPeekAtLastError aclrtGetLastError MsprofRegisterCallback HcclSetConfig aclrtSetStreamAttribute aclrtCmoAsync
+    aclrtSetOpExecuteTimeOutV2
 }
 
-// What torch_npu links against, but single-operator execution never needs.
-always! { FEATURE_NOT_SUPPORTED:
+// The emulator has no device profiler. With these, a client's profiler still records the host's side.
+always! { SUCCESS:
     MsprofGetHashId MsprofReportAdditionalInfo MsprofReportApi MsprofReportCompactInfo MsprofSysCycleTime
-    aclGetDeviceCapability aclmdlFinalizeDump aclmdlInitDump aclmdlSetDump aclrtBinaryGetFunction
-    aclrtBinaryLoadFromData aclrtDeviceCanAccessPeer aclrtDeviceEnablePeerAccess aclrtDeviceGetBareTgid
-    aclrtFreePhysical aclrtGetFunctionAddr aclrtMallocPhysical aclrtMapMem aclrtMemExportToShareableHandle
-    aclrtMemImportFromShareableHandle aclrtMemSetPidToShareableHandle aclrtProcessReport aclrtReleaseMemAddress
-    aclrtReserveMemAddress aclrtUnmapMem rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch
+    aclprofInit aclprofStart aclprofStop aclprofFinalize aclprofDestroyConfig halGetAPIVersion
+    msptiUnsubscribe msptiActivityRegisterCallbacks msptiActivityEnable msptiActivityDisable msptiActivityFlushAll
+}
+
+fn note_that_only_the_host_is_profiled() {
+    let note = "Jumar's emulator has no device profiler, so only the host is recorded. For kernels, use `jumar audit`.";
+    let _ = writeln!(std::io::stderr(), "{note}");
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn msptiSubscribe() -> aclError {
+    note_that_only_the_host_is_profiled();
+    aclError::SUCCESS
+}
+
+/// Never null, which would mean failure. Nothing reads through it.
+#[unsafe(no_mangle)]
+extern "C" fn aclprofCreateConfig() -> *mut c_void {
+    note_that_only_the_host_is_profiled();
+    std::ptr::dangling_mut()
+}
+
+/// Exports functions that fail, with a message that says what the emulator lacks.
+macro_rules! lacking {
+    ($($feature:literal: $($name:ident)*;)*) => {$($(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> aclError {
+            drop_in::lacks(stringify!($name), $feature)
+        }
+    )*)*};
+}
+
+// What torch_npu links against, or cannot do without. It looks for some other functions, and manages if they are absent.
+lacking! {
+    "dumps of tensors and graphs":
+        aclGenGraphAndDumpForOp aclmdlFinalizeDump aclmdlInitDump aclmdlSetDump aclmdlRIDebugJsonPrint
+        aclmdlRIDebugPrint;
+    "super kernels": aclskOptimize aclskScopeBegin aclskScopeEnd;
+    "static kernels": aclnnReselectStaticKernel aclnnReselectStaticKernelWithPath;
+    "conditional nodes in graphs":
+        aclmdlRIAddCondTask aclmdlRICaptureToModelRIBegin aclmdlRICondHandleCreate aclmdlRICondHandleGetCondPtr;
+    "device binaries":
+        aclrtBinaryGetFunction aclrtBinaryLoadFromData aclrtGetFunctionAddr aclrtGetHardwareSyncAddr
+        aclrtLaunchKernelWithHostArgs rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch;
+    "device memory that processes share":
+        aclrtIpcOpenEventHandle
+        aclrtDeviceGetBareTgid aclrtIpcMemClose aclrtIpcMemGetExportKey aclrtIpcMemImportByKey aclrtIpcMemSetImportPid
+        aclrtMemExportToShareableHandle aclrtMemImportFromShareableHandle aclrtMemSetPidToShareableHandle;
+    "host memory that kernels can reach": aclrtHostRegister;
+    "limits on cores":
+        aclrtGetStreamResLimit aclrtResetDeviceResLimit aclrtResetStreamResLimit aclrtSetDeviceResLimit
+        aclrtSetStreamResLimit aclrtUnuseStreamResInCurrentThread aclrtUseStreamResInCurrentThread;
+    "a device's load or health":
+        aclrtDeviceTaskAbort aclrtGetDeviceUtilizationRate aclrtGetMemUceInfo aclrtGetStreamOverflowSwitch aclrtMemUceRepair;
+    "HCCL's rank tables, recovery or registered memory":
+        HcclCommActivateCommMemory HcclCommDeactivateCommMemory HcclCommDeregister HcclCommExchangeMem HcclCommInitAll
+        HcclCommRegister HcclCommResume HcclCommSetMemoryRange HcclCommUnsetMemoryRange HcclCommWorkingDevNicSet;
 }

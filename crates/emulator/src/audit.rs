@@ -57,8 +57,19 @@ pub struct Audit {
 pub struct Section {
     /// Its mark; empty for a whole trace.
     pub label: String,
-    /// Operators, copies and fills that the host issues.
+    /// Operators, copies, fills, collectives and replays that the host issues.
     pub launches: u64,
+    /// Replays of graphs. Each is one launch, whatever it runs.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub replays: u64,
+    /// Operations of HCCL, sends and receives included.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub collectives: u64,
+    /// The sum of their sizes, each the larger of its input and its output.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub collective_bytes: u64,
+    /// Calls of aclnn functions, replayed ones included.
+    pub aclnn_calls: u64,
     /// Kernels that the device runs, hidden ones included.
     pub kernels: u64,
     /// Format conversions that CANN would run inside a command.
@@ -67,7 +78,7 @@ pub struct Section {
     pub hidden_casts: u64,
     /// Commands with no AI Core kernel. They are far slower than the model charges.
     pub ai_cpu_launches: u64,
-    /// Distinct commands, each of which costs a compilation on a device.
+    /// Distinct aclop commands, each of which costs a compilation on a device.
     pub distinct_commands: usize,
     /// Bytes that kernels read and write.
     pub traffic_bytes: u64,
@@ -77,12 +88,18 @@ pub struct Section {
     pub host_copy_bytes: u64,
     /// The most device memory held, an allocator's cache included.
     pub peak_bytes: u64,
+    /// The largest workspace that an aclnn call takes. The client allocates it, so `peak_bytes` includes it.
+    pub workspace_bytes: u64,
     /// The sum of each kernel's modelled time.
     pub modelled_ms: f64,
     /// The part of it in convolutions and matrix products.
     pub cube_ms: f64,
     /// Each op type's share, the costliest first.
     pub ops: Vec<OpCost>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The share of one op type, or of the work hidden in it.
@@ -154,16 +171,34 @@ impl Tally {
 
     fn add(&mut self, record: Record) {
         self.section.launches += u64::from(!matches!(record, Record::Mark(_) | Record::Malloc(_) | Record::Free(_)));
+        self.add_work(record);
+    }
+
+    fn add_work(&mut self, record: Record) {
         match record {
             Record::Mark(_) => {}
+            Record::Replay(records) => {
+                self.section.replays += 1;
+                records.into_iter().for_each(|record| self.add_work(record));
+            }
+            Record::Collective { op, input_bytes, output_bytes, .. } => {
+                self.section.collectives += 1;
+                grow(&mut self.section.collective_bytes, input_bytes.max(output_bytes));
+                self.add_kernel(&op, Work::collective(input_bytes, output_bytes), false);
+            }
             Record::Malloc(bytes) => grow(&mut self.held, bytes),
             Record::Free(bytes) => self.held = self.held.saturating_sub(bytes),
             Record::HostCopy(bytes) => grow(&mut self.section.host_copy_bytes, bytes),
             Record::DeviceCopy(bytes) => self.add_kernel("copy", Work::copy(bytes), false),
             Record::Fill(bytes) => self.add_kernel("memset", Work::fill(bytes), false),
-            Record::Launch { op, command, ai_cpu, kernels } => {
+            Record::Launch { op, command, ai_cpu, kernels, aclnn } => {
                 self.section.ai_cpu_launches += u64::from(ai_cpu);
-                self.commands.insert(command);
+                if let Some(call) = aclnn {
+                    self.section.aclnn_calls += 1;
+                    self.section.workspace_bytes = self.section.workspace_bytes.max(call.workspace);
+                } else {
+                    self.commands.insert(command);
+                }
                 kernels.into_iter().for_each(|work| self.add_kernel(&op, work, ai_cpu));
             }
         }
@@ -206,6 +241,7 @@ impl fmt::Display for Audit {
             writeln!(f, "{} on {}", label.escape_debug(), self.soc)?;
             let totals = [
                 ("launches", section.launches.to_string()),
+                ("  aclnn calls", section.aclnn_calls.to_string()),
                 ("kernels", section.kernels.to_string()),
                 ("hidden conversions", section.hidden_conversions.to_string()),
                 ("hidden casts", section.hidden_casts.to_string()),
@@ -215,10 +251,17 @@ impl fmt::Display for Audit {
                 ("  only to rearrange", megabytes(section.layout_bytes)),
                 ("MB to and from the host", megabytes(section.host_copy_bytes)),
                 ("peak memory, MB", megabytes(section.peak_bytes)),
+                ("  largest workspace", megabytes(section.workspace_bytes)),
                 ("modelled ms", format!("{:.3}", section.modelled_ms)),
                 ("  on the cube", format!("{:.3}", section.cube_ms)),
             ];
-            totals.iter().try_for_each(|(name, value)| writeln!(f, "  {name:<26}{value:>12}"))?;
+            let occasional = [
+                ("replays of graphs", section.replays, section.replays.to_string()),
+                ("collectives", section.collectives, section.collectives.to_string()),
+                ("  their MB", section.collectives, megabytes(section.collective_bytes)),
+            ];
+            let present = occasional.into_iter().filter(|row| row.1 > 0).map(|(name, _, value)| (name, value));
+            totals.into_iter().chain(present).try_for_each(|(name, value)| writeln!(f, "  {name:<26}{value:>12}"))?;
             writeln!(f, "\n  {:<44}{:>8}{:>8}{:>12}{:>13}", "op", "kernels", "AI CPU", "MB", "modelled ms")?;
             for op in section.ops.iter().take(OPS_SHOWN) {
                 let (name, moved) = (op.name.escape_debug().to_string(), megabytes(op.bytes));

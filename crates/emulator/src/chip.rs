@@ -29,7 +29,7 @@ const fn chip(c_name: &'static CStr, family: Family, gib: usize, cube_tflops: f6
     Chip { c_name, priced_as: None, family, memory_bytes: gib << 30, cube_tflops, memory_gb_per_s }
 }
 
-const CHIPS: [Chip; 17] = [
+const CHIPS: [Chip; 23] = [
     chip(c"Ascend910A", Family::Ascend910, 32, 262.1, 1024.0),
     // Without a digit, this is a chip of the first generation.
     chip(c"Ascend910B", Family::Ascend910, 32, 221.2, 864.0),
@@ -48,10 +48,43 @@ const CHIPS: [Chip; 17] = [
     chip(c"Ascend910_9382", Family::Ascend910B, 64, 353.9, 1382.0),
     chip(c"Ascend910_9391", Family::Ascend910B, 64, 363.7, 1421.0),
     chip(c"Ascend910_9392", Family::Ascend910B, 64, 363.7, 1421.0),
+    chip(c"Ascend950PR_9579", Family::Ascend950, 128, 378.5, 1432.0),
+    chip(c"Ascend950PR_9589", Family::Ascend950, 128, 432.5, 1637.0),
+    chip(c"Ascend950PR_9599", Family::Ascend950, 128, 530.8, 2009.0),
+    chip(c"Ascend950DT_9571", Family::Ascend950, 144, 378.5, 3696.0),
+    chip(c"Ascend950DT_9581", Family::Ascend950, 144, 432.5, 4224.0),
+    chip(c"Ascend950DT_9591", Family::Ascend950, 144, 530.8, 5184.0),
 ];
 
+/// AI cores and MiB of L2 cache, where they are not the usual ones of the family.
+const SMALLER: [(&str, u32, u32); 11] = [
+    ("Ascend910B", 30, 32),
+    ("Ascend910ProB", 30, 32),
+    ("Ascend910B3", 20, 192),
+    ("Ascend910B4", 20, 96),
+    ("Ascend910B4-1", 20, 168),
+    ("Ascend910_9362", 20, 168),
+    ("Ascend910_9372", 20, 192),
+    ("Ascend950PR_9579", 28, 128),
+    ("Ascend950PR_9589", 32, 128),
+    ("Ascend950DT_9571", 28, 128),
+    ("Ascend950DT_9581", 32, 128),
+];
+
+pub(crate) struct Cores {
+    pub cube: u32,
+    /// Zero where each core has its own vector unit.
+    pub vector: u32,
+    pub l2_bytes: u32,
+}
+
 /// How the names of a series begin, before a digit, and the member that stands in for those that are not listed.
-const SERIES: [(&str, &str); 2] = [("Ascend910B", "Ascend910B2"), ("Ascend910_93", "Ascend910_9382")];
+const SERIES: [(&str, &str); 4] = [
+    ("Ascend910B", "Ascend910B2"),
+    ("Ascend910_93", "Ascend910_9382"),
+    ("Ascend950PR_", "Ascend950PR_9599"),
+    ("Ascend950DT_", "Ascend950DT_9591"),
+];
 
 /// The assumed cost of starting any kernel.
 const LAUNCH_SECONDS: f64 = 2e-6;
@@ -80,6 +113,17 @@ impl Chip {
 
     pub fn name(&self) -> &'static str {
         self.c_name.to_str().unwrap_or_default()
+    }
+
+    pub fn cores(&self) -> Cores {
+        let (usual, vectors_per_cube) = match self.family {
+            Family::Ascend910 => ((32, 32), 0),
+            Family::Ascend910B => ((24, 192), 2),
+            Family::Ascend950 => ((36, 128), 2),
+        };
+        let listed = SMALLER.iter().find(|row| row.0 == self.name());
+        let (cube, l2_mib) = listed.map_or(usual, |row| (row.1, row.2));
+        Cores { cube, vector: cube * vectors_per_cube, l2_bytes: l2_mib << 20 }
     }
 
     /// The roofline time of one kernel.

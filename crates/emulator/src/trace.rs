@@ -20,7 +20,7 @@ pub(crate) struct Header {
     pub priced_as: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
     /// Ends a section and, unless the label is empty, starts the next.
@@ -33,10 +33,40 @@ pub(crate) enum Record {
         command: String,
         ai_cpu: bool,
         kernels: Vec<Work>,
+        /// Absent for an aclop command.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        aclnn: Option<AclnnCall>,
     },
     DeviceCopy(u64),
     HostCopy(u64),
     Fill(u64),
+    /// One command of the host, which runs these.
+    Replay(Vec<Record>),
+    /// An operation of HCCL, as this rank sees it.
+    Collective {
+        op: String,
+        ranks: u64,
+        input_bytes: u64,
+        output_bytes: u64,
+    },
+}
+
+impl Record {
+    pub fn kernel_count(&self) -> usize {
+        match self {
+            Self::Launch { kernels, .. } => kernels.len(),
+            _ => 1,
+        }
+    }
+}
+
+/// What a launch adds if it is an aclnn call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AclnnCall {
+    /// In bytes.
+    pub workspace: u64,
+    /// The name of each kernel.
+    pub kernels: Vec<String>,
 }
 
 /// One kernel that the device runs.
@@ -87,6 +117,10 @@ impl Work {
         Self::moving(Purpose::Layout, bytes.saturating_mul(2))
     }
 
+    pub fn collective(input_bytes: u64, output_bytes: u64) -> Self {
+        Self::moving(Purpose::Compute, input_bytes.saturating_add(output_bytes))
+    }
+
     pub fn fill(bytes: u64) -> Self {
         Self::moving(Purpose::Compute, bytes)
     }
@@ -99,12 +133,24 @@ pub(crate) struct Writer {
     header: Header,
     /// Created at the first record, so that a child process that only loads the library leaves the file alone.
     file: Option<File>,
+    /// A mark that came before the file, and is written with the first record.
+    early_mark: Option<Record>,
 }
 
 impl Writer {
     pub fn new(path: PathBuf, chip: &Chip) -> Self {
         let (soc, priced_as) = (chip.name().to_owned(), chip.priced_as.map(str::to_owned));
-        Self { path, header: Header { jumar_trace: VERSION, soc, priced_as }, file: None }
+        Self { path, header: Header { jumar_trace: VERSION, soc, priced_as }, file: None, early_mark: None }
+    }
+
+    /// Writes a mark, but leaves the file of a device that is not in use alone.
+    pub fn mark_if_used(&mut self, label: &str) -> Result {
+        let mark = Record::Mark(label.to_owned());
+        if self.file.is_some() {
+            return self.write(&mark);
+        }
+        self.early_mark = Some(mark);
+        Ok(())
     }
 
     pub fn write(&mut self, record: &Record) -> Result {
@@ -117,6 +163,7 @@ impl Writer {
             None => {
                 let file = self.file.insert(File::create(&self.path)?);
                 write_line(file, &self.header)?;
+                self.early_mark.iter().try_for_each(|mark| write_line(file, mark))?;
                 file
             }
         };

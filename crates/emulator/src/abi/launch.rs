@@ -147,6 +147,7 @@ pub(super) unsafe fn aclopExecWithHandle(
     let given = (input_count as usize, output_count as usize);
     ensure!(given == expected, OP_INPUT_NOT_MATCH, "{given:?} buffers are given to {}", plan.command);
     on_stream(stream, |state, stream| {
+        state.graphs.refuse_aclop(stream).map_err(|fault| fault.within(&plan.command))?;
         handle.enter(state, stream)?;
         state.launch(stream, plan.clone(), &buffers)
     })
@@ -169,6 +170,7 @@ unsafe fn launch(
     // SAFETY: the caller's promise.
     let command = unsafe { command(op, (input_count, input_descs), (output_count, output_descs), attr, &buffers) }?;
     let new_shapes = on_stream(stream, |state, stream| {
+        state.graphs.refuse_aclop(stream).map_err(|fault| fault.within(&command))?;
         let Model { plan, dynamic_because } = match launcher {
             Launcher::LookUp => state.models.find(&command)?,
             _ => Model { plan: compile(state, command)?, dynamic_because: None },
@@ -176,7 +178,7 @@ unsafe fn launch(
         state.launch(stream, plan.clone(), &buffers)?;
         if launcher != Launcher::Compile && plan.kernel.finds_shape && !plan.is_empty() {
             state.synchronize(state.streams.end(stream))?;
-            return Ok(state.found_shape.take().map(|shape| (0, shape)).into_iter().collect::<Vec<_>>());
+            return Ok(std::mem::take(&mut state.found_shapes).into_iter().enumerate().collect::<Vec<_>>());
         }
         let blocked = plan.outputs().filter(|port| dynamic_because.is_some() && port.stored.is_some());
         Ok(blocked.map(|port| (port.position - plan.command.inputs.len(), port.stored_shape().to_vec())).collect())

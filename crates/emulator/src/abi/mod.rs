@@ -6,11 +6,18 @@
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the names and arguments are ACL's")]
 
 mod attr;
+mod collective;
+mod communicator;
 mod desc;
+mod device;
+mod event;
+mod graph;
 mod launch;
+mod mapping;
 mod memory;
 mod session;
 mod stream;
+mod transfer;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString};
@@ -19,12 +26,14 @@ use std::sync::Arc;
 
 use jumar_acl::sys::*;
 pub(crate) use session::refuse_to_start;
+pub(crate) use stream::on_stream;
 
 use crate::fault::{Fault, Result, contain, ensure, fault};
 use crate::runtime;
 
 mod implementation {
     pub(super) use super::{attr::*, desc::*, launch::*, memory::*, session::*, stream::*};
+    pub(super) use super::{collective::*, communicator::*, device::*, event::*, graph::*, mapping::*, transfer::*};
 }
 
 macro_rules! define_functions {
@@ -48,7 +57,7 @@ macro_rules! define_functions {
 jumar_acl::with_functions!(define_functions);
 
 /// A C return type, and how it shows success and failure.
-trait Outcome {
+pub(crate) trait Outcome {
     type Value;
     fn of(result: std::result::Result<Self::Value, aclError>) -> Self;
 }
@@ -57,6 +66,20 @@ impl Outcome for aclError {
     type Value = ();
     fn of(result: std::result::Result<(), aclError>) -> Self {
         result.err().unwrap_or(Self::SUCCESS)
+    }
+}
+
+impl Outcome for HcclResult {
+    type Value = ();
+    fn of(result: std::result::Result<(), aclError>) -> Self {
+        match result.err().unwrap_or(aclError::SUCCESS) {
+            aclError::SUCCESS => Self::SUCCESS,
+            aclError::INVALID_PARAM | aclError::RUNTIME_PARAM_INVALID => Self::BAD_PARAMETER,
+            aclError::UNSUPPORTED_DATA_TYPE | aclError::API_NOT_SUPPORTED => Self::NOT_SUPPORTED,
+            aclError::TASK_TIMEOUT => Self::TIMEOUT,
+            aclError::FAILURE => Self::INTERNAL,
+            _ => Self::RUNTIME,
+        }
     }
 }
 
@@ -74,6 +97,7 @@ macro_rules! outcome_or {
 outcome_or! {
     for () => ();
     for usize => 0;
+    for u32 => 0;
     for aclDataType => Self::UNDEFINED;
     for aclFormat => Self::UNDEFINED;
     <T> for *const T => ptr::null();
@@ -85,7 +109,7 @@ thread_local! {
     static MESSAGES: RefCell<(Option<CString>, Option<CString>)> = const { RefCell::new((None, None)) };
 }
 
-fn guard<R: Outcome>(call: &'static str, body: impl FnOnce() -> Result<R::Value>) -> R {
+pub(crate) fn guard<R: Outcome>(call: &'static str, body: impl FnOnce() -> Result<R::Value>) -> R {
     let result = contain(|| match admit(call) {
         Ok(()) => body(),
         // A failed synchronize still ends the work that it waited for.
@@ -106,7 +130,8 @@ fn admit(call: &'static str) -> Result {
         "aclrtSetCurrentContext",
     ];
     let releases = ["aclDestroy", "aclopDestroy", "aclrtDestroy", "aclrtFree", "aclrtResetDevice"];
-    if exempt.contains(&call) || releases.iter().any(|prefix| call.starts_with(prefix)) {
+    let releases = releases.iter().chain(&["aclmdlRIDestroy", "aclrtUnmapMem", "aclrtReleaseMem", "HcclCommDestroy"]);
+    if exempt.contains(&call) || releases.into_iter().any(|prefix| call.starts_with(prefix)) {
         return Ok(());
     }
     runtime::try_current().map_or(Ok(()), |context| context.device.admit(call))
@@ -116,6 +141,13 @@ fn report(Fault { status, message }: Fault) -> aclError {
     // Calls from exit handlers may come after the thread's storage is gone.
     let _ = MESSAGES.try_with(|messages| messages.borrow_mut().0 = CString::new(message.replace('\0', " ")).ok());
     status
+}
+
+/// Fails a call that CANN has and the emulator does not.
+///
+/// The code is not the runtime's for a missing feature, after which `torch_npu` would only warn, and go on.
+pub fn lacks(function: &str, feature: &str) -> aclError {
+    report(fault!(API_NOT_SUPPORTED, "Jumar's emulator lacks {function}: it does not model {feature}"))
 }
 
 /// An object that the client holds by pointer, counted as a live handle of the device that was current.
@@ -174,7 +206,7 @@ unsafe fn answer<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
 
 /// # Safety
 /// `items` is null or points at `count` items that live for `'a`.
-unsafe fn list<'a, T>(items: *const T, count: impl TryInto<usize>) -> Result<&'a [T]> {
+pub(crate) unsafe fn list<'a, T>(items: *const T, count: impl TryInto<usize>) -> Result<&'a [T]> {
     let count = count.try_into().map_err(|_| fault!(INVALID_PARAM, "a count is negative"))?;
     if count == 0 {
         return Ok(&[]);
@@ -193,6 +225,6 @@ pub(crate) unsafe fn text(text: *const c_char) -> Result<String> {
 }
 
 /// A token or a device address, as the client holds it.
-fn handle(token: usize) -> *mut c_void {
+pub(crate) fn handle(token: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(token)
 }

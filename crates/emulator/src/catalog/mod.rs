@@ -16,6 +16,8 @@ pub enum Family {
     Ascend910,
     /// The 910B1 to 910B4, and the A3.
     Ascend910B,
+    /// It has no aclop, and so no kernels in the catalog.
+    Ascend950,
 }
 
 /// The value of an attribute.
@@ -132,6 +134,8 @@ pub struct CoreKernel {
     pub twin_rows: Vec<Row>,
     /// Whether the tables list it without a kernel, so that only a closed pass of the vendor's compiler could run it.
     pub is_unbacked: bool,
+    /// Whether the vendor's compiler rewrites it into other ops, which may take dtypes that its rows lack.
+    pub is_rewritten: bool,
 }
 
 /// An op type.
@@ -160,7 +164,7 @@ impl Op {
 
     /// Its AI Core kernel on `family`, if it has one.
     pub fn core(&self, family: Family) -> Option<&CoreKernel> {
-        self.cores[family as usize].as_ref()
+        self.cores.get(family as usize)?.as_ref()
     }
 
     /// Its attribute with this name.

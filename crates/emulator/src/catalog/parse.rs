@@ -99,7 +99,7 @@ fn attr(word: &'static str) -> Option<AttrSpec> {
 fn core<'a>(kernel: &mut CoreKernel, slots: usize, mut words: impl Iterator<Item = &'a str>) -> Result<()> {
     let mut next = || words.next().ok_or("expected a rule, or layouts and dtypes");
     match next()? {
-        "rewritten" => {}
+        "rewritten" => kernel.is_rewritten = true,
         "unbacked" => kernel.is_unbacked = true,
         "agnostic" => kernel.pattern = Some(Pattern::Agnostic),
         "broadcast" => kernel.pattern = Some(Pattern::Broadcast),

@@ -3,32 +3,45 @@
 //! To add an op type, write its function, list it in its module's `KERNELS`, and give it an entry in `catalog/ops.txt`.
 
 mod activation;
-mod arithmetic;
+pub(crate) mod arithmetic;
 mod attention;
 mod batch_norm;
+mod box_overlap;
+mod boxes;
 mod call;
-mod compute;
+pub(crate) mod compute;
 mod convolution;
 mod create;
+mod ctc;
+mod diagonal;
+mod distance;
+mod embedding_bag;
 mod float_status;
 mod grid_sample;
 mod group_norm;
 mod indexing;
 mod layer_norm;
+mod linear_algebra;
 mod loss;
 mod matmul;
 mod movement;
 mod optimizer;
 mod pad;
 mod pool;
+mod quantize;
 mod random;
+mod recurrent;
 mod reduce;
+mod regions;
 mod resize;
+mod search;
 mod separable;
-mod shape;
+pub(crate) mod shape;
 mod softmax;
+mod sync_batch_norm;
 #[cfg(test)]
 mod tests;
+mod unique;
 mod window;
 
 use std::collections::HashMap;
@@ -41,12 +54,19 @@ use crate::tensor::Tensor;
 /// Why a kernel will not run a command.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Refusal(String);
+pub struct Refusal(pub(crate) String);
+
+/// What aclnn's first phase reports when it finds the fault itself.
+impl From<Refusal> for crate::fault::Fault {
+    fn from(refusal: Refusal) -> Self {
+        crate::fault::invalid!("{refusal}")
+    }
+}
 
 const MAX_RANK: usize = 8;
 
 type Result<T> = std::result::Result<T, Refusal>;
-type Outputs = Result<Vec<Tensor>>;
+pub(crate) type Outputs = Result<Vec<Tensor>>;
 type Difference = fn(&Call) -> Result<Tensor>;
 
 /// Returns a [`Refusal`] with the formatted message unless the condition holds.
@@ -58,7 +78,23 @@ macro_rules! require {
         }
     };
 }
-use require;
+pub(crate) use require;
+
+/// The refusal of something that the device can do.
+fn lacks(what: &str) -> Refusal {
+    Refusal(format!("the emulator lacks {what}"))
+}
+
+/// Returns the refusal of what the emulator [`lacks`] unless the condition holds.
+macro_rules! emulates {
+    ($condition:expr, $what:expr) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::kernels::lacks($what));
+        }
+    };
+}
+use emulates;
 
 /// What a kernel does with the padding of a blocked operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +120,7 @@ pub struct Kernel {
     pub mask_output: Option<usize>,
     /// The inputs that it changes in place, although they are not outputs.
     pub updates: &'static [usize],
-    /// Whether the shape of its one output depends on data, so that what is declared is only the largest.
+    /// Whether the shapes of its outputs depend on data, so that those declared are only the largest.
     pub finds_shape: bool,
     /// What the first generation's kernel subtracts on the way, in its input's dtype, and so can overflow.
     pub difference: Option<Difference>,
@@ -95,23 +131,36 @@ const FAMILIES: &[&[Kernel]] = &[
     arithmetic::KERNELS,
     attention::KERNELS,
     batch_norm::KERNELS,
+    box_overlap::KERNELS,
+    boxes::KERNELS,
     convolution::KERNELS,
     create::KERNELS,
+    ctc::KERNELS,
+    diagonal::KERNELS,
+    distance::KERNELS,
+    embedding_bag::KERNELS,
     float_status::KERNELS,
     grid_sample::KERNELS,
     group_norm::KERNELS,
     indexing::KERNELS,
     layer_norm::KERNELS,
+    linear_algebra::KERNELS,
     loss::KERNELS,
     matmul::KERNELS,
     movement::KERNELS,
     optimizer::KERNELS,
     pad::KERNELS,
     pool::KERNELS,
+    quantize::KERNELS,
     random::KERNELS,
+    recurrent::KERNELS,
     reduce::KERNELS,
+    regions::KERNELS,
     resize::KERNELS,
+    search::KERNELS,
     softmax::KERNELS,
+    sync_batch_norm::KERNELS,
+    unique::KERNELS,
 ];
 
 impl Kernel {

@@ -78,7 +78,8 @@ impl Port {
 
     /// Whether the kernel works on its blocks where they lie, padding included.
     pub fn stays_blocked(&self) -> bool {
-        self.stored.is_some() && self.kernel_layout == self.operand.layout()
+        let has_usual_lanes = self.operand.storage_shape.last() == Some(&lanes(self.operand.dtype));
+        self.stored.is_some() && self.kernel_layout == self.operand.layout() && has_usual_lanes
     }
 
     pub fn blocking(&self, layout: Layout) -> Option<Blocking> {
@@ -117,6 +118,11 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(command: Command, family: Family, options: Options) -> Result<Self> {
         let name = &command.op_type;
+        ensure!(
+            family != Family::Ascend950,
+            API_NOT_SUPPORTED,
+            "a 950 has only aclnn, and cannot run the op type {name}"
+        );
         let found = Op::find(name).zip(Kernel::find(name));
         let (op, kernel) = found.ok_or_else(|| fault!(OP_NOT_FOUND, "the emulator has no op type {name:?}"))?;
         let (role, ports, work) = (Role::of(op, kernel), Vec::new(), Vec::new());
