@@ -8,6 +8,7 @@ export! {
         aclGetTensorListSize aclGetViewOffset aclGetViewShape aclGetViewStrides aclSetAclOpExecutorRepeatable
         aclSetDynamicInputTensorAddr aclSetDynamicOutputTensorAddr aclSetDynamicTensorAddr aclSetInputTensorAddr
         aclSetOutputTensorAddr aclSetRawTensorAddr aclSetTensorAddr aclnnFinalize aclnnInit
+        aclnnNpuFormatCastCalculateSizeAndFormat
     }
     TakesOthers {
         aclnnAdaptiveMaxPool3d aclnnAdaptiveMaxPool3dBackward aclnnAddRmsNormQuantV2 aclnnAddV3 aclnnAscendQuantV3

@@ -57,7 +57,6 @@ pub enum Argument {
     Scalar(Scalar),
     Scalars(Vec<Scalar>),
     Ints(Vec<i64>),
-    Floats(Vec<f32>),
     Bools(Vec<bool>),
     Text(String),
     Type(DType),
@@ -111,9 +110,10 @@ impl Invocation {
 
     /// Refuses the dtypes and formats that the declaration does not list.
     pub fn check(&self) -> Result {
-        for (&Parameter { name, accepted, .. }, value) in self.tensors() {
+        for (&Parameter { name, class, accepted, .. }, value) in self.tensors() {
             let Value { dtype, format, .. } = *value;
-            let is_null = matches!(value.place, Place::Host(_));
+            // In a list, an empty vector of any dtype stands for a null item.
+            let is_null = matches!(class, Class::Tensors(_)) && value.shape == [0];
             check!(has(accepted, dtype) || is_null, "{name} is {dtype}, but must be one of {}", names(accepted));
             check!(!value.is_blocked() || has_blocked_format(accepted, format), "{name} cannot be {format:?}");
             check!(value.rank() <= MOST_AXES, "{name} has {} axes, and the limit is {MOST_AXES}", value.rank());
@@ -158,7 +158,6 @@ impl Sources {
                 Argument::Scalars(items.iter().map(|&item| objects.scalar(item)).collect::<Result<_>>()?)
             }
             (Class::Ints, Object::Ints(items)) => Argument::Ints(items.clone()),
-            (Class::Floats, Object::Floats(items)) => Argument::Floats(items.clone()),
             (Class::Bools, Object::Bools(items)) => Argument::Bools(items.clone()),
             _ => return Err(invalid!("the object is of another kind")),
         })
@@ -218,7 +217,6 @@ impl fmt::Display for Invocation {
                 Argument::Scalar(value) => value.to_string(),
                 Argument::Scalars(values) => list(values),
                 Argument::Ints(values) => compact(values),
-                Argument::Floats(values) => compact(values),
                 Argument::Bools(values) => compact(values),
                 Argument::Text(value) => compact(value),
                 Argument::Type(value) => value.to_string(),

@@ -64,7 +64,6 @@ pub enum Class {
     Scalar,
     Scalars,
     Ints,
-    Floats,
     Bools,
     Text,
     Type,
@@ -115,8 +114,6 @@ pub struct InOutList;
 pub struct Scalars;
 /// An `aclIntArray*`.
 pub struct Ints;
-/// An `aclFloatArray*`.
-pub struct Floats;
 /// An `aclBoolArray*`.
 pub struct Bools;
 /// A `char*`.
@@ -148,7 +145,6 @@ kinds! {
     Scalar: Handle, Class::Scalar, Scalar(it) => *it, Scalar;
     Scalars: Handle, Class::Scalars, Scalars(it) => it, &'a [Scalar];
     Ints: Handle, Class::Ints, Ints(it) => it, &'a [i64];
-    Floats: Handle, Class::Floats, Floats(it) => it, &'a [f32];
     Bools: Handle, Class::Bools, Bools(it) => it, &'a [bool];
     Text: *const c_char, Class::Text, Text(it) => it, &'a str;
     DType: aclDataType, Class::Type, Type(it) => *it, DType;
@@ -177,7 +173,7 @@ macro_rules! functions {
             use jumar_acl::sys::{aclError, aclrtStream};
             use $crate::aclnn::declare::{Chips, Code, Function, Kind, Parameter};
             use $crate::aclnn::objects::Handle;
-            use $crate::aclnn::{executor, types};
+            use $crate::aclnn::executor;
 
             unsafe extern "C" fn first($($parameter: <$kind as Kind>::C,)* size: *mut u64, made: *mut Handle) -> aclError {
                 // SAFETY: aclnn's contract.
@@ -196,7 +192,7 @@ macro_rules! functions {
                     name: stringify!($parameter),
                     class: <$kind as Kind>::CLASS,
                     is_optional: <$kind as Kind>::IS_OPTIONAL,
-                    accepted: functions!(@or types::ANY $(, $accepted)?),
+                    accepted: functions!(@or $crate::aclnn::types::ANY $(, $accepted)?),
                 }),*],
                 body: |$b, arguments| {
                     let [$($parameter),*] = arguments else { unreachable!() };

@@ -27,8 +27,6 @@
 //! - The body is skipped if an input is empty and so is every output.
 //! - Add a case under `tests/python/npu/aclnn`, and run `.ci/aclnn_signatures.py`.
 
-#![allow(dead_code, reason = "the builder serves groups of functions that are still to come")]
-
 mod arguments;
 mod builder;
 mod declare;
@@ -37,6 +35,7 @@ mod functions;
 mod moves;
 mod objects;
 mod scalar;
+mod shapes;
 mod step;
 mod types;
 

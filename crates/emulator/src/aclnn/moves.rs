@@ -103,6 +103,16 @@ impl Builder {
         Ok(())
     }
 
+    /// [`give`](Self::give) for a result whose axes are split or joined otherwise than the output's.
+    pub fn give_reshaped(&self, result: &Value, out: &Value) -> Result {
+        self.give(&self.reshape(result, &out.shape)?, out)
+    }
+
+    /// [`give`](Self::give) for each result, up to the last output.
+    pub fn give_all(&self, results: &[Value], outs: &[&Value]) -> Result {
+        results.iter().zip(outs).try_for_each(|(result, out)| self.give(result, out))
+    }
+
     /// [`give`](Self::give), unless the cast would be from a float to an integer, or from a number to bool.
     pub fn give_promoted(&self, result: &Value, out: &Value) -> Result {
         check!(can_cast(result.dtype, out.dtype), "a result of {} cannot be cast to {}", result.dtype, out.dtype);

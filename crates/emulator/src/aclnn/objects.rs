@@ -15,6 +15,10 @@ use super::executor::Executor;
 use super::scalar::Scalar;
 use crate::abi::{handle, list};
 use crate::fault::{Result, check, fault, invalid, null_argument};
+use crate::catalog;
+use crate::command::layout_of;
+use crate::kernels::shape::sizes;
+use crate::layout::{Blocking, lanes};
 use crate::runtime::{self, lock};
 use crate::tensor::DType;
 
@@ -236,6 +240,11 @@ c_functions! {
     fn aclGetViewShape(it: Handle, out: *mut *mut i64, count: *mut u64) -> aclError {
         hand_over(&objects().tensor(it)?.shape, out, count)
     }
+    fn aclnnNpuFormatCastCalculateSizeAndFormat(
+        it: Handle, format: aclFormat, _dtype: i32, out: *mut *mut i64, count: *mut u64, chosen: *mut aclFormat,
+    ) -> aclError {
+        hand_over(&objects().tensor(it)?.stored_as(format)?, out, count).and(answer(chosen, format))
+    }
     fn aclGetViewStrides(it: Handle, out: *mut *mut i64, count: *mut u64) -> aclError {
         hand_over(&objects().tensor(it)?.strides, out, count)
     }
@@ -259,6 +268,16 @@ c_functions! {
 }
 
 impl Described {
+    /// The storage shape that it would have in a format.
+    fn stored_as(&self, format: aclFormat) -> Result<Vec<i64>> {
+        if layout_of(format) == catalog::Layout::Plain {
+            return Ok(self.shape.clone());
+        }
+        let blocking = Blocking::new(layout_of(format), &sizes(&self.shape)?, lanes(modelled(self.dtype.0)?));
+        let blocking = blocking.ok_or_else(|| invalid!("{:?} cannot be stored as {format:?}", self.shape))?;
+        Ok(blocking.storage_shape.iter().map(|&size| size as i64).collect())
+    }
+
     /// Takes the shape that a kernel has found.
     pub fn resize(&mut self, shape: &[usize]) {
         self.shape = shape.iter().map(|&size| size as i64).collect();

@@ -39,6 +39,10 @@ impl Scalar {
         self.to(if dtype.is_float() { DType::Float32 } else { dtype })
     }
 
+    pub fn negated(self) -> Self {
+        Self { float: -self.float, int: self.int.wrapping_neg(), ..self }
+    }
+
     /// The dtype in which it meets a tensor: the tensor's, unless it is of a higher kind itself.
     pub fn meeting(self, tensor: DType) -> DType {
         match tensor {

@@ -131,13 +131,6 @@ impl Step<'_> {
         Self { format, ..self }
     }
 
-    /// The shapes of its results depend on data, and those that are named are the largest.
-    ///
-    /// Such a result can be cast and given, but has no views.
-    pub fn finding_shape(self) -> Self {
-        Self { finds_shape: true, ..self }
-    }
-
     pub fn on_ai_cpu(self, on_ai_cpu: bool) -> Self {
         Self { on_ai_cpu, ..self }
     }

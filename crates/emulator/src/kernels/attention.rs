@@ -6,7 +6,7 @@ use super::matmul::product;
 use super::movement::{concat, split_evenly};
 use super::random::unpack_bits;
 use super::reduce::MAX;
-use super::shape::{dims, expand, expect, resized, sizes};
+use super::shape::{count, dims, expand, expect, resized, sizes};
 use super::softmax::{softmax, softmax_grad};
 use super::{Call, Kernel, Outputs, Result, require};
 use crate::tensor::Tensor;
@@ -75,7 +75,7 @@ fn rotary_grad(call: &Call) -> Outputs {
 
 /// The statistics of each row of scores are stored this many times over.
 const STATISTIC_COPIES: usize = 8;
-/// The edge of the one causal mask that sparse modes 2 and 3 take, whatever the sequences' lengths.
+/// The edge of the one causal mask that sparse modes 2 to 4 take, whatever the sequences' lengths.
 const CAUSAL_MASK: usize = 2048;
 
 /// Replaces a hidden score, whatever it was: the kernel selects, and adds nothing.
@@ -89,7 +89,6 @@ struct Attention {
     order: [usize; 4],
     /// Whether the command's layout has heads and features in one axis.
     joined: bool,
-    features: usize,
     query: Tensor,
     /// With each head repeated for all query heads that share it, like `value`.
     key: Tensor,
@@ -103,37 +102,40 @@ impl Attention {
         let (order, joined) = (call.choice("input_layout", &layouts)?, call.text("input_layout")?.len() == 3);
         let ([query, key, value], heads) = (call.first()?, sizes(&[call.int("head_num")?])?[0]);
         let features = query.shape().last().unwrap_or(&0) / if joined { heads.max(1) } else { 1 };
-        require!((1..=512).contains(&features), "a head has {features} features, and must have 1 to 512");
-        expect("value", value, key.shape())?;
+        let widest = if call.strict { 512 } else { 768 };
+        require!((1..=widest).contains(&features), "a head has {features} features, and must have 1 to {widest}");
+        if call.strict {
+            expect("value", value, key.shape())?;
+        }
+        let head_axis = if joined { 2 } else { order[1] };
+        let shared_heads = key.shape().get(head_axis).unwrap_or(&0) / if joined { features } else { 1 };
         let (query, key, value) = (query.clone(), key.clone(), value.clone());
-        let given = Self { order, joined, features, query, key, value, shared_heads: 0 };
-        let (query, key) = (given.arrange(&given.query)?, given.arrange(&given.key)?);
-        let (shape, shared_heads) = (query.shape(), key.shape()[1]);
+        let given = Self { order, joined, query, key, value, shared_heads };
+        let query = given.arrange(&given.query, heads)?;
+        let (key, value) = (given.arrange(&given.key, shared_heads)?, given.arrange(&given.value, shared_heads)?);
+        let shape = query.shape();
         let fits = shape[1] == heads && heads.is_multiple_of(shared_heads) && key.shape()[0] == shape[0];
         require!(fits, "query {shape:?} and key {:?}, as BNSD, do not fit head_num {heads}", key.shape());
+        expect("value, as BNSD,", &value, &resized(key.shape(), 3, value.shape()[3].min(features)))?;
         let sources: Vec<_> = (0..heads).map(|head| head / (heads / shared_heads)).collect();
-        let (key, value) = (select(&key, 1, &sources), select(&given.arrange(&given.value)?, 1, &sources));
-        Ok(Self { query, key, value, shared_heads, ..given })
+        Ok(Self { query, key: select(&key, 1, &sources), value: select(&value, 1, &sources), ..given })
     }
 
-    fn arrange(&self, x: &Tensor) -> Result<Tensor> {
+    fn arrange(&self, x: &Tensor, heads: usize) -> Result<Tensor> {
         let shape = match *x.shape() {
-            [a, b, hidden] if self.joined => [a, b, hidden / self.features, self.features],
-            [a, b, heads, _] if !self.joined => [a, b, heads, self.features],
+            [a, b, hidden] if self.joined => [a, b, heads, hidden / heads.max(1)],
+            [a, b, c, features] if !self.joined => [a, b, c, features],
             _ => [0; 4],
         };
-        require!(
-            !x.is_empty() && shape.iter().product::<usize>() == x.len(),
-            "{:?} does not fit input_layout",
-            x.shape()
-        );
+        require!(!x.is_empty() && count(&shape) == x.len(), "{:?} does not fit input_layout", x.shape());
         Ok(x.reshaped(&shape).permuted(&self.order))
     }
 
-    fn restore(&self, x: &Tensor, like: &Tensor) -> Tensor {
+    fn restore(&self, x: &Tensor) -> Tensor {
         let mut inverse = [0, 1, 2, 3];
         inverse.sort_by_key(|&axis| self.order[axis]);
-        x.permuted(&inverse).reshaped(like.shape())
+        let x = x.permuted(&inverse);
+        if self.joined { x.reshaped(&[x.shape()[0], x.shape()[1], count(&x.shape()[2..])]) } else { x }
     }
 
     /// The scores, given the optional inputs from `shift` on: a bias, the dropout mask, a reserved one, and the mask.
@@ -158,10 +160,10 @@ impl Attention {
     }
 
     /// The gradient of a key or value, summed over the query heads that share it.
-    fn gather_heads(&self, grad: &Tensor, like: &Tensor) -> Tensor {
+    fn gather_heads(&self, grad: &Tensor) -> Tensor {
         let shape = resized(grad.shape(), 1, self.shared_heads);
         let groups = grad.reshaped(&[shape[0] * shape[1], grad.shape()[1] / shape[1], shape[2] * shape[3]]);
-        self.restore(&sum(&groups, &[1]).reshaped(&shape), like)
+        self.restore(&sum(&groups, &[1]).reshaped(&shape))
     }
 }
 
@@ -172,13 +174,20 @@ fn hidden(call: &Call, mask: &Tensor, [batch, heads, rows, columns]: [usize; 4])
         Tensor::from_ints(&[rows, columns], ahead.map(|ahead| (-ahead > before || ahead > after).into()).collect())
     };
     let mode = call.int("sparse_mode")?;
-    if matches!(mode, 2 | 3) {
+    if matches!(mode, 2..=4) {
         let values = mask.ints();
         let triangular =
             values.iter().enumerate().all(|(at, &set)| (set != 0) == (at % CAUSAL_MASK > at / CAUSAL_MASK));
         let valid = mask.shape() == [CAUSAL_MASK; 2] && triangular;
         require!(valid, "sparse_mode {mode} needs a [2048, 2048] atten_mask that is set above its diagonal");
-        return Ok(outside(i64::MAX, if mode == 2 { 0 } else { columns as i64 - rows as i64 }));
+        let shift = columns as i64 - rows as i64;
+        return Ok(match mode {
+            2 => outside(i64::MAX, 0),
+            3 => outside(i64::MAX, shift),
+            _ => {
+                outside(call.int("pre_tockens")?.saturating_sub(shift), call.int("next_tockens")?.saturating_add(shift))
+            }
+        });
     }
     require!(matches!(mode, 0 | 1), "the emulator lacks sparse_mode {mode}");
     let allowed: [&[usize]; 4] = [&[], &[1, 1], &[batch, 1], &[batch, heads]];
@@ -193,6 +202,7 @@ fn empties_hidden_rows(call: &Call, [.., rows, columns]: [usize; 4]) -> Result<b
     let band_misses_a_row = match call.int("sparse_mode")? {
         0 => call.int("pre_tockens")? < rows as i64 - columns as i64 || call.int("next_tockens")? < 0,
         3 => rows > columns,
+        4 => call.int("pre_tockens")? < 0 || call.int("next_tockens")? < rows as i64 - columns as i64,
         _ => false,
     };
     Ok(call.int("inner_precise")? == 2 || band_misses_a_row)
@@ -228,20 +238,17 @@ fn flash(call: &Call) -> Outputs {
     }
     let y = product(&dropped(call, 4, &weights(&scores, &peak, &total)?)?, &attention.value, [false; 2])?;
     let stored = resized(peak.shape(), 3, STATISTIC_COPIES);
-    Ok(vec![
-        expand(&peak, &stored)?,
-        expand(&total, &stored)?,
-        call.unwritten(2),
-        attention.restore(&y, call.input(0)?),
-    ])
+    Ok(vec![expand(&peak, &stored)?, expand(&total, &stored)?, call.unwritten(2), attention.restore(&y)])
 }
 
 fn flash_grad(call: &Call) -> Outputs {
     require!(call.inputs.iter().skip(12).all(Option::is_none), "the emulator lacks prefixes and variable lengths");
-    let (attention, [query, key, value, dy], y) = (Attention::new(call)?, call.first()?, call.input(11)?);
-    expect("dy", dy, query.shape())?;
-    expect("attention_in", y, query.shape())?;
-    let (scores, dy, y) = (attention.scores(call, 4)?, attention.arrange(dy)?, attention.arrange(y)?);
+    let (attention, dy, y) = (Attention::new(call)?, call.input(3)?, call.input(11)?);
+    let shape = resized(attention.query.shape(), 3, attention.value.shape()[3]);
+    let (scores, dy, y) =
+        (attention.scores(call, 4)?, attention.arrange(dy, shape[1])?, attention.arrange(y, shape[1])?);
+    expect("dy, as BNSD,", &dy, &shape)?;
+    expect("attention_in, as BNSD,", &y, &shape)?;
     let statistic = |index: usize| {
         expect(call.op.inputs[index].name, call.input(index)?, &resized(scores.shape(), 3, STATISTIC_COPIES))?;
         Ok(select(call.input(index)?, 3, &[0]))
@@ -251,9 +258,9 @@ fn flash_grad(call: &Call) -> Outputs {
     let terms = [&weights, &weight_grads, &sum(&mul(&dy, &y)?, &[3])];
     let score_grads = map(terms, |[weight, grad, inner]| weight * (grad - inner) * scale)?;
     Ok(vec![
-        attention.restore(&product(&score_grads, &attention.key, [false; 2])?, query),
-        attention.gather_heads(&product(&score_grads, &attention.query, [true, false])?, key),
-        attention.gather_heads(&product(&dropped(call, 5, &weights)?, &dy, [true, false])?, value),
+        attention.restore(&product(&score_grads, &attention.key, [false; 2])?),
+        attention.gather_heads(&product(&score_grads, &attention.query, [true, false])?),
+        attention.gather_heads(&product(&dropped(call, 5, &weights)?, &dy, [true, false])?),
         call.unwritten(3),
     ])
 }

@@ -2,10 +2,11 @@
 
 use super::compute::{map, mul};
 use super::reduce::{Fold, LAST, MAX, MIN, PRODUCT, SUM};
+use super::search::set_points;
 use super::shape::{around, axis, broadcast, count, dims, expand, expect, fit, position, resized, sizes};
 use super::{Call, Kernel, Outputs, Refusal, Result, require};
-use crate::tensor::Tensor;
 use crate::tensor::walk::dense_strides;
+use crate::tensor::{DType, Tensor};
 
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("Gather", |c| gather(c, c.int("batch_dims")?)),
@@ -104,8 +105,10 @@ impl Places {
 
     /// PyTorch's advanced indexing of input 0. Input `flags` says which axes are indexed; the indices follow the next.
     fn advanced(call: &Call, flags: usize) -> Result<Self> {
-        let (shape, indices) = (call.input(0)?.shape(), call.rest(flags + 2)?);
-        let flags = call.ints_input(flags)?;
+        Self::picked(call.input(0)?.shape(), &call.ints_input(flags)?, call.rest(flags + 2)?)
+    }
+
+    fn picked(shape: &[usize], flags: &[i64], indices: Vec<&Tensor>) -> Result<Self> {
         let indexed: Vec<_> = (0..flags.len()).filter(|&axis| flags[axis] != 0).collect();
         let fits = flags.len() <= shape.len() && indexed.len() == indices.len();
         require!(fits, "indexed_sizes {flags:?} does not fit {} indices into {shape:?}", indices.len());
@@ -147,18 +150,44 @@ fn repeat_slices(call: &Call) -> Outputs {
 }
 
 fn index_put(call: &Call) -> Outputs {
-    let ([x, values], places) = (call.first()?, Places::advanced(call, 2)?);
+    put(call, &Places::advanced(call, 2)?, call.flag("accumulate")?)
+}
+
+/// Puts input 1 into input 0. The other inputs are its indices: absent for a whole axis, or integers, or a mask.
+pub fn put_by_masks(call: &Call, accumulate: bool) -> Outputs {
+    let (shape, mut flags, mut indices) = (call.input(0)?.shape(), Vec::new(), Vec::new());
+    for index in &call.inputs[2..] {
+        match index {
+            Some(mask) if matches!(mask.dtype(), DType::Bool | DType::UInt8) => {
+                let covered = shape.get(flags.len()..).unwrap_or_default();
+                require!(covered.starts_with(mask.shape()), "the mask {:?} does not fit {shape:?}", mask.shape());
+                let points = set_points(mask);
+                indices.extend((0..mask.rank()).map(|axis| select(&points, 1, &[axis]).reshaped(&points.shape()[..1])));
+                flags.extend(vec![1; mask.rank()]);
+            }
+            _ => {
+                indices.extend(index.clone());
+                flags.push(index.is_some().into());
+            }
+        }
+    }
+    require!(!indices.is_empty(), "there is no index");
+    put(call, &Places::picked(shape, &flags, indices.iter().collect())?, accumulate)
+}
+
+fn put(call: &Call, places: &Places, accumulate: bool) -> Outputs {
+    let [x, values] = call.first()?;
     let values = if values.len() == count(&places.shape) {
         values.reshaped(&places.shape)
     } else {
         expand(values, &places.shape)?
     };
-    places.write(x, &values, if call.flag("accumulate")? { &SUM } else { &LAST })
+    places.write(x, &values, if accumulate { &SUM } else { &LAST })
 }
 
 fn scatter_elements(call: &Call) -> Outputs {
     let ([x, _, updates], places) = (call.first()?, Places::elements(call, "axis")?);
-    let folds = [("none", &LAST), ("add", &SUM), ("mul", &PRODUCT)];
+    let folds = [("none", &LAST), ("add", &SUM), ("mul", &PRODUCT), ("max", &MAX), ("min", &MIN)];
     // As in PyTorch, the updates may be larger than the indices.
     let covers = updates.rank() == places.shape.len() && updates.shape().iter().zip(&places.shape).all(|(a, b)| a >= b);
     let updates =

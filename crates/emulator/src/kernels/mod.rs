@@ -2,7 +2,7 @@
 //!
 //! To add an op type, write its function, list it in its module's `KERNELS`, and give it an entry in `catalog/ops.txt`.
 
-mod activation;
+pub(crate) mod activation;
 pub(crate) mod arithmetic;
 mod attention;
 mod batch_norm;
@@ -19,30 +19,30 @@ mod embedding_bag;
 mod float_status;
 mod grid_sample;
 mod group_norm;
-mod indexing;
-mod layer_norm;
+pub(crate) mod indexing;
+pub(crate) mod layer_norm;
 mod linear_algebra;
 mod loss;
-mod matmul;
-mod movement;
+pub(crate) mod matmul;
+pub(crate) mod movement;
 mod optimizer;
 mod pad;
-mod pool;
+pub(crate) mod pool;
 mod quantize;
-mod random;
+pub(crate) mod random;
 mod recurrent;
-mod reduce;
+pub(crate) mod reduce;
 mod regions;
-mod resize;
+pub(crate) mod resize;
 mod search;
-mod separable;
+pub(crate) mod separable;
 pub(crate) mod shape;
 mod softmax;
 mod sync_batch_norm;
 #[cfg(test)]
 mod tests;
 mod unique;
-mod window;
+pub(crate) mod window;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -65,7 +65,7 @@ impl From<Refusal> for crate::fault::Fault {
 
 const MAX_RANK: usize = 8;
 
-type Result<T> = std::result::Result<T, Refusal>;
+pub(crate) type Result<T> = std::result::Result<T, Refusal>;
 pub(crate) type Outputs = Result<Vec<Tensor>>;
 type Difference = fn(&Call) -> Result<Tensor>;
 

@@ -119,6 +119,25 @@ fn pooled_shape(x: &Tensor, window: &Window) -> Vec<usize> {
     [&x.shape()[..2], &window.output].concat()
 }
 
+/// The maxima of the planes that make up `x`, and where in its plane each is. `visit` pairs places with elements.
+pub fn maxima_and_positions(x: &Tensor, plane: usize, places: usize, visit: Visit) -> Vec<Tensor> {
+    let (values, len) = (x.floats(), x.len() / plane * places);
+    let (mut maxima, mut positions) = (vec![f32::NEG_INFINITY; len], vec![-1; len]);
+    for ((plane, maxima), positions) in
+        values.chunks(plane).zip(maxima.chunks_mut(places)).zip(positions.chunks_mut(places))
+    {
+        visit(&mut |place, at| {
+            if plane[at] > maxima[place] || plane[at].is_nan() || positions[place] < 0 {
+                (maxima[place], positions[place]) = (plane[at], at as i64);
+            }
+        });
+    }
+    vec![Tensor::from_floats(&[len], maxima), Tensor::from_ints(&[len], positions)]
+}
+
+/// Calls its argument with each place of an output and each element that the place covers.
+type Visit<'a> = &'a dyn Fn(&mut dyn FnMut(usize, usize));
+
 fn maxima(call: &Call, window: &Window) -> Result<Tensor> {
     let x = call.input(0)?;
     let (values, shape) = (x.floats(), pooled_shape(x, window));
@@ -211,7 +230,7 @@ fn max_pool_grad_with_argmax(call: &Call) -> Outputs {
 }
 
 /// The inputs in bin `index` of an adaptive pool.
-fn bin(index: usize, input: usize, output: usize) -> std::ops::Range<usize> {
+pub fn bin(index: usize, input: usize, output: usize) -> std::ops::Range<usize> {
     index * input / output..((index + 1) * input).div_ceil(output)
 }
 
@@ -245,15 +264,15 @@ fn average_grad(call: &Call) -> Outputs {
     averages(call, &shape)?.apply_transposed(call.input(1)?)
 }
 
-fn adaptive(x: &[usize], size: &[usize]) -> Result<Separable> {
-    require!(size.len() == 2 && x.len() >= 2, "output size {size:?} does not fit {x:?}");
+pub fn adaptive(x: &[usize], size: &[usize]) -> Result<Separable> {
+    require!(size.len() >= 2 && x.len() >= size.len(), "output size {size:?} does not fit {x:?}");
     let axis = |(&input, &output): (&usize, &usize)| {
         AxisMap::new(input, output, &|index| {
             let bin = bin(index, input, output);
             bin.clone().map(|at| (at, (bin.len() as f32).recip())).collect()
         })
     };
-    Separable::new(x, x[x.len() - 2..].iter().zip(size).map(axis).collect())
+    Separable::new(x, x[x.len() - size.len()..].iter().zip(size).map(axis).collect())
 }
 
 fn adaptive_grad(call: &Call) -> Outputs {

@@ -31,11 +31,11 @@ pub(super) const KERNELS: &[Kernel] = &[
 ];
 
 /// Masks are whole blocks of this many elements.
-const MASK_BLOCK: usize = 128;
+pub const MASK_BLOCK: usize = 128;
 
 /// A sequence of draws, any of which can be had without those before it.
 #[derive(Clone, Copy)]
-struct Stream(u64);
+pub struct Stream(u64);
 
 impl Stream {
     /// The finaliser of SplitMix64.
@@ -46,7 +46,7 @@ impl Stream {
         z ^ (z >> 31)
     }
 
-    fn new(keys: &[i64]) -> Self {
+    pub fn new(keys: &[i64]) -> Self {
         Self(keys.iter().fold(0, |state, &key| Self::mix(state, key as u64)))
     }
 
@@ -59,19 +59,29 @@ impl Stream {
     }
 
     /// A draw from [0, 1) with `bits` binary digits.
-    fn fraction(self, index: usize, bits: u32) -> f32 {
+    pub fn fraction(self, index: usize, bits: u32) -> f32 {
         (Self::mix(self.0, index as u64) >> (64 - bits)) as f32 / (1_u32 << bits) as f32
     }
 
-    fn unit(self, index: usize) -> f32 {
+    pub fn unit(self, index: usize) -> f32 {
         self.fraction(index, f32::MANTISSA_DIGITS)
+    }
+
+    pub fn normal(self, index: usize) -> f32 {
+        let radius = (-2.0 * (1.0 - self.unit(2 * index)).ln()).sqrt();
+        radius * (std::f32::consts::TAU * self.unit(2 * index + 1)).cos()
+    }
+
+    /// A draw from the numbers below `limit`.
+    pub fn below(self, index: usize, limit: u64) -> u64 {
+        Self::mix(self.0, index as u64) % limit
     }
 
     /// The numbers below `len`, in a random order.
     fn shuffle(self, len: usize) -> Vec<usize> {
         let mut order: Vec<_> = (0..len).collect();
         for last in 1..len {
-            order.swap(last, (Self::mix(self.0, last as u64) % (last as u64 + 1)) as usize);
+            order.swap(last, self.below(last, last as u64 + 1) as usize);
         }
         order
     }
@@ -84,21 +94,23 @@ fn draw(call: &Call, element: &dyn Fn(usize) -> f32) -> Result<Tensor> {
     Ok(Tensor::from_floats(&shape, (0..count(&shape)).map(element).collect()))
 }
 
-fn uniform(call: &Call) -> Outputs {
-    // With no more digits than the dtype has, no draw is rounded up to 1.
-    let bits = match call.declared(0)?.dtype {
+/// With no more binary digits than these, no draw is rounded up to 1.
+pub fn digits(dtype: DType) -> u32 {
+    match dtype {
         DType::Float16 => half::f16::MANTISSA_DIGITS,
         DType::BFloat16 => half::bf16::MANTISSA_DIGITS,
         _ => f32::MANTISSA_DIGITS,
-    };
-    let stream = Stream::of_inputs(call, 1..3);
+    }
+}
+
+fn uniform(call: &Call) -> Outputs {
+    let (stream, bits) = (Stream::of_inputs(call, 1..3), digits(call.declared(0)?.dtype));
     Ok(vec![draw(call, &|index| stream.fraction(index, bits))?])
 }
 
 fn normal(call: &Call) -> Outputs {
     let stream = Stream::of_inputs(call, 1..3);
-    let radius = |index| (-2.0 * (1.0 - stream.unit(2 * index)).ln()).sqrt();
-    Ok(vec![draw(call, &|index| radius(index) * (std::f32::consts::TAU * stream.unit(2 * index + 1)).cos())?])
+    Ok(vec![draw(call, &|index| stream.normal(index))?])
 }
 
 fn bernoulli(call: &Call) -> Outputs {

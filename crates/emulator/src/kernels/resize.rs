@@ -26,7 +26,7 @@ pub(super) const KERNELS: &[Kernel] = &[
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Filter {
+pub enum Filter {
     Nearest,
     Linear,
     Cubic,
@@ -34,7 +34,7 @@ enum Filter {
 
 /// Which points of the input and the output coincide.
 #[derive(Clone, Copy, PartialEq)]
-enum Anchor {
+pub enum Anchor {
     /// The centres of the first and of the last elements.
     Corners,
     /// The outer edges.
@@ -53,12 +53,36 @@ pub fn cubic_weights(fraction: f32) -> [(f32, f32); 4] {
     [far(1.0 + fraction, 1.0), near(fraction, 1.0), near(1.0 - fraction, -1.0), far(2.0 - fraction, -1.0)]
 }
 
-/// Resizes one axis. A `scale` overrides the ratio of the sizes.
-fn axis_map(filter: Filter, anchor: Anchor, input: usize, output: usize, scale: Option<f32>) -> AxisMap {
-    let step = match anchor {
-        Anchor::Corners => input.saturating_sub(1) as f32 / (output.max(2) - 1) as f32,
-        _ => scale.map_or(input as f32 / output as f32, f32::recip),
+/// How far apart in the input two neighbours of the output are.
+fn step(anchor: Anchor, input: usize, output: usize, scale: Option<f64>) -> f32 {
+    match anchor {
+        Anchor::Corners if output == 1 => 0.0,
+        Anchor::Corners => input.saturating_sub(1) as f32 / output.saturating_sub(1) as f32,
+        _ => scale.map_or(input as f32 / output as f32, |scale| scale.recip() as f32),
+    }
+}
+
+/// [`axis_map`] with a filter that widens as the axis shrinks, as in Pillow.
+pub fn antialiased(filter: Filter, anchor: Anchor, input: usize, output: usize, scale: Option<f64>) -> AxisMap {
+    let step = step(anchor, input, output, scale);
+    let (width, reach) = (step.max(1.0), if filter == Filter::Cubic { 2.0 } else { 1.0 });
+    let weight = |x: f32| match filter {
+        Filter::Cubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        Filter::Cubic if x < 2.0 => -0.5 * (((x - 5.0) * x + 8.0) * x - 4.0),
+        _ => (1.0 - x).max(0.0),
     };
+    AxisMap::new(input, output, &|index| {
+        let centre = step * (index as f32 + 0.5);
+        let [first, end] = [-reach, reach].map(|side| ((centre + side * width + 0.5) as usize).min(input));
+        let terms: Terms = (first..end).map(|at| (at, weight((at as f32 - centre + 0.5).abs() / width))).collect();
+        let total: f32 = terms.iter().map(|term| term.1).sum();
+        terms.into_iter().map(|(at, weight)| (at, weight / total)).collect()
+    })
+}
+
+/// Resizes one axis. A `scale` overrides the ratio of the sizes.
+pub fn axis_map(filter: Filter, anchor: Anchor, input: usize, output: usize, scale: Option<f64>) -> AxisMap {
+    let step = step(anchor, input, output, scale);
     let inside = |at: f32| (at as usize).min(input - 1);
     AxisMap::new(input, output, &|index| -> Terms {
         let shift = if anchor == Anchor::Edges { 0.5 } else { 0.0 };
@@ -110,7 +134,7 @@ fn by_mode(call: &Call, x: &[usize], size: &[usize]) -> Result<Separable> {
     let fits = x.len() == 4 && size.len() == axes && (axes == 2 || x[2] == 1);
     require!(fits, "{x:?} cannot be resized to {size:?} in this mode");
     emulates!(call.float("cubic_coeff_a")? == -0.75 && !call.flag("exclude_outside")?, "any cubic but PyTorch's");
-    let scale = |axis: usize| scales.get(axis).copied().filter(|scale| *scale > 0.0);
+    let scale = |axis: usize| scales.get(axis).copied().filter(|scale| *scale > 0.0).map(f64::from);
     Separable::new(
         x,
         (0..axes).map(|axis| axis_map(filter, anchor, x[4 - axes + axis], size[axis], scale(axis))).collect(),
@@ -151,7 +175,7 @@ fn upsampling(call: &Call, x: &[usize]) -> Result<Separable> {
     };
     let axis = |axis: usize| {
         let output = size.get(axis).copied().unwrap_or_else(|| (x[2 + axis] as f32 * scales[axis]) as usize);
-        axis_map(filter, anchor, x[2 + axis], output, scales.get(axis).copied())
+        axis_map(filter, anchor, x[2 + axis], output, scales.get(axis).copied().map(f64::from))
     };
     Separable::new(x, (0..3).map(axis).collect())
 }

@@ -1,7 +1,5 @@
 //! A tensor inside an aclnn call: a strided view of an argument, a temporary or a constant.
 
-#![allow(dead_code, reason = "some views serve groups of functions that are still to come")]
-
 use std::fmt;
 use std::ops::Range;
 
@@ -112,6 +110,19 @@ impl Value {
         view.shape[axis] = len;
         view.offset += start * self.strides[axis] as usize * self.dtype.size();
         view
+    }
+
+    /// The view with a new axis of one element.
+    pub fn unsqueezed(&self, axis: usize) -> Self {
+        let mut view = self.clone();
+        view.shape.insert(axis, 1);
+        view.strides.insert(axis, 1);
+        view
+    }
+
+    /// The view of the matrices in its last two axes, transposed.
+    pub fn transposed(&self) -> Self {
+        self.swapped(self.rank() - 2, self.rank() - 1)
     }
 
     /// The view of the elements whose indices are all equal.

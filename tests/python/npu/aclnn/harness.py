@@ -47,7 +47,8 @@ def issuing(title):
         trace.seek(0, os.SEEK_END)
         yield launches
         torch.npu.synchronize()
-        launches += [record["launch"] for record in map(json.loads, trace) if "launch" in record]
+        records = [inner for record in map(json.loads, trace) for inner in record.get("replay", [record])]
+        launches += [record["launch"] for record in records if "launch" in record]
     issued = {launch["op"] for launch in launches}
     assert functions(title, CHIP) <= issued, f"torch_npu issued {sorted(issued)}"
 
@@ -81,12 +82,17 @@ def check(title, case, dtype=torch.float32, tolerance=None):
         torch.testing.assert_close(actual.to(wanted.dtype), wanted, rtol=rtol, atol=atol, equal_nan=True, msg=note)
 
 
-def cases_test(cases, dtypes=(torch.float32, torch.bfloat16)):
+def cases_test(cases, dtypes=(torch.float32, torch.bfloat16), looser=1):
     """A test of every case in each dtype: `test_values = cases_test(CASES)`."""
 
     @pytest.mark.parametrize("dtype", dtypes, ids=lambda dtype: str(dtype).removeprefix("torch."))
     @pytest.mark.parametrize("title", cases)
     def test(title, dtype):
-        check(title, cases[title], dtype)
+        check(title, cases[title], dtype, looser * TOLERANCES[dtype])
 
     return test
+
+
+def vendor_or(vendors, pytorchs, inputs):
+    """A case of one of torch_npu's own operators, whose reference is written in plain PyTorch."""
+    return lambda t: (vendors if t.device == "npu" else pytorchs)(*inputs(t))

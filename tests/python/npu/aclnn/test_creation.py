@@ -12,7 +12,7 @@ def like(t):
 CASES = {
     "InplaceFillScalar": lambda t: [x := t.fixed(4, 6), x[:, 1::2].fill_(2.5), t.ints(0, 9, 3).fill_(2**40 + 1)],
     "InplaceFillTensor": lambda t: t.fixed(2, 3).fill_(t.ints(1, 9)),
-    "InplaceZero InplaceOne": lambda t: [x := t.fixed(4, 6), x[1:3, ::2].zero_(), torch.ones_like(t.mask(3))],
+    "InplaceZero InplaceOne": lambda t: [x := t.fixed(4, 6), x[1:3, ::2].zero_(), torch.ones(3, device=t.device)],
     "InplaceFillDiagonal": lambda t: [
         t.fixed(8, 3).fill_diagonal_(2, wrap=True),
         t.fixed(5, 3).t().fill_diagonal_(2),

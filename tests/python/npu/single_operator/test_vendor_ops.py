@@ -45,7 +45,11 @@ DRAWS = {
     "bernoulli": (lambda x: x.bernoulli_(0.3), 0.3, 0.21),
     "dropout": (lambda x: F.dropout(x.fill_(1), 0.2), 1, 1 / 4),
     "multinomial": (lambda x: torch.multinomial(torch.tensor([1.0, 0, 3]).npu(), len(x), True).float(), 1.5, 0.75),
-    "race": (lambda x: torch.multinomial(torch.tensor([1.0, 0, 3]).npu().repeat(len(x), 1), 2)[:, 0].float(), 1.5, 0.75),
+    "race": (
+        lambda x: torch.multinomial(torch.tensor([1.0, 0, 3]).npu().repeat(len(x), 1), 2)[:, 0].float(),
+        1.5,
+        0.75,
+    ),
     "randperm": (lambda x: torch.randperm(len(x), device=x.device) / len(x), 1 / 2, 1 / 12),
 }
 

@@ -3,7 +3,7 @@
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::binary::clamp;
-use super::elementwise::{applied, floated, on_terms, promoted, tuned};
+use super::elementwise::{floated, formula, on_terms, promoted, tuned};
 use super::prelude::*;
 use crate::kernels::compute::{floats, numbers};
 use crate::kernels::shape::resized;
@@ -37,6 +37,7 @@ functions! {
     aclnnInplaceSigmoid(x: InOut) |b| floated(b, "Sigmoid", &[x], x);
     aclnnSigmoidBackward(grad: In[WIDE], y: In[WIDE], out: Out) |b| promoted(b, "SigmoidGrad", &[y, grad], out);
     aclnnTanhBackward(grad: In[WIDE], y: In[WIDE], out: Out) |b| promoted(b, "TanhGrad", &[y, grad], out);
+    aclnnLogSigmoid(x: In[FLOATS], out: Out) |b| promoted(b, "LogSigmoid", &[x], out);
     aclnnLogSigmoidForward(x: In[FLOATS], out: Out, _buffer: Out) |b| promoted(b, "LogSigmoid", &[x], out);
     aclnnLogSigmoidBackward(grad: In[FLOATS], x: In[FLOATS], _buffer: Option<In>, out: Out)
         |b| promoted(b, "LogSigmoidGrad", &[grad, x], out);
@@ -99,6 +100,13 @@ functions! {
 
     aclnnGlu(x: In[WIDE], dim: i64, out: Out) |b| glu(b, x, dim, out);
     aclnnGluBackward(grad: In[WIDE], x: In[WIDE], dim: i64, out: Out) |b| glu_backward(b, grad, x, dim, out);
+
+    aclnnSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE]) |b| along(b, "SoftmaxV2", &[x], dim, out);
+    aclnnLogSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE]) |b| along(b, "LogSoftmaxV2", &[&b.cast(x, out.dtype)], dim, out);
+    aclnnSoftmaxBackward(grad: In[FLOATS], y: In[FLOATS], dim: i64, out: Out[FLOATS])
+        |b| along(b, "SoftmaxGrad", &[y, grad], dim, out);
+    aclnnLogSoftmaxBackward(grad: In[FLOATS], y: In[FLOATS], dim: i64, out: Out[FLOATS])
+        |b| along(b, "LogSoftmaxGrad", &[grad, y], dim, out);
 }
 
 fn threshold(b: &Builder, x: &Value, limit: Scalar, value: Scalar, out: &Value) -> Result {
@@ -140,18 +148,26 @@ fn normal_cdf(x: f32) -> f32 {
 }
 
 fn gelu(b: &Builder, x: &Value, approximate: i64, out: &Value) -> Result {
+    b.give_promoted(&gelu_of(b, x, approximate)?, out)
+}
+
+pub(super) fn gelu_of(b: &Builder, x: &Value, approximate: i64) -> Result<Value> {
     match approximate {
-        0 => applied(b, "GeluV2", x, |x| x * normal_cdf(x), x.dtype, out),
-        1 => promoted(b, "Gelu", &[x], out),
+        0 => formula(b, "GeluV2", [x], |[x]| x * normal_cdf(x)),
+        1 => b.map("Gelu", &[x]),
         _ => Err(invalid!("approximate must be 0 for the exact form, or 1 for tanh")),
     }
 }
 
+pub(super) fn exact_gelu_slope(x: f32) -> f32 {
+    const PEAK_DENSITY: f32 = 0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    normal_cdf(x) + x * PEAK_DENSITY * (-0.5 * x * x).exp()
+}
+
 /// `approximate` is `None` for the first version, whose kernel has a third input and is given the gradient twice.
 fn gelu_backward(b: &Builder, grad: &Value, x: &Value, approximate: Option<&str>, out: &Value) -> Result {
-    const PEAK_DENSITY: f32 = 0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
     if approximate == Some("none") {
-        return sloped(b, "GeluGradV2", grad, x, |x| normal_cdf(x) + x * PEAK_DENSITY * (-0.5 * x * x).exp(), out);
+        return sloped(b, "GeluGradV2", grad, x, exact_gelu_slope, out);
     }
     check!(approximate.is_none_or(|form| form == "tanh"), "approximate must be \"none\" or \"tanh\"");
     let (dtype, shape) = (promote(grad.dtype, x.dtype), broadcast(&[&grad.shape, &x.shape])?);
@@ -211,4 +227,11 @@ fn glu_backward(b: &Builder, grad: &Value, x: &Value, dim: i64, out: &Value) -> 
     let gated = b.map("Mul", &[&of_value, &value])?;
     let of_gate = b.map("Sub", &[&gated, &b.map("Mul", &[&gated, &gate])?])?;
     b.give(&b.kernel("ConcatD", &[&of_value, &of_gate]).attr("concat_dim", axis).attr("N", 2).like(x)?, out)
+}
+
+/// A softmax or its gradient. Their prototypes differ in the name of the axis.
+fn along(b: &Builder, op: &'static str, inputs: &[&Value], dim: i64, out: &Value) -> Result {
+    axes(&[dim], inputs[0].rank())?;
+    inputs.iter().try_for_each(|input| expect("each input", input, &out.shape))?;
+    b.give(&b.kernel(op, inputs).attr("axes", &[dim][..]).attr("axis", &[dim][..]).like(inputs[0])?, out)
 }

@@ -15,7 +15,7 @@ functions! {
     aclnnAdds(x: In, other: Scalar, alpha: Scalar, out: Out) |b| add(b, x, &other, alpha, out);
     aclnnInplaceAdd(x: InOut, other: In, alpha: Scalar) |b| add(b, x, other, alpha, x);
     aclnnInplaceAdds(x: InOut, other: Scalar, alpha: Scalar) |b| add(b, x, &other, alpha, x);
-    aclnnAddV3(x: Scalar, other: In, alpha: Scalar, out: Out) on Only950 |b| add(b, &x, other, alpha, out);
+    aclnnAddV3(x: Scalar, other: In, alpha: Scalar, out: Out) on BothDespiteManual |b| add(b, &x, other, alpha, out);
     aclnnAddRelu(x: In[FLOATS | INTEGERS], other: In[FLOATS | INTEGERS], alpha: Scalar, out: Out)
         |b| add_relu(b, x, other, alpha, out);
     aclnnInplaceAddRelu(x: InOut[FLOATS | INTEGERS], other: In[FLOATS | INTEGERS], alpha: Scalar)
@@ -97,7 +97,7 @@ fn add(b: &Builder, x: &dyn Term, other: &dyn Term, alpha: Scalar, out: &Value) 
 }
 
 fn subtract(b: &Builder, x: &dyn Term, other: &dyn Term, alpha: Scalar, out: &Value) -> Result {
-    add(b, x, other, Scalar { float: -alpha.float, int: alpha.int.wrapping_neg(), ..alpha }, out)
+    add(b, x, other, alpha.negated(), out)
 }
 
 /// One function, but two kernels.

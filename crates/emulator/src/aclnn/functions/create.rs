@@ -1,8 +1,6 @@
 //! Fills, and tensors made from a few numbers.
 
 use super::prelude::*;
-use crate::kernels::shape::sizes;
-use crate::tensor::Tensor;
 
 const COUNTED: Accepted = FLOATS | F64 | INDICES;
 const HOT: Accepted = F16 | F32 | INDICES;
@@ -34,6 +32,11 @@ functions! {
 /// Sets every element of `out` to a value of one element.
 pub(super) fn fill(b: &Builder, value: &Value, out: &Value) -> Result {
     b.give(&b.kernel("Fill", &[]).sizes(&out.shape).input(value).like(out)?, out)
+}
+
+/// A temporary with one number in every element.
+pub(super) fn filled(b: &Builder, number: f64, dtype: DType, shape: &[usize]) -> Result<Value> {
+    b.kernel("Fill", &[]).sizes(shape).input(&constant(number, dtype)).result(dtype, shape)
 }
 
 /// The kernel takes only its input's shape, and yet a strided one is made dense for it.

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::kernels::arithmetic::function;
+use crate::kernels::compute::floats;
 
 /// An operand that is a tensor in one form of a function, and a scalar in another.
 pub(super) trait Term {
@@ -86,4 +87,14 @@ pub(super) fn applied(
     out: &Value,
 ) -> Result {
     b.give_promoted(&b.own(name, &[x], move |call| function(call, f)).elementwise(dtype)?, out)
+}
+
+/// A kernel of its own that applies `f` to broadcast elements, and writes the dtype of its first input.
+pub(super) fn formula<const N: usize>(
+    b: &Builder,
+    name: &'static str,
+    inputs: [&Value; N],
+    f: impl Fn([f32; N]) -> f32 + Send + Sync + 'static,
+) -> Result<Value> {
+    b.own(name, &inputs, move |call| floats(call, &f)).elementwise(inputs[0].dtype)
 }

@@ -1,49 +1,89 @@
 //! The functions, a group to a file.
 
-mod activation;
-mod arithmetic;
-mod binary;
-mod copy;
-mod create;
-mod elementwise;
-mod logic;
-mod matmul;
-mod reduce;
-mod statistics;
-mod unary;
-
 use super::declare::Function;
 
+mod activation;
+mod arithmetic;
+mod attention;
+mod batch_norm;
+mod binary;
+mod convolution;
+mod copy;
+mod create;
+mod cross_entropy;
+mod elementwise;
+mod embedding;
+mod experts;
+mod foreach;
+mod gather;
+mod layer_norm;
+mod linear_algebra;
+mod logic;
+mod loss;
+mod matmul;
+mod movement;
+mod optimizer;
+mod pad;
+mod pool;
+mod random;
+mod reduce;
+mod resample;
+mod scatter;
+mod sort;
+mod statistics;
+mod transformer;
+mod unary;
+
 pub(super) static GROUPS: &[&[&Function]] = &[
-    // One to a line, in order.
     activation::FUNCTIONS,
     arithmetic::FUNCTIONS,
+    attention::FUNCTIONS,
+    batch_norm::FUNCTIONS,
     binary::FUNCTIONS,
+    convolution::FUNCTIONS,
     copy::FUNCTIONS,
     create::FUNCTIONS,
+    cross_entropy::FUNCTIONS,
+    embedding::FUNCTIONS,
+    experts::FUNCTIONS,
+    foreach::FUNCTIONS,
+    gather::FUNCTIONS,
+    layer_norm::FUNCTIONS,
+    linear_algebra::FUNCTIONS,
     logic::FUNCTIONS,
+    loss::FUNCTIONS,
     matmul::FUNCTIONS,
+    movement::FUNCTIONS,
+    optimizer::FUNCTIONS,
+    pad::FUNCTIONS,
+    pool::FUNCTIONS,
+    random::FUNCTIONS,
     reduce::FUNCTIONS,
+    resample::FUNCTIONS,
+    scatter::FUNCTIONS,
+    sort::FUNCTIONS,
     statistics::FUNCTIONS,
+    transformer::FUNCTIONS,
     unary::FUNCTIONS,
 ];
 
 /// What every group uses.
-#[allow(unused_imports, reason = "some of it serves groups that are still to come")]
 mod prelude {
     pub(super) use jumar_acl::Format;
 
     pub(super) use crate::aclnn::Builder;
     pub(super) use crate::aclnn::declare::{
-        Bools, Floats, In, InList, InOut, InOutList, Ints, Out, OutList, Scalars, Text, functions,
+        Bools, In, InList, InOut, InOutList, Ints, Out, OutList, Scalars, Text, functions,
     };
     pub(super) use crate::aclnn::scalar::{Scalar, constant};
+    pub(super) use crate::aclnn::shapes::*;
     pub(super) use crate::aclnn::step::Step;
     pub(super) use crate::aclnn::types::*;
     pub(super) use crate::fault::{Result, check, invalid};
     pub(super) use crate::kernels::Call;
-    pub(super) use crate::kernels::shape::{axes, axis, broadcast, reduced};
+    pub(super) use crate::kernels::shape::{axes, axis, broadcast, reduced, resized, sizes};
     pub(super) use crate::recipe::Value;
     pub(super) use crate::tensor::DType::{self, *};
+    pub(super) use crate::tensor::Tensor;
     pub(super) use crate::trace::Purpose;
 }

@@ -29,7 +29,7 @@ functions! {
     aclnnMin(x: In, out: Out) |b| extreme(b, "ReduceMin", x, &[], false, out);
     aclnnAmax(x: In, dims: Ints, keep: bool, out: Out) |b| extreme(b, "ReduceMax", x, dims, keep, out);
     aclnnAmin(x: In, dims: Ints, keep: bool, out: Out) |b| extreme(b, "ReduceMin", x, dims, keep, out);
-    aclnnAminmax(x: In, dims: Ints, keep: bool, least: Out, most: Out) |b| extremes(b, x, dims, keep, [least, most]);
+    aclnnAminmax(x: In, dims: Ints, keep: bool, least: InOut, most: Out) |b| extremes(b, x, dims, keep, [least, most]);
     aclnnAminmaxAll(x: In, least: Out, most: Out) |b| extremes(b, x, &[], false, [least, most]);
     aclnnAminmaxDim(x: In, dim: i64, keep: bool, least: Out, most: Out) |b| extremes(b, x, &[dim], keep, [least, most]);
     aclnnMaxDim(x: In[RANKED], dim: i64, keep: bool, out: Out, indices: Out[INDICES])
@@ -108,7 +108,7 @@ fn locate(b: &Builder, op: &'static str, x: &Value, dim: i64, keep: bool, outs: 
     check_has_elements(x, &axes)?;
     let outputs = [(if b.on_950() { outs[0].dtype } else { Int32 }, &shape[..]), (x.dtype, &shape[..])];
     let results = b.kernel(op, &[x]).attr("dimension", dim).result_list(&outputs[..outs.len()])?;
-    results.iter().zip(outs).try_for_each(|(result, out)| b.give(result, out))
+    b.give_all(&results, outs)
 }
 
 fn scan(b: &Builder, op: &'static str, x: &Value, dim: i64, out: &Value) -> Result {
@@ -120,5 +120,13 @@ fn scan(b: &Builder, op: &'static str, x: &Value, dim: i64, out: &Value) -> Resu
 fn running(b: &Builder, step: Step, x: &Value, dim: i64, outs: [&Value; 2]) -> Result {
     axes(&[dim], x.rank())?;
     let results = step.results([(x.dtype, &x.shape), (outs[1].dtype, &x.shape)])?;
-    results.iter().zip(outs).try_for_each(|(result, out)| b.give(result, out))
+    b.give_all(&results, &outs)
+}
+
+/// The sums of `x` over the axes along which `shape` broadcasts to it.
+pub(super) fn sum_to(b: &Builder, x: &Value, shape: &[usize]) -> Result<Value> {
+    check!(broadcast(&[&x.shape, shape])? == x.shape, "{shape:?} does not broadcast to {x}");
+    let widened = [&vec![1; x.rank() - shape.len()], shape].concat();
+    let summed: Vec<_> = (0..x.rank()).filter(|&axis| widened[axis] != x.shape[axis]).map(|axis| axis as i64).collect();
+    b.reshape(&if summed.is_empty() { x.clone() } else { reduce(b, "ReduceSum", x, &summed, true)? }, shape)
 }

@@ -27,7 +27,7 @@ functions! {
         |b| log_sum_exp(b, &b.dense(&b.cast(x, floating(x.dtype))), dims, keep, out);
 }
 
-fn norm(b: &Builder, x: &Value, order: Scalar, dims: &[i64], keep: bool, dtype: DType) -> Result<Value> {
+pub(super) fn norm(b: &Builder, x: &Value, order: Scalar, dims: &[i64], keep: bool, dtype: DType) -> Result<Value> {
     let (x, (axes, shape)) = (b.dense(x), reduction(x, dims, keep)?);
     b.fused_one("LpNormV2", || {
         let powers =
@@ -67,7 +67,7 @@ fn spread(b: &Builder, x: &Value, dims: Option<&[i64]>, spread: Spread, outs: &[
         Ok([result, b.reshape(&mean, &shape)?][..outs.len()].to_vec())
     };
     let results = if b.on_950() { b.fused("ReduceVar", compute) } else { compute() }?;
-    results.iter().zip(outs).try_for_each(|(result, out)| b.give(result, out))
+    b.give_all(&results, outs)
 }
 
 /// The vendor takes the maximum out first, unless that is infinite.

@@ -112,7 +112,10 @@ CASES = {
         torch.triangular_solve(t.fixed(2, 4, 3), t.fixed(2, 4, 4) + 1, upper, transpose)[0]
         for upper, transpose in ((True, False), (False, False), (True, True))
     ],
-    "repeat_interleave": lambda t: (t.fixed(2, 3).repeat_interleave(t.of(2, 0, 3), 1), t.fixed(2, 3).repeat_interleave(2)),
+    "repeat_interleave": lambda t: (
+        t.fixed(2, 3).repeat_interleave(t.of(2, 0, 3), 1),
+        t.fixed(2, 3).repeat_interleave(2),
+    ),
     "cross": lambda t: torch.linalg.cross(t(2, 3, 4), t(2, 3, 4), dim=1),
     "trace": lambda t: (t(3, 5).trace(), t.ints(0, 9, 4, 2).trace()),
     "diag": lambda t: (t.fixed(4).diag(), t.fixed(4, 4).diag()),
@@ -143,7 +146,9 @@ CASES = {
     "fill_ranges": lambda t: fused(
         "npu_masked_fill_range", fill_ranges, t.fixed(2, 6), t.of([0, 2]).int(), t.of([3, 6]).int(), t.of(9.0), 1
     ),
-    "quantize": lambda t: fused("npu_quantize", quantize, t.fixed(3, 4), t.fixed(4) / 99, t.ints(-9, 9, 4).int(), torch.qint8, 1),
+    "quantize": lambda t: fused(
+        "npu_quantize", quantize, t.fixed(3, 4), t.fixed(4) / 99, t.ints(-9, 9, 4).int(), torch.qint8, 1
+    ),
     "sign_bits": sign_bits,
     "sync_batch_norm": sync_batch_norm,
     "bert_adam": bert_adam,

@@ -1,0 +1,62 @@
+//! Factorisations, solvers, cross products and distances. The first two kinds run on the AI CPU.
+
+use super::prelude::*;
+
+const WIDE: Accepted = FLOATS | F64;
+
+functions! {
+    aclnnInverse(x: In[WIDE], out: Out[WIDE])
+        |b| b.give(&b.kernel("MatrixInverse", &[&squares(b, x)?]).on_ai_cpu(true).result(solved_in(x), &x.shape)?, out);
+    aclnnSlogdet(x: In[WIDE], sign: Out[WIDE], log: Out[WIDE]) |b| {
+        let step = b.kernel("LogMatrixDeterminant", &[&squares(b, x)?]).on_ai_cpu(true);
+        b.give_all(&step.results([(solved_in(x), &x.shape[..x.rank() - 2]); 2])?, &[sign, log])
+    };
+    aclnnTriangularSolve(
+        rhs: In[WIDE], matrix: In[WIDE], upper: bool, transposed: bool, has_unit_diagonal: bool, out: Out[WIDE],
+        copy: Out[WIDE],
+    ) |b| {
+        let given = b.broadcast(&squares(b, matrix)?, &copy.shape)?;
+        let mut matrix = given.clone();
+        if has_unit_diagonal {
+            let size = given.shape[given.rank() - 1];
+            let eye = b.kernel("Eye", &[]).attr("num_rows", size).attr("num_columns", size).result(Bool, &[size; 2])?;
+            matrix = b.map("MaskedFill", &[&given, &eye, &constant(1.0, given.dtype)])?;
+        }
+        let step = b.kernel("MatrixTriangularSolve", &[&matrix, &b.broadcast(rhs, &out.shape)?]).on_ai_cpu(true);
+        b.give(&step.attr("lower", !upper).attr("adjoint", transposed).result(matrix.dtype, &out.shape)?, out)?;
+        b.give(&given, copy)
+    };
+
+    aclnnLinalgCross(x: In[NUMBERS], y: In[NUMBERS], dim: i64, out: Out) |b| {
+        check!(out.shape[axis(dim, out.rank())?] == 3, "the axis must have three elements");
+        let (x, y) = (b.broadcast(x, &out.shape)?, b.broadcast(y, &out.shape)?);
+        b.give(&b.kernel("Cross", &[&x, &y]).attr("dim", dim).like(&x)?, out)
+    };
+    aclnnCdist(x: In[FLOATS], y: In[FLOATS], order: f32, _mode: i64, out: Out[FLOATS]) |b| {
+        let [x, y] = all_pairs(b, x, y)?;
+        b.give(&b.kernel("Cdist", &[&x, &y]).attr("p", order).result(x.dtype, &x.shape[..x.rank() - 1])?, out)
+    };
+    aclnnCdistBackward(grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], distances: In[FLOATS], order: f32, out: Out[FLOATS]) |b| {
+        let [x, y] = all_pairs(b, x, y)?;
+        let [grad, distances] = [grad, distances].map(|it| b.broadcast(&it.unsqueezed(it.rank()), &x.shape));
+        let step = b.kernel("CdistGrad", &[&grad?, &x, &y, &distances?]).attr("p", order);
+        b.give(&step.result(x.dtype, &reduced(&x.shape, &[x.rank() - 2], false))?, out)
+    };
+}
+
+fn solved_in(x: &Value) -> DType {
+    promote(x.dtype, Float32)
+}
+
+fn squares(b: &Builder, x: &Value) -> Result<Value> {
+    check!(matches!(x.shape[..], [.., rows, columns] if rows == columns), "the matrices must be square");
+    Ok(b.cast(x, solved_in(x)))
+}
+
+/// Both sides broadcast, so that each row of one meets each row of the other.
+fn all_pairs(b: &Builder, x: &Value, y: &Value) -> Result<[Value; 2]> {
+    check!(x.rank() >= 2 && y.rank() >= 2 && x.shape.last() == y.shape.last(), "the rows must have one length");
+    let (x, y) = (x.unsqueezed(x.rank() - 1), y.unsqueezed(y.rank() - 2));
+    let shape = broadcast(&[&x.shape, &y.shape])?;
+    Ok([b.broadcast(&x, &shape)?, b.broadcast(&y, &shape)?])
+}
