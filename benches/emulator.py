@@ -1,6 +1,6 @@
 """Times a float32 training step in eager torch_npu on the emulator, beside PyTorch's own on the CPU.
 
-Usage: python benches/emulator.py [WORKLOAD ...] [--threads N], with the emulator's set_env.sh sourced.
+Usage: python benches/emulator.py [WORKLOAD ...] [--threads N] [--single-operator], with the emulator's set_env.sh sourced.
 """
 
 from __future__ import annotations
@@ -11,14 +11,13 @@ import time
 from collections.abc import Callable
 
 import torch
-from workloads import WORKLOADS, with_eager_attention
+from workloads import WORKLOADS
 
 ROUNDS = 15
 
 
 def training_step(name: str, device: str) -> Callable[[], None]:
     model, inputs, _ = WORKLOADS[name]("small")
-    model = with_eager_attention(model)
     model = model.npu() if device == "npu" else model  # type: ignore[operator]
     inputs = tuple(x.to(device) for x in inputs)
 
@@ -42,14 +41,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["resnet18", "bert"])
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--single-operator", action="store_true", help="with JIT and private formats, not aclnn")
     args = parser.parse_args()
     os.environ["RAYON_NUM_THREADS"] = str(args.threads)
     torch.set_num_threads(args.threads)
 
     import torch_npu
 
-    torch_npu.npu.set_compile_mode(jit_compile=True)
-    torch_npu.npu.config.allow_internal_format = True
+    if args.single_operator:
+        torch_npu.npu.set_compile_mode(jit_compile=True)
+        torch_npu.npu.config.allow_internal_format = True
     torch_npu.npu.conv.allow_hf32 = False
 
     print(f"{'best of ' + str(ROUNDS):<24}{'CPU eager':>12}{'emulator':>12}{'ratio':>8}")

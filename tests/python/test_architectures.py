@@ -40,8 +40,12 @@ def compiled_step(problem, soc, autocast=None):
 @pytest.mark.parametrize("name", [case(name, exhaustive=name not in CHEAP) for name in ARCHITECTURES])
 def test_a_float32_step_matches_float64(name):
     problem = problem_of(name)
+    check_near_float64(problem, compiled_step(problem, "Ascend910B2")[0])
+
+
+def check_near_float64(problem, results):
     exact, decisions = problem.exact
-    ours = errors(compiled_step(problem, "Ascend910B2")[0], exact)
+    ours = errors(results, exact)
     eager = errors(problem.eager(decisions.operands)[0], exact)
     # Before a norm, some gradients and means cancel to almost nothing, and no float32 comes within 1e-3 of them.
     beyond = {tensor: (error, eager[tensor]) for tensor, error in ours.items() if not error < FLOAT32_BOUND}

@@ -36,7 +36,10 @@ CASES = {
     "Softshrink SoftshrinkBackward": lambda t: F.softshrink(t(9)),
     "Glu GluBackward": lambda t: [F.glu(t(3, 8)), F.glu(t(4, 3), 0)],
 }
-UNREACHED = {"LogSigmoid": "torch_npu only asks whether it exists", "HardswishBackward": "torch_npu takes the second version where there is one"}
+UNREACHED = {
+    "LogSigmoid": "torch_npu only asks whether it exists",
+    "HardswishBackward": "torch_npu takes the second version where there is one",
+}
 
 test_values = cases_test(CASES)
 

@@ -40,6 +40,7 @@ CASES = {
     "Convolution: transposed": lambda t: [
         F.conv_transpose1d(t(2, 4, 5), t(4, 3, 3), t(3), 2, 1, 1),
         F.conv_transpose2d(t(2, 4, 5, 4), t(4, 3, 3, 2), t(6), (2, 3), (1, 0), (1, 2), 2, (1, 2)),
+        F.conv_transpose2d(t(1, 2, 4, 4), t(2, 3, 3, 3), None, (1, 2), (0, 1), (2, 3), 1, 4),
         F.conv_transpose3d(t(1, 2, 3, 3, 3), t(2, 3, 2, 2, 2), None, 2),
     ],
     "ConvDepthwise2d": lambda t: (

@@ -9,7 +9,19 @@ from harness import ON_950, cases_test, issuing, vendor_or
 def batch_norm(*shape, training=True):
     def case(t):
         mean, variance = t.fixed(shape[1]), t.fixed(shape[1]) + 0.5
-        return F.batch_norm(t.leaf(torch.randn(shape, generator=t.generator) + 3), mean, variance, t(shape[1]), t(shape[1]), training, 0.3), mean, variance
+        return (
+            F.batch_norm(
+                t.leaf(torch.randn(shape, generator=t.generator) + 3),
+                mean,
+                variance,
+                t(shape[1]),
+                t(shape[1]),
+                training,
+                0.3,
+            ),
+            mean,
+            variance,
+        )
 
     return case
 

@@ -33,7 +33,8 @@ UNARY = "abs atan cos cosh erf erfc exp expm1 log log10 log1p log2 neg reciproca
 BINARY = ["add", "sub", "mul", "div", "pow", "maximum", "minimum"]
 CASES = {
     **{f"Foreach{name.title().replace('1P', '1p')}": foreach(name) for name in UNARY.split()},
-    **{f"Foreach{name.title()}ScalarV2": foreach(name, 1, 0.7) for name in BINARY},
+    **{f"Foreach{name.title()}ScalarV2": foreach(name, 1, 0.7) for name in BINARY[:-1]},
+    "ForeachMinimumScalarV2@910B": foreach("minimum", 1, 0.7),
     **{f"Foreach{name.title()}ScalarList": foreach(name, 1, [0.7, 1.5]) for name in BINARY},
     **{f"Foreach{name.title()}List": foreach(name, 2) for name in BINARY[2:]},
     "ForeachAcos ForeachAsin": lambda t: [*torch._foreach_acos([t.fixed(5)]), *torch._foreach_asin([t.fixed(5)])],

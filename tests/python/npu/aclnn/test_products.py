@@ -26,6 +26,12 @@ SINGLE_PRECISION_CASES = {
         *torch.triangular_solve(t.fixed(2, 3, 2), t.fixed(3, 3) + 1),
         torch.triangular_solve(t.fixed(3, 2), t.fixed(3, 3), upper=False, transpose=True, unitriangular=True)[0],
     ],
+    "LinalgQr": lambda t: [torch.matmul(*torch.linalg.qr(t.fixed(2, 4, 3), mode)) for mode in ("reduced", "complete")],
+    "Svd": lambda t: [
+        torch.linalg.svdvals(t.fixed(3, 5)),
+        *(x.abs() for x in torch.linalg.svd(t.fixed(2, 4, 3), False)),
+    ],
+    "Pdist": lambda t: torch.pdist(t.fixed(4, 3), 3),
     "Cdist CdistBackward": lambda t: [torch.cdist(t(2, 4, 3), t(2, 5, 3), p) for p in (1, 2, 3)],
 }
 
@@ -39,6 +45,17 @@ def test_only_a_swap_of_the_last_two_axes_is_free():
         x.mT.bmm(x)
         x.transpose(0, 1).bmm(x)
     assert kernels(launches, "BatchMatMul") == [["BatchMatMul"], ["Transpose", "BatchMatMul"]]
+
+
+def test_a_weight_in_fractal_nz():
+    x, weight = torch.randn(5, 20).half(), torch.randn(20, 35).half()
+    torch_npu.npu.config.allow_internal_format = True
+    try:
+        with issuing("MatmulWeightNz"):
+            y = x.npu() @ torch_npu.npu_format_cast(weight.npu(), torch_npu.Format.FRACTAL_NZ)
+    finally:
+        torch_npu.npu.config.allow_internal_format = False
+    torch.testing.assert_close(y.cpu(), (x.float() @ weight.float()).half())
 
 
 def test_hf32_drops_the_low_bits():

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_npu
-from harness import issuing
+from harness import ON_950, issuing
 
 COUNT = 20_000
 
@@ -34,6 +34,7 @@ CASES = {
     "InplaceBernoulli": (lambda: empty().bernoulli_(0.2), 0.2, 0.4),
     "InplaceBernoulliTensor": (lambda: torch.bernoulli(full(0.2)), 0.2, 0.4),
     "SimThreadExponential": (lambda: torch_npu.npu_sim_exponential_(empty(), 2), 0.5, 0.5),
+    "RReluWithNoise": (lambda: F.rrelu(full(-1.0), 0.2, 0.6, True), -0.4, 0.4 / 12**0.5),
     "Randperm": (lambda: torch.randperm(COUNT, device="npu"), COUNT / 2, COUNT / 12**0.5),
     "Multinomial": (lambda: torch.multinomial(classes(), COUNT, True), 1.5, 0.75**0.5),
     "DropoutGenMaskV2@910B DropoutDoMask@910B DropoutV3@950": (lambda: F.dropout(full(1.0), 0.2), 1, 0.5),
@@ -62,6 +63,8 @@ def test_draws_have_their_distribution_and_follow_the_seed(title):
 
 @pytest.mark.parametrize("title", CAPTURED_CASES)
 def test_each_replay_draws_anew(title):
+    if ON_950 and "Dropout" in title:
+        pytest.skip("a 950 needs aclnnDropoutV3Tensor, which CANN 9.1 lacks")
     x, graph, draws = torch.ones(100).npu(), torch.npu.NPUGraph(), []
     with issuing(title):
         with torch.npu.graph(graph):

@@ -44,6 +44,7 @@ struct Settings<'a> {
 }
 
 /// A convolution of one axis is one of two whose height is 1.
+#[derive(Clone)]
 struct Convolution<'b> {
     b: &'b Builder,
     strides: Vec<usize>,
@@ -157,6 +158,22 @@ impl<'b> Convolution<'b> {
             let others: Vec<_> = (0..grad.rank() as i64).filter(|&axis| axis != 1).collect();
             b.give(&reduce(b, "ReduceSum", grad, &others, false)?, dbias)?;
         }
+        let (trimmed, grad) = self.without_idle_places(grad);
+        trimmed.gradients([&grad, x, weight], dx, dweight)
+    }
+
+    /// Output padding of a whole stride or more, which a dilation allows, adds places that no input reaches.
+    fn without_idle_places(&self, grad: &Value) -> (Self, Value) {
+        let (mut trimmed, mut grad) = (self.clone(), grad.clone());
+        for (axis, extra) in self.extra.iter().flatten().enumerate() {
+            let (idle, pad) = (extra - extra % self.strides[axis], self.pads[2 * axis + 1]);
+            trimmed.pads[2 * axis + 1] = pad.saturating_sub(idle);
+            grad = grad.narrowed(2 + axis, 0, grad.shape[2 + axis].saturating_sub(idle.saturating_sub(pad)));
+        }
+        (trimmed, grad)
+    }
+
+    fn gradients(&self, [grad, x, weight]: [&Value; 3], dx: Option<&Value>, dweight: Option<&Value>) -> Result {
         let (grad, x, weight) = (self.take(grad, 0)?, self.take(x, 0)?, self.take(weight, 1)?);
         if let Some(dx) = dx {
             let step = match self.extra {

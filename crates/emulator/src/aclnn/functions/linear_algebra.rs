@@ -3,6 +3,8 @@
 use super::prelude::*;
 
 const WIDE: Accepted = FLOATS | F64;
+/// The mode of a QR factorisation whose Q is square.
+const COMPLETE: i64 = 1;
 
 functions! {
     aclnnInverse(x: In[WIDE], out: Out[WIDE])
@@ -26,7 +28,24 @@ functions! {
         b.give(&step.attr("lower", !upper).attr("adjoint", transposed).result(matrix.dtype, &out.shape)?, out)?;
         b.give(&given, copy)
     };
+    aclnnLinalgQr(x: In[WIDE], mode: i64, q: Out[WIDE], r: Out[WIDE]) on BothDespiteManual |b| {
+        let [.., rows, columns] = x.shape[..] else { return Err(invalid!("the input must be matrices")) };
+        let (rank, last) = (if mode == COMPLETE { rows } else { rows.min(columns) }, x.rank() - 1);
+        let step = b.kernel("Qr", &[x]).attr("full_matrices", mode == COMPLETE).on_ai_cpu(true);
+        let shapes = [resized(&x.shape, last, rank), resized(&x.shape, last - 1, rank)];
+        let [basis, triangle] = step.results(shapes.each_ref().map(|shape| (x.dtype, &shape[..])))?;
+        present(Some(q)).map_or(Ok(()), |q| b.give(&basis, q)).and_then(|()| b.give(&triangle, r))
+    };
+    aclnnSvd(x: In[WIDE], is_full: bool, has_vectors: bool, values: Out[WIDE], u: Out[WIDE], v: Out[WIDE]) |b| {
+        let outs = &[values, u, v][..if has_vectors { 3 } else { 1 }];
+        let step = b.kernel("Svd", &[x]).attr("full_matrices", is_full).attr("compute_uv", has_vectors).on_ai_cpu(true);
+        b.give_all(&step.result_list(&outs.iter().map(|out| (x.dtype, &out.shape[..])).collect::<Vec<_>>())?, outs)
+    };
 
+    aclnnPdist(x: In[FLOATS], order: f32, out: Out[FLOATS]) on BothDespiteManual |b| {
+        let [rows, _] = dims("the input", x)?;
+        b.give(&b.kernel("Pdist", &[x]).attr("p", order).result(x.dtype, &[rows * rows.saturating_sub(1) / 2])?, out)
+    };
     aclnnLinalgCross(x: In[NUMBERS], y: In[NUMBERS], dim: i64, out: Out) |b| {
         check!(out.shape[axis(dim, out.rank())?] == 3, "the axis must have three elements");
         let (x, y) = (b.broadcast(x, &out.shape)?, b.broadcast(y, &out.shape)?);

@@ -47,6 +47,18 @@ functions! {
         let time = move |stream: Stream, at| (-stream.unit(at).max(f32::EPSILON / 2.0)).ln_1p() / -rate as f32;
         b.give(&draws(b, by_value(seed, offset), out.dtype, &out.shape, time)?, out)
     };
+    aclnnRReluWithNoise(
+        x: In[FLOATS], noise: InOut[FLOATS], low: Scalar, high: Scalar, training: bool, seed: i64, offset: i64,
+        out: Out[FLOATS],
+    ) |b| {
+        let (low, high) = (low.float as f32, high.float as f32);
+        if !training {
+            return b.give(&b.kernel("LeakyRelu", &[x]).attr("negative_slope", (low + high) / 2.0).like(x)?, out);
+        }
+        let slopes = draws(b, by_value(seed, offset), x.dtype, &x.shape, move |stream, at| low + (high - low) * stream.unit(at))?;
+        let slopes = formula(b, "SelectV2", [&slopes, x], |[slope, x]| if x <= 0.0 { slope } else { 1.0 })?;
+        b.give_all(&[b.map("Mul", &[x, &slopes])?, slopes], &[out, noise])
+    };
     aclnnRandperm(len: i64, seed: i64, offset: i64, out: Out) |b| {
         let step = b.kernel("StatelessRandperm", &[]).ints(&[len]).ints(&[seed]).ints(&[offset]);
         b.give(&step.on_ai_cpu(!b.on_950()).result(out.dtype, &sizes(&[len])?)?, out)

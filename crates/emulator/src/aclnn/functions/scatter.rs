@@ -20,6 +20,10 @@ functions! {
         |b| put_slices(b, x, dim, index, &value.to(x.dtype), out);
     aclnnInplaceIndexFill(x: InOut, dim: i64, index: In[INDICES], value: Scalar)
         |b| put_slices(b, x, dim, index, &value.to(x.dtype), x);
+    aclnnIndexFillTensor(x: In, dim: i64, index: Ints, value: Scalar, out: Out)
+        |b| put_slices(b, x, dim, &listed(index), &value.to(x.dtype), out);
+    aclnnInplaceIndexFillTensor(x: InOut, dim: i64, index: Ints, value: Scalar)
+        |b| put_slices(b, x, dim, &listed(index), &value.to(x.dtype), x);
     aclnnIndexAdd(x: In, dim: i64, index: In[INDICES], source: In, alpha: Scalar, out: Out) |b| {
         let ((x, axis), (source, _)) = (with_axis(x, dim)?, with_axis(source, 0)?);
         expect("source", &source, &resized(&x.shape, axis, index.len()))?;
@@ -69,6 +73,10 @@ fn put(b: &Builder, x: &Value, indices: &[Option<&Value>], values: &Value, sums:
         indices.iter().flatten().map(|index| index.bytes()).sum::<usize>() + (2 + usize::from(sums)) * values.bytes();
     let step = b.own("IndexPutV2", &[&x, &values], move |call| put_by_masks(call, sums)).moving(bytes);
     b.give_reshaped(&indices.iter().copied().fold(step, Step::input).like(&x)?, out)
+}
+
+fn listed(index: &[i64]) -> Value {
+    Value::host(Tensor::from_ints(&[index.len()], index.to_vec()))
 }
 
 fn put_slices(b: &Builder, x: &Value, dim: i64, index: &Value, source: &Value, out: &Value) -> Result {

@@ -51,7 +51,7 @@ def add_softmax(t):
 
 def fill_ranges(x, starts, ends, values, _axis):
     positions = torch.arange(x.shape[-1])
-    return torch.where((starts.T <= positions) & (positions < ends.T), values, x)
+    return torch.where((positions >= starts.T) & (positions < ends.T), values, x)
 
 
 def sign_bits(t):
