@@ -1,6 +1,8 @@
 """Times a float32 training step in eager torch_npu on the emulator, beside PyTorch's own on the CPU.
 
-Usage: python benches/emulator.py [WORKLOAD ...] [--threads N] [--single-operator], with the emulator's set_env.sh sourced.
+Usage: python benches/emulator.py [WORKLOAD ...] [--threads N] [--single-operator]
+
+First source the emulator's set_env.sh.
 """
 
 from __future__ import annotations

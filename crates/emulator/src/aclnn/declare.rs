@@ -67,8 +67,9 @@ pub enum Class {
     Bools,
     Text,
     Type,
-    /// A number or a flag, passed by value.
-    Plain,
+    /// An integer or a flag, passed by value.
+    Int,
+    Float,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,13 +149,13 @@ kinds! {
     Bools: Handle, Class::Bools, Bools(it) => it, &'a [bool];
     Text: *const c_char, Class::Text, Text(it) => it, &'a str;
     DType: aclDataType, Class::Type, Type(it) => *it, DType;
-    bool: u8, Class::Plain, Int(it) => *it != 0, bool;
-    i8: i8, Class::Plain, Int(it) => *it as i8, i8;
-    i32: i32, Class::Plain, Int(it) => *it as i32, i32;
-    i64: i64, Class::Plain, Int(it) => *it, i64;
-    u64: u64, Class::Plain, Int(it) => *it as u64, u64;
-    f32: f32, Class::Plain, Float(it) => *it as f32, f32;
-    f64: f64, Class::Plain, Float(it) => *it, f64;
+    bool: u8, Class::Int, Int(it) => *it != 0, bool;
+    i8: i8, Class::Int, Int(it) => *it as i8, i8;
+    i32: i32, Class::Int, Int(it) => *it as i32, i32;
+    i64: i64, Class::Int, Int(it) => *it, i64;
+    u64: u64, Class::Int, Int(it) => *it as u64, u64;
+    f32: f32, Class::Float, Float(it) => *it as f32, f32;
+    f64: f64, Class::Float, Float(it) => *it, f64;
 }
 
 /// Defines a group's `FUNCTIONS`. A declaration is `name(parameter: Kind[accepted], ...) on Chips |builder| body;`.

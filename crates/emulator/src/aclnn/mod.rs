@@ -37,6 +37,8 @@ mod objects;
 mod scalar;
 mod shapes;
 mod step;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use std::ffi::c_void;

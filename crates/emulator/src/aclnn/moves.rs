@@ -6,6 +6,7 @@ use std::ops::Range;
 use jumar_acl::Format;
 
 use super::Builder;
+use super::shapes::present;
 use super::types::can_cast;
 use crate::fault::{Result, check, invalid};
 use crate::recipe::{Arithmetic, Body, Home, Launch, Operation, Place, Value};
@@ -111,6 +112,12 @@ impl Builder {
     /// [`give`](Self::give) for each result, up to the last output.
     pub fn give_all(&self, results: &[Value], outs: &[&Value]) -> Result {
         results.iter().zip(outs).try_for_each(|(result, out)| self.give(result, out))
+    }
+
+    /// [`give_reshaped`](Self::give_reshaped) for each result whose output is there and has room.
+    pub fn give_wanted(&self, results: &[Value], outs: &[Option<&Value>]) -> Result {
+        let mut pairs = results.iter().zip(outs).filter_map(|(result, out)| Some((result, present(*out)?)));
+        pairs.try_for_each(|(result, out)| self.give_reshaped(result, out))
     }
 
     /// [`give`](Self::give), unless the cast would be from a float to an integer, or from a number to bool.

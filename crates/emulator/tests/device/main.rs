@@ -1,5 +1,6 @@
 //! The emulator as a client of ACL sees it.
 
+mod aclnn;
 mod audit;
 mod bench;
 mod chips;

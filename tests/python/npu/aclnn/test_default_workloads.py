@@ -27,8 +27,9 @@ def test_a_step_under_autocast_is_as_near_float64_as_pytorchs(name, dtype):
     assert not misses_of(workload(name), dtype)
 
 
+# Beside torch_npu, diffusers calls its operators even on the CPU, which leaves no reference.
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if not name.startswith("diffusers")])
 def test_another_architecture_matches_float64(name, monkeypatch):
     if not ON_950:
         # There torch_npu's GELU is always the tanh form.

@@ -42,7 +42,7 @@ def pytorchs(name):
 
 
 def updated(start, grads, fused):
-    """What PyTorch's AdamW makes of the same gradients. With others, it would magnify each flip of a tiny one's sign."""
+    """What PyTorch's AdamW makes of the same gradients. It would magnify any flip in the sign of a tiny one."""
     parameter = torch.nn.Parameter(start.clone())
     optimizer = torch.optim.AdamW([parameter], fused=fused)
     for parameter.grad in grads:

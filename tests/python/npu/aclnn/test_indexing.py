@@ -58,7 +58,7 @@ CASES = {
     "InplaceIndexCopy IndexCopy": lambda t: [
         f(t(4, 5).clone(), 1, t.of(3, 0), t(4, 2)) for f in (torch.Tensor.index_copy_, torch.index_copy)
     ],
-    "IndexFill@910B InplaceIndexFill@910B IndexFillTensor@950 InplaceIndexFillTensor@950": lambda t: [
+    "IndexFill@910B InplaceIndexFill IndexFillTensor@950": lambda t: [
         t(4, 5).index_fill(1, t.of(3, 0), 2),
         t(4, 5).clone().index_fill_(0, t.of(-1), 2),
     ],

@@ -79,9 +79,8 @@ CASES = {
         lambda t: (t(2, 6, 4, 3), t(6), t(6)),
     ),
 }
-SINGLE_PRECISION_CASES = {
-    "BatchNormStats BatchNormGatherStatsWithCounts BatchNormElemt BatchNormReduceBackward BatchNormElemtBackward": synchronised,
-}
+STEPS = "BatchNormStats BatchNormGatherStatsWithCounts BatchNormElemt BatchNormReduceBackward BatchNormElemtBackward"
+SINGLE_PRECISION_CASES = {STEPS: synchronised}
 
 test_values = cases_test(CASES)
 test_values_in_float32 = cases_test(SINGLE_PRECISION_CASES, [torch.float32])

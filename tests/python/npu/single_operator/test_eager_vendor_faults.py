@@ -52,5 +52,8 @@ def test_slow_conv_transpose2d_misorders_output_padding(in_new_process):
 
 
 def test_the_gradient_of_an_unbatched_max_pool_loses_its_mask(in_new_process):
-    script = "torch.max_pool2d(torch.ones(3, 4, 6).half().npu().requires_grad_(), 2).sum().backward(); torch.npu.synchronize()"
+    script = """
+        torch.max_pool2d(torch.ones(3, 4, 6).half().npu().requires_grad_(), 2).sum().backward()
+        torch.npu.synchronize()
+    """
     assert "argmax:uint16[3,4,2]ND" in in_new_process(script, check=False).stderr

@@ -42,7 +42,7 @@ functions! {
             let [mean, variance] = maps.moments()?;
             Ok(vec![mean, inverse_deviation(b, &variance, eps)?])
         })?;
-        give_vectors(b, &results, &[Some(mean), Some(inverse)])
+        b.give_wanted(&results, &[Some(mean), Some(inverse)])
     };
     aclnnBatchNormGatherStatsWithCounts(
         _x: In[FLOATS], means: In[FLOATS], inverses: In[FLOATS], mean: Option<InOut>[FLOATS],
@@ -69,7 +69,7 @@ functions! {
         let centred = maps.over("ReduceSum", &formula(b, "Mul", [&grad, &maps.x, &mean], |[dy, x, mean]| dy * (x - mean))?)?;
         let total = maps.over("ReduceSum", &grad)?;
         let results = [total.clone(), centred.clone(), b.map("Mul", &[&centred, &inverse])?, total];
-        give_vectors(b, &results, &wanted(&[for_input, for_input, for_weight, for_bias], [sum, centred_sum, dweight, dbias])?)
+        b.give_wanted(&results, &wanted(&[for_input, for_input, for_weight, for_bias], [sum, centred_sum, dweight, dbias])?)
     };
     aclnnBatchNormElemtBackward(
         grad: In[FLOATS], x: In[FLOATS], mean: In[FLOATS], inverse: In[FLOATS], weight: Option<In>[FLOATS],
@@ -173,7 +173,7 @@ impl<'b> Maps<'b> {
             b.refuse_reuse("the running statistics are copied onto themselves");
         }
         outs[0].map_or(Ok(()), |out| b.give(&results[0], out))?;
-        give_vectors(b, &results[1..], &outs[1..])
+        b.give_wanted(&results[1..], &outs[1..])
     }
 
     fn backward(
@@ -186,29 +186,33 @@ impl<'b> Maps<'b> {
     ) -> Result {
         expect("gradOut", grad, &self.x.shape)?;
         let (b, x, grad, [weight, mean, spread]) = (self.b, &self.x, self.b.dense(grad), vectors);
-        let compute = || {
-            let (variance, eps) = match training && b.on_950() {
-                true => (formula(b, "", [spread], |[inverse]| inverse.powi(-2))?, 0.0),
-                false => (spread.clone(), eps),
-            };
-            let step = b.kernel("BNTrainingUpdateGrad", &[&grad, x, mean, &variance]).attr("epsilon", eps);
+        let results = if b.on_950() {
+            let results = b.fused("BatchNormGradV3", || {
+                let inverse = if training { spread.clone() } else { inverse_deviation(b, spread, eps)? };
+                let (weight, mean, inverse) = (self.across(weight)?, self.across(mean)?, self.across(&inverse)?);
+                let unit = formula(b, "", [&mean, x, &inverse], |[mean, x, inverse]| (x - mean) * inverse)?;
+                let dweight = self.over("ReduceSum", &b.map("Mul", &[&unit, &grad])?)?;
+                let dbias = self.over("ReduceSum", &grad)?;
+                let share = if training { (self.population() as f32).recip() } else { 0.0 };
+                let inputs = [&grad, &unit, &dweight, &dbias, &b.map("Mul", &[&inverse, &weight])?];
+                let dx = formula(b, "", inputs, move |[dy, unit, dweight, dbias, factor]| {
+                    (dy - (dbias + unit * dweight) * share) * factor
+                })?;
+                Ok(vec![dx, dweight, dbias])
+            })?;
+            self.charge_second_pass(x.bytes() + grad.bytes());
+            results
+        } else {
+            let step = b.kernel("BNTrainingUpdateGrad", &[&grad, x, mean, spread]).attr("epsilon", eps);
             let [dweight, dbias] = step.results([(Float32, &[self.channels][..]); 2])?;
             let step = match training {
-                true => b.kernel("BNTrainingReduceGrad", &[&grad, x, &dweight, &dbias, weight, mean, &variance]),
-                false => b.kernel("BNInferGrad", &[&grad, weight, &variance]),
+                true => b.kernel("BNTrainingReduceGrad", &[&grad, x, &dweight, &dbias, weight, mean, spread]),
+                false => b.kernel("BNInferGrad", &[&grad, weight, spread]),
             };
-            Ok(vec![step.attr("epsilon", eps).like(x)?, dweight, dbias])
+            vec![step.attr("epsilon", eps).like(x)?, dweight, dbias]
         };
-        let results = if b.on_950() { b.fused("BatchNormGradV3", compute) } else { compute() }?;
-        if b.on_950() {
-            self.charge_second_pass(x.bytes() + grad.bytes());
-        }
-        results.iter().zip(outs).try_for_each(|(result, out)| out.map_or(Ok(()), |out| b.give(result, out)))
+        b.give_wanted(&results, &outs)
     }
-}
-
-fn give_vectors(b: &Builder, results: &[Value], outs: &[Option<&Value>]) -> Result {
-    results.iter().zip(outs).try_for_each(|(result, out)| out.map_or(Ok(()), |out| b.give_reshaped(result, out)))
 }
 
 pub(super) fn inverse_deviation(b: &Builder, variance: &Value, eps: f64) -> Result<Value> {

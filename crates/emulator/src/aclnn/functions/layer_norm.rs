@@ -16,7 +16,7 @@ functions! {
         let step = b.kernel("LayerNormV3", &[x, &parameter(b, weight, 1.0, &shape)?, &parameter(b, bias, 0.0, &shape)?]);
         let step = step.attr("begin_norm_axis", first).attr("begin_params_axis", first).attr("epsilon", eps);
         let results = step.results([(x.dtype, &x.shape), (dtype_of(mean), &statistic), (dtype_of(inverse), &statistic)])?;
-        give_wanted(b, &results, &[Some(out), mean, inverse])
+        b.give_wanted(&results, &[Some(out), mean, inverse])
     };
     aclnnLayerNormBackward(
         grad: In[FLOATS], x: In[FLOATS], shape: Ints, mean: In[FLOATS], inverse: In[FLOATS], weight: Option<In>[FLOATS],
@@ -28,7 +28,7 @@ functions! {
         let statistic = statistics_shape(x, &shape)?;
         let (inverse, mean) = (b.reshape(inverse, &statistic)?, b.reshape(mean, &statistic)?);
         let step = b.kernel("LayerNormGradV3", &[grad, x, &inverse, &mean, &parameter(b, weight, 1.0, &shape)?]);
-        give_wanted(b, &step.results([(x.dtype, &x.shape), (dtype_of(outs[1]), &shape), (dtype_of(outs[2]), &shape)])?, &outs)
+        b.give_wanted(&step.results([(x.dtype, &x.shape), (dtype_of(outs[1]), &shape), (dtype_of(outs[2]), &shape)])?, &outs)
     };
     aclnnAddLayerNorm(
         x: In[FLOATS], residual: In[FLOATS], weight: In[FLOATS], shift: In[FLOATS], bias: Option<In>[FLOATS], eps: f64,
@@ -121,13 +121,6 @@ fn dtype_of(out: Option<&Value>) -> DType {
     out.map_or(Float32, |out| out.dtype)
 }
 
-fn give_wanted(b: &Builder, results: &[Value], outs: &[Option<&Value>]) -> Result {
-    results
-        .iter()
-        .zip(outs)
-        .try_for_each(|(result, out)| present(*out).map_or(Ok(()), |out| b.give_reshaped(result, out)))
-}
-
 struct Groups<'b> {
     b: &'b Builder,
     /// As `[batch, groups, channels in a group, plane]`.
@@ -164,7 +157,7 @@ impl<'b> Groups<'b> {
             let y = steepness.map_or(Ok(y.clone()), |slope| formula(b, "", [&y], move |[y]| y * sigmoid(slope * y)))?;
             Ok(vec![y, mean, inverse_deviation(b, &variance, eps)?])
         })?;
-        give_wanted(b, &results, &outs.map(Some))
+        b.give_wanted(&results, &outs.map(Some))
     }
 
     fn backward(
@@ -193,6 +186,6 @@ impl<'b> Groups<'b> {
             let outputs = [(x.dtype, &x.shape[..]), (dtype_of(outs[1]), &channels), (dtype_of(outs[2]), &channels)];
             b.kernel("LayerNormGradV3", &[&grad, x, &inverse, &mean, &weight]).result_list(&outputs)
         })?;
-        give_wanted(b, &results, &outs)
+        b.give_wanted(&results, &outs)
     }
 }

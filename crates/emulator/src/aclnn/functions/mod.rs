@@ -26,6 +26,7 @@ mod optimizer;
 mod pad;
 mod pool;
 mod random;
+mod recurrent;
 mod reduce;
 mod resample;
 mod scatter;
@@ -58,6 +59,7 @@ pub(super) static GROUPS: &[&[&Function]] = &[
     pad::FUNCTIONS,
     pool::FUNCTIONS,
     random::FUNCTIONS,
+    recurrent::FUNCTIONS,
     reduce::FUNCTIONS,
     resample::FUNCTIONS,
     scatter::FUNCTIONS,

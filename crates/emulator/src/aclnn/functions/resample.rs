@@ -185,7 +185,7 @@ impl Sampling {
         let results =
             self.kernel(b, op, &[grad, x], grid)?.results([(x.dtype, &x.shape), (grid.dtype, &grid.shape)])?;
         outs[0].inspect(|dx| charge_transpose(b, dx));
-        results.iter().zip(outs).try_for_each(|(result, out)| out.map_or(Ok(()), |out| b.give(result, out)))
+        b.give_wanted(&results, &outs)
     }
 }
 

@@ -22,8 +22,6 @@ functions! {
         |b| put_slices(b, x, dim, index, &value.to(x.dtype), x);
     aclnnIndexFillTensor(x: In, dim: i64, index: Ints, value: Scalar, out: Out)
         |b| put_slices(b, x, dim, &listed(index), &value.to(x.dtype), out);
-    aclnnInplaceIndexFillTensor(x: InOut, dim: i64, index: Ints, value: Scalar)
-        |b| put_slices(b, x, dim, &listed(index), &value.to(x.dtype), x);
     aclnnIndexAdd(x: In, dim: i64, index: In[INDICES], source: In, alpha: Scalar, out: Out) |b| {
         let ((x, axis), (source, _)) = (with_axis(x, dim)?, with_axis(source, 0)?);
         expect("source", &source, &resized(&x.shape, axis, index.len()))?;
