@@ -9,7 +9,7 @@ use jumar_acl::{Format, Memory, Stream};
 
 use super::arguments::Raw;
 use super::declare::{Class, Function, Parameter};
-use super::objects::{Described, Handle, Object, create};
+use super::objects::{Described, Handle, Object, create, objects};
 use super::scalar::Scalar;
 use super::types::has;
 use super::{executor, functions};
@@ -26,6 +26,7 @@ struct Dice {
     thrown: usize,
     shape: Vec<i64>,
     address: usize,
+    made: Vec<Handle>,
 }
 
 impl Dice {
@@ -38,6 +39,12 @@ impl Dice {
         (0..self.pick(counts)).map(|_| one(self)).collect()
     }
 
+    fn create(&mut self, object: Object) -> Handle {
+        let handle = create(object).unwrap();
+        self.made.push(handle);
+        handle
+    }
+
     fn int(&mut self) -> i64 {
         self.pick(&[0, 0, 0, 1, 1, 1, 1, 2, 2, 3, -1, -2, 1000, i64::MAX, i64::MIN])
     }
@@ -48,18 +55,21 @@ impl Dice {
 
     fn tensor(&mut self, parameter: &Parameter) -> Handle {
         let shape = if self.pick(&[true, true, false]) { self.shape.clone() } else { self.new_shape() };
-        let dtypes = [(DType::Float32, 0), (DType::Float16, 1), (DType::Int64, 9), (DType::Int32, 3), (DType::Bool, 12)];
-        let accepted: Vec<_> = dtypes.iter().filter(|it| has(parameter.accepted, it.0)).map(|it| it.1).chain([4]).collect();
+        let dtypes =
+            [(DType::Float32, 0), (DType::Float16, 1), (DType::Int64, 9), (DType::Int32, 3), (DType::Bool, 12)];
+        let accepted: Vec<_> =
+            dtypes.iter().filter(|it| has(parameter.accepted, it.0)).map(|it| it.1).chain([4]).collect();
         let dtype = aclDataType(if self.pick(&[true, true, true, false]) { accepted[0] } else { self.pick(&accepted) });
-        let format = [Format::NCL, Format::NCHW, Format::NCDHW].get(shape.len().wrapping_sub(3)).map_or(Format::ND, |it| *it);
+        let format =
+            [Format::NCL, Format::NCHW, Format::NCDHW].get(shape.len().wrapping_sub(3)).map_or(Format::ND, |it| *it);
         let strides = (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect();
         let (offset, storage_shape, address) = (0, Vec::new(), self.address);
-        create(Object::Tensor(Described { dtype, shape, strides, offset, format, storage_shape, address })).unwrap()
+        self.create(Object::Tensor(Described { dtype, shape, strides, offset, format, storage_shape, address }))
     }
 
     fn scalar(&mut self) -> Handle {
         let scalar = if self.pick(&[true, false]) { Scalar::from(self.int()) } else { Scalar::from(self.float()) };
-        create(Object::Scalar(Ok(scalar))).unwrap()
+        self.create(Object::Scalar(Ok(scalar)))
     }
 
     fn float(&mut self) -> f64 {
@@ -80,7 +90,7 @@ impl Dice {
             Class::Ints => Object::Ints(self.several(&[0, 1, 1, 2, 2, 3, 4], Self::int)),
             Class::Bools => Object::Bools(self.several(&[2, 3], |dice| dice.pick(&[true, false]))),
         };
-        Raw::Object(create(object).unwrap())
+        Raw::Object(self.create(object))
     }
 }
 
@@ -105,20 +115,28 @@ fn no_arguments_make_a_function_panic() {
     let (rounds, mut bugs) = (std::env::var("JUMAR_ROUNDS").map_or(ROUNDS, |it| it.parse().unwrap()), BTreeSet::new());
     for soc in ["Ascend910B2", "Ascend950PR_9599"] {
         let device = Emulator::new(soc).unwrap().open().unwrap();
-        let (stream, memory) = (Stream::new(&device).unwrap(), [BYTES; 2].map(|size| Memory::new(&device, size).unwrap()));
+        let (stream, memory) =
+            (Stream::new(&device).unwrap(), [BYTES; 2].map(|size| Memory::new(&device, size).unwrap()));
         let (_current, address) = (stream.bind().unwrap(), pointer(&memory[0]));
-        let mut dice = Dice { stream: random::Stream::new(&[]), thrown: 0, shape: Vec::new(), address: address.addr() };
+        let mut dice = Dice {
+            stream: random::Stream::new(&[]),
+            thrown: 0,
+            shape: Vec::new(),
+            address: address.addr(),
+            made: Vec::new(),
+        };
         for function in functions::GROUPS.iter().copied().flatten().flat_map(|&it| std::iter::repeat_n(it, rounds)) {
             dice.shape = dice.new_shape();
             let raw: Vec<_> = function.parameters.iter().map(|parameter| dice.argument(parameter)).collect();
             // SAFETY: the emulator checks the address. A failure leaves a message, which lives until the next fetch.
             unsafe {
-                drop_in::aclrtMemset(address, BYTES, 0, 4096);
+                assert_eq!(drop_in::aclrtMemset(address, BYTES, 0, 4096), aclError::SUCCESS);
                 if call(function, &raw, &memory[1]) != aclError::SUCCESS {
                     let message = CStr::from_ptr(drop_in::aclGetRecentErrMsg()).to_string_lossy();
                     bugs.extend(message.contains("a bug in the emulator").then_some(function.name));
                 }
             }
+            dice.made.drain(..).for_each(|handle| drop(objects().remove(handle)));
         }
     }
     assert!(bugs.is_empty(), "{bugs:?}");

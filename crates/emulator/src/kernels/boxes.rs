@@ -10,6 +10,8 @@ pub(super) const KERNELS: &[Kernel] = &[
     Kernel::new("BoundingBoxEncode", encode),
     Kernel::new("BoundingBoxDecode", decode),
     Kernel::new("AnchorResponseFlags", flag_cells),
+    Kernel::new("YoloBoxesEncode", encode_in_cells),
+    Kernel::new("GridAssignPositive", assign_truths),
 ];
 
 type Corners = [f32; 4];
@@ -116,4 +118,45 @@ fn flag_cells(call: &Call) -> Outputs {
         flags[position(y * cells[1] as i64 + x, shape[0], false)? * shape[1]..][..shape[1]].fill(1);
     }
     Ok(vec![Tensor::from_ints(&[flags.len()], flags)])
+}
+
+/// YOLO's coding: the centre's place in its cell, and the logarithm of the size.
+fn encode_in_cells(call: &Call) -> Outputs {
+    const LEAST: f32 = 1e-6;
+    let (anchors, truths, strides) = (boxes(call, 0)?, boxes(call, 1)?, call.input(2)?);
+    expect("gt_bboxes", call.input(1)?, &[anchors.len(), 4])?;
+    expect("stride", strides, &[anchors.len()])?;
+    let row = |((anchor, truth), &stride): ((&Corners, &Corners), &i64)| {
+        let offset = |axis| (extent(*truth, axis).0 - extent(*anchor, axis).0) / stride as f32 + 0.5;
+        let ratio = |axis: usize| (truth[axis + 2] - truth[axis]) / (anchor[axis + 2] - anchor[axis]);
+        let ([x, y], [width, height]) = ([0, 1].map(offset), [0, 1].map(ratio));
+        [x.clamp(LEAST, 1.0 - LEAST), y.clamp(LEAST, 1.0 - LEAST), width.max(LEAST).ln(), height.max(LEAST).ln()]
+    };
+    let rows = anchors.iter().zip(&truths).zip(strides.ints().iter()).flat_map(row).collect();
+    Ok(vec![Tensor::from_floats(&[anchors.len(), 4], rows)])
+}
+
+/// Gives a responsible box the number, from 1, of a truth that it overlaps enough or that no box overlaps more.
+fn assign_truths(call: &Call) -> Outputs {
+    let [assigned, overlaps, flags, best, best_truth, truths_best, best_box] = call.first()?;
+    let [truths, count] = dims("overlaps", overlaps)?;
+    [assigned, flags, best, best_truth].iter().try_for_each(|it| expect("a vector over the boxes", it, &[count]))?;
+    [truths_best, best_box].iter().try_for_each(|it| expect("a vector over the truths", it, &[truths]))?;
+    let (enough, least, takes_ties) =
+        (call.float("pos_iou_thr")?, call.float("min_pos_iou")?, call.flag("gt_max_assign_all")?);
+    let real_truths = sizes(&[call.int_input(7)?])?[0].min(truths);
+    let ([overlaps, best, truths_best], [flags, best_truth, best_box]) =
+        ([overlaps, best, truths_best].map(Tensor::floats), [flags, best_truth, best_box].map(Tensor::ints));
+    let mut assigned = assigned.floats().into_owned();
+    for at in (0..count).filter(|&at| flags[at] != 0) {
+        let is_best_for = |&truth: &usize| {
+            let is_tied = overlaps[truth * count + at] == truths_best[truth];
+            truths_best[truth] > least && if takes_ties { is_tied } else { best_box[truth] == at as i64 }
+        };
+        let by_truth = (0..real_truths).rfind(is_best_for).map(|truth| truth as i64);
+        if let Some(truth) = by_truth.or((best[at] > enough).then_some(best_truth[at])) {
+            assigned[at] = truth as f32 + 1.0;
+        }
+    }
+    Ok(vec![Tensor::from_floats(&[count], assigned)])
 }

@@ -23,6 +23,7 @@ pub(crate) mod indexing;
 pub(crate) mod layer_norm;
 mod linear_algebra;
 mod loss;
+pub mod lstm_sweep;
 pub(crate) mod matmul;
 pub(crate) mod movement;
 mod optimizer;
@@ -34,6 +35,7 @@ mod recurrent;
 pub(crate) mod reduce;
 mod regions;
 pub(crate) mod resize;
+mod rotated_boxes;
 mod search;
 pub(crate) mod separable;
 pub(crate) mod shape;
@@ -133,6 +135,7 @@ const FAMILIES: &[&[Kernel]] = &[
     batch_norm::KERNELS,
     box_overlap::KERNELS,
     boxes::KERNELS,
+    rotated_boxes::KERNELS,
     convolution::KERNELS,
     create::KERNELS,
     ctc::KERNELS,

@@ -64,7 +64,9 @@ impl Window {
     pub fn with_output(slides: Vec<Slide>, output: Vec<usize>) -> Result<Self> {
         let taps = slides.iter().fold(1_usize, |taps, slide| taps.saturating_mul(slide.kernel));
         let places = output.iter().fold(1_usize, |places, &size| places.saturating_mul(size));
-        require!(taps.max(places) < 1 << 31, "a window with {taps} taps at {output:?} places is too large");
+        // Each tap takes memory here, even one that meets only padding.
+        let most_taps = slides.iter().fold(1_usize, |taps, slide| taps.saturating_mul(2 * slide.input)).max(1 << 20);
+        require!(taps <= most_taps && places < 1 << 31, "a window with {taps} taps at {output:?} places is too large");
         let mut axes = [(Slide::STILL, 1); 3];
         axes[3 - slides.len()..].iter_mut().zip(slides.iter().zip(&output)).for_each(|(to, (a, b))| *to = (*a, *b));
         let [(d, depth), (h, height), (w, width)] = axes;

@@ -1,7 +1,7 @@
 //! Picks the engine, and the dtypes that its kernel computes in.
 
 use super::{Plan, Port, Precision, Role, selectors, support};
-use crate::catalog::{CoreKernel, Family, Pattern, Row};
+use crate::catalog::{Arity, CoreKernel, Family, Pattern, Row};
 use crate::fault::{Result, ensure, fault};
 use crate::tensor::DType;
 
@@ -38,7 +38,7 @@ pub(super) fn choose(plan: &mut Plan, precision: Precision) -> Result {
             plan.on_ai_cpu = true;
             None
         }
-        _ if !strict && core.is_some_and(|core| core.is_rewritten) && prototype_takes(plan) => None,
+        _ if !strict && core.is_some_and(|core| core.is_rewritten) && rewrite_takes(plan) => None,
         _ => {
             let dtypes: Vec<_> = plan.ports.iter().map(|port| port.operand.dtype.name()).collect();
             return Err(fault!(
@@ -108,6 +108,13 @@ fn unlisted(plan: &Plan, core: &CoreKernel) -> bool {
 /// Whether the prototype lists the dtypes, and an AI Core can compute in them.
 fn prototype_takes(plan: &Plan) -> bool {
     floats_agree(plan) && plan.ports.iter().all(|port| port.operand.dtype != DType::Float64 && takes(plan, port, &[]))
+}
+
+/// The pass that rewrites an op does not read the scalars that torch_npu gives for absent inputs.
+fn rewrite_takes(plan: &Plan) -> bool {
+    let mut read =
+        plan.ports.iter().filter(|port| !(plan.slot(port).arity == Arity::Optional && port.operand.len() == 1));
+    floats_agree(plan) && read.all(|port| port.operand.dtype != DType::Float64 && takes(plan, port, &[]))
 }
 
 fn cpu_takes(plan: &Plan) -> bool {

@@ -21,7 +21,9 @@ macro_rules! call {
     ($name:expr, ($($argument:ident: $ty:ty),*) -> $result:ty) => {{
         let address = jumar_emulator::aclnn::symbol($name).unwrap();
         // SAFETY: the types are the vendor's. Tests pass pointers to locals, and objects, which the emulator checks.
-        unsafe { std::mem::transmute::<*const c_void, unsafe extern "C" fn($($ty),*) -> $result>(address)($($argument),*) }
+        unsafe {
+            std::mem::transmute::<*const c_void, unsafe extern "C" fn($($ty),*) -> $result>(address)($($argument),*)
+        }
     }};
     ($name:expr, $($argument:ident: $ty:ty),*) => {
         outcome(call!($name, ($($argument: $ty),*) -> Status), Status::SUCCESS)
@@ -33,7 +35,8 @@ macro_rules! plan {
     ($name:expr, $($argument:ident: $ty:ty),*) => {{
         let mut plan = Plan { name: $name, workspace: 0, executor: null_mut() };
         let (size, executor) = (&raw mut plan.workspace, &raw mut plan.executor);
-        call!(&format!("{}GetWorkspaceSize", $name), $($argument: $ty,)* size: *mut u64, executor: *mut Object).map(|()| plan)
+        let first_phase = format!("{}GetWorkspaceSize", $name);
+        call!(&first_phase, $($argument: $ty,)* size: *mut u64, executor: *mut Object).map(|()| plan)
     }};
 }
 
@@ -51,7 +54,8 @@ impl Plan {
     }
 
     fn run(self, client: &Client) -> Outcome {
-        self.launch(allocate(self.workspace.max(1) as usize), self.workspace, client.stream).and_then(|()| client.wait())
+        self.launch(allocate(self.workspace.max(1) as usize), self.workspace, client.stream)
+            .and_then(|()| client.wait())
     }
 
     fn keep(self) -> Outcome<Self> {
@@ -69,7 +73,12 @@ fn destroy(function: &str, object: Object) -> Outcome {
     call!(function, object: Object)
 }
 
-fn described(dtype: aclDataType, format: Format, [shape, strides, stored]: [&[i64]; 3], address: *mut c_void) -> Object {
+fn described(
+    dtype: aclDataType,
+    format: Format,
+    [shape, strides, stored]: [&[i64]; 3],
+    address: *mut c_void,
+) -> Object {
     let (rank, stored_rank, offset) = (shape.len() as u64, stored.len() as u64, 0);
     let [shape, strides, stored] = [shape, strides, stored].map(<[i64]>::as_ptr);
     call!("aclCreateTensor", (
@@ -80,7 +89,7 @@ fn described(dtype: aclDataType, format: Format, [shape, strides, stored]: [&[i6
 
 /// Four floats as a square matrix.
 fn matrix(address: *mut c_void, strides: [i64; 2]) -> Object {
-    described(aclDataType::FLOAT, Format::ND, [&[2, 2], &strides, &[4]], address)
+    described(aclDataType::FLOAT32, Format::ND, [&[2, 2], &strides, &[4]], address)
 }
 
 const DENSE: [i64; 2] = [2, 1];
@@ -139,14 +148,15 @@ fn bad_arguments_are_refused_in_the_first_phase() {
     let vector = |dtype, stored| described(dtype, Format::ND, [&[4], &[1], &[stored]], memory);
     assert_fails(negate(null_mut(), dense), NULL_ARGUMENT, "x");
     assert_fails(negate(vector(aclDataType::BOOL, 4), dense), BAD_ARGUMENT, "x is bool");
-    assert_fails(negate(vector(aclDataType::FLOAT, 4), dense), BAD_ARGUMENT, "must have the shape [4]");
-    assert_fails(negate(vector(aclDataType::FLOAT, 3), dense), BAD_ARGUMENT, "beyond its storage");
+    assert_fails(negate(vector(aclDataType::FLOAT32, 4), dense), BAD_ARGUMENT, "must have the shape [4]");
+    assert_fails(negate(vector(aclDataType::FLOAT32, 3), dense), BAD_ARGUMENT, "beyond its storage");
 }
 
 #[test]
 fn batch_norm_refuses_a_blocked_format_and_one_that_names_no_channels() {
     let _client = Client::new("Ascend910B2");
-    let image = |format, stored| described(aclDataType::FLOAT16, format, [&[1, 2, 1, 1], &[2, 1, 1, 1], stored], allocate(64));
+    let image =
+        |format, stored| described(aclDataType::FLOAT16, format, [&[1, 2, 1, 1], &[2, 1, 1, 1], stored], allocate(64));
     let normalise = |x: Object| {
         let (none, training, number, out) = (null_mut(), false, 0.1, image(Format::NCHW, &[2]));
         plan!(
@@ -161,7 +171,8 @@ fn batch_norm_refuses_a_blocked_format_and_one_that_names_no_channels() {
 
 #[test]
 fn a_function_that_the_chip_lacks_has_no_kernel() {
-    for (soc, words) in [("Ascend910B2", "the Ascend910B2 has no"), ("Ascend910A", "the emulator's Ascend910A has no")] {
+    for (soc, words) in [("Ascend910B2", "the Ascend910B2 has no"), ("Ascend910A", "the emulator's Ascend910A has no")]
+    {
         let (_client, x, scale) = (Client::new(soc), matrix(allocate(16), DENSE), 1.0);
         assert_fails(plan!("aclnnDropoutV3Grad", x: Object, x: Object, scale: f64, x: Object), NO_KERNEL, words);
     }
@@ -211,7 +222,8 @@ fn reuse_is_refused_where_the_vendor_may_refuse_it() {
 fn a_graph_keeps_its_addresses_when_the_executor_and_the_tensors_are_gone() {
     let (client, source, y) = (Client::new("Ascend910B2"), upload(&VALUES), allocate(16));
     let (x, out) = (matrix(source, DENSE), matrix(y, DENSE));
-    let graph = capture(client.stream, || negate(x, out).unwrap().launch(null_mut(), 0, client.stream).unwrap()).unwrap();
+    let graph =
+        capture(client.stream, || negate(x, out).unwrap().launch(null_mut(), 0, client.stream).unwrap()).unwrap();
     destroy("aclDestroyTensor", x).and(destroy("aclDestroyTensor", out)).and(write(source, &[7.0_f32; 4])).unwrap();
     replay(graph, client.stream).and_then(|()| client.wait()).unwrap();
     assert_eq!(read::<f32>(y, 4), [-7.0; 4]);
@@ -223,7 +235,11 @@ fn any_call_can_fail_without_a_leak() {
     let step = || {
         let (x, out) = (matrix(source, DENSE), matrix(y, DENSE));
         let done = negate(x, out).and_then(|plan| {
-            let run = || plan.keep()?.move_tensor("aclSetTensorAddr", 1, out, y).and_then(|()| plan.launch(null_mut(), 0, client.stream));
+            let run = || {
+                plan.keep()?
+                    .move_tensor("aclSetTensorAddr", 1, out, y)
+                    .and_then(|()| plan.launch(null_mut(), 0, client.stream))
+            };
             run().and(destroy("aclDestroyAclOpExecutor", plan.executor))
         });
         done.and(destroy("aclDestroyTensor", x)).and(destroy("aclDestroyTensor", out)).and(client.wait())
@@ -234,7 +250,7 @@ fn any_call_can_fail_without_a_leak() {
     assert_eq!(calls, 7);
     for after in 0..calls {
         client.emulator.fail_call(Some(after));
-        step().unwrap_err();
+        assert!(step().is_err());
         assert_eq!(client.emulator.counters().live_handles, before.live_handles, "{:?}", client.emulator.failed_call());
     }
     step().unwrap();

@@ -22,6 +22,7 @@ from inputs import Inputs
 
 CHIP = "950" if "950" in os.environ.get("JUMAR_EMULATOR_SOC", "") else "910B"
 ON_950 = CHIP == "950"
+only_910b = pytest.mark.skipif(ON_950, reason="a 950 lacks the function")
 TOLERANCES = {torch.float32: 2e-5, torch.float16: 3e-3, torch.bfloat16: 2e-2}
 
 

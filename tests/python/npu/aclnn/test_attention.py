@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_npu
-from harness import cases_test, issuing, kernels, vendor_or
+from harness import cases_test, issuing, kernels, only_910b, vendor_or
 from torch.nn.functional import scaled_dot_product_attention as attend
 
 FLASH = "FlashAttentionScore@910B FlashAttentionScoreGrad@910B FlashAttentionScoreV4@950 FlashAttentionScoreGradV4@950"
@@ -101,6 +101,24 @@ CASES = {
 
 # The gradient of attention is computed from its rounded result.
 test_values = cases_test(CASES, looser=2)
+
+INFERENCE_CASES = {
+    "PromptFlashAttentionV3": vendor_or(
+        lambda q, k, v: torch_npu.npu_prompt_flash_attention(
+            q, k, v, atten_mask=future(), num_heads=4, num_key_value_heads=2, input_layout="BNSD", sparse_mode=2
+        ),
+        lambda q, k, v: attend(q, k, v, is_causal=True, scale=1, enable_gqa=True),
+        lambda t: (t.fixed(2, 4, 5, 16), t.fixed(2, 2, 5, 16), t.fixed(2, 2, 5, 16)),
+    ),
+    "IncreFlashAttentionV4": vendor_or(
+        lambda *inputs: torch_npu.npu_incre_flash_attention(
+            *inputs[:3], atten_mask=inputs[3], num_heads=2, input_layout="BNSD", scale_value=0.25
+        ),
+        lambda q, k, v, hidden: attend(q, k, v, ~hidden[:, None, None]),
+        lambda t: (t.fixed(2, 2, 1, 16), t.fixed(2, 2, 9, 16), t.fixed(2, 2, 9, 16), t.mask(2, 9)),
+    ),
+}
+test_inference = only_910b(cases_test(INFERENCE_CASES, [torch.float16, torch.bfloat16]))
 
 
 def test_the_backward_of_attention_drops_what_the_forward_dropped():

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_npu
-from harness import ON_950, cases_test, issuing, vendor_or
+from harness import cases_test, issuing, only_910b, vendor_or
 
 REDUCTIONS = ["none", "mean", "sum"]
 
@@ -65,7 +65,7 @@ test_values = cases_test(CASES)
 test_values_in_float32 = cases_test(SINGLE_PRECISION_CASES, [torch.float32])
 
 
-@pytest.mark.skipif(ON_950, reason="only the 910B has it")
+@only_910b
 @pytest.mark.parametrize("keeps_logits", [False, True])
 def test_the_last_projection_with_its_loss(keeps_logits):
     x, weight, target, grad = (

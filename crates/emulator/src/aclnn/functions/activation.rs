@@ -14,7 +14,8 @@ const WIDE: Accepted = FLOATS | F64;
 functions! {
     aclnnRelu(x: In[RECTIFIED], out: Out) |b| promoted(b, "Relu", &[x], out);
     aclnnInplaceRelu(x: InOut[RECTIFIED]) |b| promoted(b, "Relu", &[x], x);
-    aclnnThreshold(x: In[RECTIFIED | I16], limit: Scalar, value: Scalar, out: Out) |b| threshold(b, x, limit, value, out);
+    aclnnThreshold(x: In[RECTIFIED | I16], limit: Scalar, value: Scalar, out: Out)
+        |b| threshold(b, x, limit, value, out);
     aclnnInplaceThreshold(x: InOut[RECTIFIED | I16], limit: Scalar, value: Scalar) |b| threshold(b, x, limit, value, x);
     aclnnThresholdBackward(grad: In[RECTIFIED], x: In[RECTIFIED], limit: Scalar, out: Out)
         |b| tuned(b, "ThresholdGradV2D", &[grad, x], &[("threshold", limit.float)], out);
@@ -79,7 +80,8 @@ functions! {
         |b| tuned(b, "HardtanhGrad", &[x, grad], &[("min_val", low.float), ("max_val", high.float)], out);
     aclnnHardsigmoid(x: In[FLOATS | I32], out: Out) |b| promoted(b, "HardSigmoid", &[x], out);
     aclnnInplaceHardsigmoid(x: InOut[FLOATS | I32]) |b| promoted(b, "HardSigmoid", &[x], x);
-    aclnnHardsigmoidBackward(grad: In[FLOATS], x: In[FLOATS], out: Out) |b| promoted(b, "HardSigmoidGrad", &[grad, x], out);
+    aclnnHardsigmoidBackward(grad: In[FLOATS], x: In[FLOATS], out: Out)
+        |b| promoted(b, "HardSigmoidGrad", &[grad, x], out);
     aclnnHardswish(x: In[FLOATS], out: Out) |b| promoted(b, "HardSwish", &[x], out);
     aclnnInplaceHardswish(x: InOut[FLOATS]) |b| promoted(b, "HardSwish", &[x], x);
     aclnnHardswishBackward(grad: In[FLOATS], x: In[FLOATS], out: Out) |b| promoted(b, "HardSwishGrad", &[grad, x], out);
@@ -102,7 +104,8 @@ functions! {
     aclnnGluBackward(grad: In[WIDE], x: In[WIDE], dim: i64, out: Out) |b| glu_backward(b, grad, x, dim, out);
 
     aclnnSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE]) |b| along(b, "SoftmaxV2", &[x], dim, out);
-    aclnnLogSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE]) |b| along(b, "LogSoftmaxV2", &[&b.cast(x, out.dtype)], dim, out);
+    aclnnLogSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE])
+        |b| along(b, "LogSoftmaxV2", &[&b.cast(x, out.dtype)], dim, out);
     aclnnSoftmaxBackward(grad: In[FLOATS], y: In[FLOATS], dim: i64, out: Out[FLOATS])
         |b| along(b, "SoftmaxGrad", &[y, grad], dim, out);
     aclnnLogSoftmaxBackward(grad: In[FLOATS], y: In[FLOATS], dim: i64, out: Out[FLOATS])

@@ -13,17 +13,18 @@ functions! {
         after: i64, heads: i64, layout: Text, precision: i64, mode: i64, peak: Out[F32], sum: Out[F32],
         _weights: Option<Out>, out: Out[FLOATS],
     ) |b| {
-        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, ..FIRST_VERSION };
+        let added = Added::default();
+        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, added };
         Attention::new(b, [query, key, value], [shift, kept, mask], settings)?.forward([peak, sum, out])
     };
     aclnnFlashAttentionVarLenScore(
         query: In[FLOATS], key: In[FLOATS], value: In[FLOATS], shift: Option<In>[FLOATS], kept: Option<In>[U8],
         _padding: Option<In>, mask: Option<In>[MASKS], prefix: Option<Ints>, query_ends: Option<Ints>,
-        key_ends: Option<Ints>, scale: f64, keep: f64, before: i64, after: i64, heads: i64, layout: Text, precision: i64,
-        mode: i64, peak: Out[F32], sum: Out[F32], _weights: Option<Out>, out: Out[FLOATS],
+        key_ends: Option<Ints>, scale: f64, keep: f64, before: i64, after: i64, heads: i64, layout: Text,
+        precision: i64, mode: i64, peak: Out[F32], sum: Out[F32], _weights: Option<Out>, out: Out[FLOATS],
     ) |b| {
-        let ends = [query_ends, key_ends];
-        let settings = Settings { prefix, ends, scale, keep, before, after, heads, layout, precision, mode, ..FIRST_VERSION };
+        let added = Added { ends: [query_ends, key_ends], ..Added::default() };
+        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, added };
         Attention::new(b, [query, key, value], [shift, kept, mask], settings)?.forward([peak, sum, out])
     };
     aclnnFlashAttentionScoreV4(
@@ -36,8 +37,8 @@ functions! {
         _weights: Option<Out>, out: Out[FLOATS],
     ) |b| {
         refuse_extras(&[query_rope, key_rope, query_scale, key_scale, value_scale, sink])?;
-        let (ends, draws) = ([query_ends, key_ends], Some([seed, offset]));
-        let settings = Settings { prefix, ends, scale, keep, before, after, heads, layout, precision, mode, shift_kind, draws };
+        let added = Added { ends: [query_ends, key_ends], shift_kind: Some(shift_kind), draws: Some([seed, offset]) };
+        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, added };
         Attention::new(b, [query, key, value], [shift, kept, mask], settings)?.forward([peak, sum, out])
     };
 
@@ -48,19 +49,20 @@ functions! {
         heads: i64, layout: Text, precision: i64, mode: i64, dquery: Out[FLOATS], dkey: Out[FLOATS],
         dvalue: Out[FLOATS], _dshift: Option<Out>,
     ) |b| {
-        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, ..FIRST_VERSION };
+        let added = Added::default();
+        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, added };
         let attention = Attention::new(b, [query, key, value], [shift, kept, mask], settings)?;
         attention.backward([grad, result, peak, sum], [dquery, dkey, dvalue])
     };
     aclnnFlashAttentionUnpaddingScoreGrad(
         query: In[FLOATS], key: In[FLOATS], value: In[FLOATS], grad: In[FLOATS], shift: Option<In>[FLOATS],
         kept: Option<In>[U8], _padding: Option<In>, mask: Option<In>[MASKS], peak: In[F32], sum: In[F32],
-        _weights: Option<In>, result: In[FLOATS], prefix: Option<Ints>, query_ends: Option<Ints>, key_ends: Option<Ints>,
-        scale: f64, keep: f64, before: i64, after: i64, heads: i64, layout: Text, precision: i64, mode: i64,
-        dquery: Out[FLOATS], dkey: Out[FLOATS], dvalue: Out[FLOATS], _dshift: Option<Out>,
+        _weights: Option<In>, result: In[FLOATS], prefix: Option<Ints>, query_ends: Option<Ints>,
+        key_ends: Option<Ints>, scale: f64, keep: f64, before: i64, after: i64, heads: i64, layout: Text,
+        precision: i64, mode: i64, dquery: Out[FLOATS], dkey: Out[FLOATS], dvalue: Out[FLOATS], _dshift: Option<Out>,
     ) |b| {
-        let ends = [query_ends, key_ends];
-        let settings = Settings { prefix, ends, scale, keep, before, after, heads, layout, precision, mode, ..FIRST_VERSION };
+        let added = Added { ends: [query_ends, key_ends], ..Added::default() };
+        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, added };
         let attention = Attention::new(b, [query, key, value], [shift, kept, mask], settings)?;
         attention.backward([grad, result, peak, sum], [dquery, dkey, dvalue])
     };
@@ -70,14 +72,14 @@ functions! {
         _weights: Option<In>, result: In[FLOATS], sink: Option<In>, query_rope: Option<In>, key_rope: Option<In>,
         query_scale: Option<In>, key_scale: Option<In>, value_scale: Option<In>, grad_scale: Option<In>,
         result_scale: Option<In>, prefix: Option<Ints>, query_ends: Option<Ints>, key_ends: Option<Ints>,
-        _query_start: Option<Ints>, _key_start: Option<Ints>, scale: f64, keep: f64, before: i64, after: i64, heads: i64,
-        layout: Text, _statistics: Option<Text>, precision: i64, mode: i64, shift_kind: i64, seed: i64, offset: i64,
-        _dtype: i64, dquery: Out[FLOATS], dkey: Out[FLOATS], dvalue: Out[FLOATS], _dquery_rope: Option<Out>,
-        _dkey_rope: Option<Out>, _dshift: Option<Out>, _dsink: Option<Out>,
+        _query_start: Option<Ints>, _key_start: Option<Ints>, scale: f64, keep: f64, before: i64, after: i64,
+        heads: i64, layout: Text, _statistics: Option<Text>, precision: i64, mode: i64, shift_kind: i64, seed: i64,
+        offset: i64, _dtype: i64, dquery: Out[FLOATS], dkey: Out[FLOATS], dvalue: Out[FLOATS],
+        _dquery_rope: Option<Out>, _dkey_rope: Option<Out>, _dshift: Option<Out>, _dsink: Option<Out>,
     ) |b| {
         refuse_extras(&[sink, query_rope, key_rope, query_scale, key_scale, value_scale, grad_scale, result_scale])?;
-        let (ends, draws) = ([query_ends, key_ends], Some([seed, offset]));
-        let settings = Settings { prefix, ends, scale, keep, before, after, heads, layout, precision, mode, shift_kind, draws };
+        let added = Added { ends: [query_ends, key_ends], shift_kind: Some(shift_kind), draws: Some([seed, offset]) };
+        let settings = Settings { prefix, scale, keep, before, after, heads, layout, precision, mode, added };
         let attention = Attention::new(b, [query, key, value], [shift, kept, mask], settings)?;
         attention.backward([grad, result, peak, sum], [dquery, dkey, dvalue])
     };
@@ -89,38 +91,28 @@ const MOST_FEATURES: usize = 768;
 const COPIES: usize = 8;
 
 #[derive(Clone, Copy)]
-struct Settings<'a> {
-    prefix: Option<&'a [i64]>,
+pub(super) struct Settings<'a> {
+    pub prefix: Option<&'a [i64]>,
+    pub scale: f64,
+    pub keep: f64,
+    pub before: i64,
+    pub after: i64,
+    pub heads: i64,
+    pub layout: &'a str,
+    pub precision: i64,
+    pub mode: i64,
+    pub added: Added<'a>,
+}
+
+/// The settings that the first version of the function lacks.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Added<'a> {
     /// Where each packed sequence of queries and of keys ends.
     ends: [Option<&'a [i64]>; 2],
-    scale: f64,
-    keep: f64,
-    before: i64,
-    after: i64,
-    heads: i64,
-    layout: &'a str,
-    precision: i64,
-    mode: i64,
-    shift_kind: i64,
+    shift_kind: Option<i64>,
     /// The seed and the offset from which it draws its own dropout mask.
     draws: Option<[i64; 2]>,
 }
-
-/// Only the last two fields and `ends` are ever taken from this.
-const FIRST_VERSION: Settings = Settings {
-    prefix: None,
-    ends: [None; 2],
-    scale: 1.0,
-    keep: 1.0,
-    before: 0,
-    after: 0,
-    heads: 0,
-    layout: "",
-    precision: 0,
-    mode: 0,
-    shift_kind: 1,
-    draws: None,
-};
 
 fn refuse_extras(extras: &[Option<&Value>]) -> Result {
     check!(
@@ -138,7 +130,7 @@ struct Span {
     scores_before: usize,
 }
 
-struct Attention<'a> {
+pub(super) struct Attention<'a> {
     b: &'a Builder,
     operands: [Value; 3],
     shift: Option<Value>,
@@ -152,7 +144,7 @@ struct Attention<'a> {
 }
 
 impl<'a> Attention<'a> {
-    fn new(
+    pub fn new(
         b: &'a Builder,
         operands: [&Value; 3],
         optional: [Option<&Value>; 3],
@@ -174,11 +166,11 @@ impl<'a> Attention<'a> {
         check!(fits, "the query must have headNum heads, a multiple of the key's");
         let spans = match size(query, 'S').zip(size(key, 'S')) {
             Some((queries, keys)) => vec![Span { rows: [(0, queries), (0, keys)], scores_before: 0 }],
-            None => packed(settings.ends, [query.shape[0], key.shape[0]], heads)?,
+            None => packed(settings.added.ends, [query.shape[0], key.shape[0]], heads)?,
         };
         let [shift, kept, mask] = optional.map(|it| present(it).map(|it| b.dense(it)));
         check!(shift.is_none() || layout != "TND", "the emulator lacks a shift for packed sequences");
-        check!(keep == 1.0 || kept.is_some() || settings.draws.is_some(), "dropout needs a mask");
+        check!(keep == 1.0 || kept.is_some() || settings.added.draws.is_some(), "dropout needs a mask");
         let (operands, batch) = (operands.map(|it| b.dense(it)), size(query, 'B').unwrap_or(1));
         Ok(Self { b, operands, shift, kept, mask, settings, batch, heads, features, spans })
     }
@@ -208,7 +200,7 @@ impl<'a> Attention<'a> {
         let step = b.kernel(op, &[&self.part(query, span, 0), &self.part(key, span, 1), &self.part(value, span, 1)]);
         let step = grad.into_iter().fold(step, |step, grad| step.input(&self.part(grad, span, 0)));
         let (first_byte, bytes) = (span.scores_before / 8, self.scores(span).div_ceil(8));
-        let kept = match (&self.kept, settings.draws) {
+        let kept = match (&self.kept, settings.added.draws) {
             _ if settings.keep == 1.0 => None,
             (Some(kept), _) => {
                 check!(kept.rank() == 1 && first_byte + bytes <= kept.len(), "the dropout mask has too few bits");
@@ -229,7 +221,7 @@ impl<'a> Attention<'a> {
         let products = if grad.is_some() { 5 } else { 2 };
         let pairs = self.computed_pairs(span, if grad.is_some() { 512 } else { 128 });
         Ok(step
-            .attr("pse_type", settings.shift_kind)
+            .attr("pse_type", settings.added.shift_kind.unwrap_or(1))
             .flops(2 * products * self.batch * self.heads * self.features * pairs))
     }
 
@@ -296,19 +288,27 @@ impl<'a> Attention<'a> {
         results.iter().zip(outs).try_for_each(give)
     }
 
-    fn forward(&self, outs: [&Value; 3]) -> Result {
-        let ([query, ..], out) = (&self.operands, outs[2]);
+    /// A span's two statistics, and its part of `out`.
+    fn attend(&self, span: &Span, out: &Value) -> Result<[Value; 3]> {
+        let [query, ..] = &self.operands;
         let last = query.rank() - 1;
         expect("attentionOut", out, &resized(&query.shape, last, out.shape.last().copied().unwrap_or(0)))?;
+        let (statistic, shape) = ((Float32, &self.statistics_shape(span)[..]), self.part(out, span, 0).shape);
+        let outputs = [statistic, statistic, (query.dtype, &[0]), (query.dtype, &shape)];
+        self.kernel(span, None)?.results(outputs).map(|[peak, sum, _, result]| [peak, sum, result])
+    }
+
+    fn forward(&self, outs: [&Value; 3]) -> Result {
         self.charge_padding("Pad", &self.operands.each_ref());
-        let each = |span: &Span| {
-            let (statistic, shape) = ((Float32, &self.statistics_shape(span)[..]), self.part(out, span, 0).shape);
-            let outputs = [statistic, statistic, (query.dtype, &[0]), (query.dtype, &shape)];
-            self.kernel(span, None)?.results(outputs).map(|[peak, sum, _, result]| [peak, sum, result])
-        };
-        self.run("FlashAttentionScore", each, outs)?;
-        self.charge_padding("Slice", &[out]);
+        self.run("FlashAttentionScore", |span| self.attend(span, outs[2]), outs)?;
+        self.charge_padding("Slice", &[outs[2]]);
         Ok(())
+    }
+
+    /// The forward of a whole batch, without statistics.
+    pub fn infer(&self, out: &Value) -> Result {
+        let result = self.b.fused_one("FlashAttention", || self.attend(&self.spans[0], out).map(|[.., result]| result));
+        self.b.give(&result?, out)
     }
 
     fn backward(&self, inputs: [&Value; 4], outs: [&Value; 3]) -> Result {

@@ -14,10 +14,14 @@ functions! {
         saved_mean: Option<Out>[FLOATS], saved_spread: Option<Out>[FLOATS],
     ) |b| {
         let maps = Maps::new(b, x)?;
-        let vectors = [maps.vector(weight, 1.0)?, maps.vector(bias, 0.0)?, maps.vector(mean, 0.0)?, maps.vector(variance, 1.0)?];
+        let vectors =
+            [maps.vector(weight, 1.0)?, maps.vector(bias, 0.0)?, maps.vector(mean, 0.0)?, maps.vector(variance, 1.0)?];
         if !training {
             let [weight, bias, mean, variance] = &vectors;
-            return b.give(&b.kernel("BNInfer", &[&maps.x, weight, bias, mean, variance]).attr("epsilon", eps).like(x)?, out);
+            return b.give(
+                &b.kernel("BNInfer", &[&maps.x, weight, bias, mean, variance]).attr("epsilon", eps).like(x)?,
+                out,
+            );
         }
         let [saved_mean, saved_spread] = wanted(&[true; 2], [saved_mean, saved_spread])?;
         maps.train(&vectors, momentum, eps, [Some(out), present(mean), present(variance), saved_mean, saved_spread])
@@ -28,7 +32,8 @@ functions! {
         eps: f64, mask: Bools, dx: Option<Out>[FLOATS], dweight: Option<Out>[FLOATS], dbias: Option<Out>[FLOATS],
     ) |b| {
         let maps = Maps::new(b, x)?;
-        let (weight, mean, variance) = (maps.vector(weight, 1.0)?, maps.vector(mean, 0.0)?, maps.vector(variance, 1.0)?);
+        let (weight, mean, variance) =
+            (maps.vector(weight, 1.0)?, maps.vector(mean, 0.0)?, maps.vector(variance, 1.0)?);
         let vectors = match training {
             true => [weight, maps.vector(saved_mean, 0.0)?, maps.vector(saved_spread, 1.0)?],
             false => [weight, mean, variance],
@@ -48,7 +53,16 @@ functions! {
         _x: In[FLOATS], means: In[FLOATS], inverses: In[FLOATS], mean: Option<InOut>[FLOATS],
         variance: Option<InOut>[FLOATS], momentum: f64, eps: f64, counts: In, joint_mean: Out[FLOATS],
         joint_inverse: Out[FLOATS],
-    ) |b| gather(b, [means, inverses, counts], momentum, eps, [present(mean), present(variance)], [joint_mean, joint_inverse]);
+    ) |b| {
+        gather(
+            b,
+            [means, inverses, counts],
+            momentum,
+            eps,
+            [present(mean), present(variance)],
+            [joint_mean, joint_inverse],
+        )
+    };
     aclnnBatchNormElemt(
         x: In[FLOATS], weight: Option<In>[FLOATS], bias: Option<In>[FLOATS], mean: In[FLOATS], inverse: In[FLOATS],
         _eps: f64, out: Out[FLOATS],
@@ -56,7 +70,10 @@ functions! {
         let maps = Maps::new(b, x)?;
         let [mean, inverse, weight] = maps.spread([Some(mean), Some(inverse), weight])?;
         let inputs = [&maps.x, &mean, &inverse, &weight, &maps.across(&maps.vector(bias, 0.0)?)?];
-        b.give(&formula(b, "BNInfer", inputs, |[x, mean, inverse, weight, bias]| (x - mean) * inverse * weight + bias)?, out)
+        b.give(
+            &formula(b, "BNInfer", inputs, |[x, mean, inverse, weight, bias]| (x - mean) * inverse * weight + bias)?,
+            out,
+        )
     };
     aclnnBatchNormReduceBackward(
         grad: In[FLOATS], x: In[FLOATS], mean: In[FLOATS], inverse: In[FLOATS], _weight: Option<In>[FLOATS],
@@ -66,17 +83,22 @@ functions! {
         expect("gradOut", grad, &x.shape)?;
         let (maps, grad) = (Maps::new(b, x)?, b.dense(&b.cast(grad, Float32)));
         let [mean, inverse] = maps.spread([Some(mean), Some(inverse)])?;
-        let centred = maps.over("ReduceSum", &formula(b, "Mul", [&grad, &maps.x, &mean], |[dy, x, mean]| dy * (x - mean))?)?;
+        let centred =
+            maps.over("ReduceSum", &formula(b, "Mul", [&grad, &maps.x, &mean], |[dy, x, mean]| dy * (x - mean))?)?;
         let total = maps.over("ReduceSum", &grad)?;
         let results = [total.clone(), centred.clone(), b.map("Mul", &[&centred, &inverse])?, total];
-        b.give_wanted(&results, &wanted(&[for_input, for_input, for_weight, for_bias], [sum, centred_sum, dweight, dbias])?)
+        b.give_wanted(
+            &results,
+            &wanted(&[for_input, for_input, for_weight, for_bias], [sum, centred_sum, dweight, dbias])?,
+        )
     };
     aclnnBatchNormElemtBackward(
         grad: In[FLOATS], x: In[FLOATS], mean: In[FLOATS], inverse: In[FLOATS], weight: Option<In>[FLOATS],
         sum: In[FLOATS], centred_sum: In[FLOATS], counts: In, out: Out[FLOATS],
     ) |b| {
         let (maps, count) = (Maps::new(b, x)?, reduce(b, "ReduceSum", &b.cast(counts, Float32), &[], false)?);
-        let [mean, inverse, weight, sum, centred] = maps.spread([Some(mean), Some(inverse), weight, Some(sum), Some(centred_sum)])?;
+        let [mean, inverse, weight, sum, centred] =
+            maps.spread([Some(mean), Some(inverse), weight, Some(sum), Some(centred_sum)])?;
         let (shift, slope) = (b.map("RealDiv", &[&sum, &count])?, b.map("RealDiv", &[&centred, &count])?);
         b.give(&b.map("SyncBatchNormBackwardElemt", &[grad, &maps.x, &mean, &inverse, &weight, &shift, &slope])?, out)
     };

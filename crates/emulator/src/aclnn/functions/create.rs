@@ -15,7 +15,8 @@ functions! {
     aclnnInplaceOne(out: InOut) |b| fill_like(b, "OnesLike", 1.0, out);
     aclnnInplaceFillDiagonal(out: InOut, value: Scalar, wrap: bool) |b| fill_diagonal(b, out, value, wrap);
 
-    aclnnArange(start: Scalar, end: Scalar, step: Scalar, out: Out[COUNTED]) |b| count(b, [start, end, step], false, out);
+    aclnnArange(start: Scalar, end: Scalar, step: Scalar, out: Out[COUNTED])
+        |b| count(b, [start, end, step], false, out);
     aclnnRange(start: Scalar, end: Scalar, step: Scalar, out: Out[COUNTED]) |b| count(b, [start, end, step], true, out);
     aclnnLinspace(start: Scalar, end: Scalar, steps: i64, out: Out[NUMBERS])
         |b| b.give(&spaced(b, start, end, steps, floating(out.dtype))?, out);

@@ -26,7 +26,8 @@ functions! {
         grad: In[FLOATS], x: In[FLOATS], target: In[INDICES], weight: In[FLOATS], reduction: i64, ignored: i64,
         total_weight: In[FLOATS], out: Out[FLOATS],
     ) |b| {
-        let rows = Likelihood::new(b, [&pixels(b, x)?, target, weight], reduction, ignored)?.backward(grad, total_weight)?;
+        let rows =
+            Likelihood::new(b, [&pixels(b, x)?, target, weight], reduction, ignored)?.backward(grad, total_weight)?;
         b.give(&b.reshape(&rows, &x.permuted(&[0, 2, 3, 1]).shape)?.permuted(&[0, 3, 1, 2]), out)
     };
 
@@ -35,11 +36,21 @@ functions! {
         smoothing: f64, z_scale: f64, _gives_z: bool, out: Out[FLOATS], log_probs: Out[FLOATS], _z: Option<Out>,
         _log_sums: Option<Out>,
     ) |b| {
-        let (x, labels) = (b.dense(x), Labels::new(x, [Some(target), weight], reduction, ignored, [smoothing, z_scale])?);
+        let (x, labels) =
+            (b.dense(x), Labels::new(x, [Some(target), weight], reduction, ignored, [smoothing, z_scale])?);
         let results = b.fused("CrossEntropyLoss", || {
             let log_probs = b.kernel("LogSoftmaxV2", &[&x]).attr("axes", 1).like(&x)?;
-            let terms = formula(b, "", [&log_probs, &labels.shares(b)?], |[log, share]| if share == 0.0 { 0.0 } else { -log * share })?;
-            Ok(vec![reduce(b, "ReduceSum", &terms, if labels.reduction == "none" { &[1] } else { &[] }, false)?, log_probs])
+            let terms =
+                formula(
+                    b,
+                    "",
+                    [&log_probs, &labels.shares(b)?],
+                    |[log, share]| if share == 0.0 { 0.0 } else { -log * share },
+                )?;
+            Ok(vec![
+                reduce(b, "ReduceSum", &terms, if labels.reduction == "none" { &[1] } else { &[] }, false)?,
+                log_probs,
+            ])
         })?;
         b.give_reshaped(&results[0], out)?;
         b.give(&results[1], log_probs)
@@ -83,7 +94,8 @@ functions! {
         dweight: Out[HALVES],
     ) on Only910B |b| {
         check!(smoothing == 0.0, "labelSmoothing must be 0");
-        let results = project_back(b, [grad, x, weight, is_elsewhere, local_target], [peak, sum, softmax].map(present))?;
+        let results =
+            project_back(b, [grad, x, weight, is_elsewhere, local_target], [peak, sum, softmax].map(present))?;
         b.give_all(&results, &[dx, dweight])
     };
 }

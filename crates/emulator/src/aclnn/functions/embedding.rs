@@ -18,7 +18,8 @@ functions! {
         let (indices, limit) = (b.reshape(indices, &[indices.len()])?, limit as f32);
         let rows = slices(b, table, 0, &indices)?;
         let inputs = [&rows, &norm(b, &rows, order.into(), &[1], true, Float32)?];
-        let rows = formula(b, "Renorm", inputs, move |[x, norm]| if norm > limit { x * limit / (norm + 1e-7) } else { x })?;
+        let rows =
+            formula(b, "Renorm", inputs, move |[x, norm]| if norm > limit { x * limit / (norm + 1e-7) } else { x })?;
         b.give(&b.kernel("ScatterUpdate", &[table, &indices, &rows]).moving(2 * rows.bytes()).like(table)?, table)
     };
     aclnnEmbeddingBag(
@@ -29,12 +30,21 @@ functions! {
         let mode = *["sum", "mean", "max"].get(mode as usize).ok_or_else(|| invalid!("the mode must be 0, 1 or 2"))?;
         let ([bags, _], step) = (dims("output", out)?, b.kernel("EmbeddingBag", &[table, indices]));
         let step = step.input(offsets).input(present(factors)).attr("mode", mode).attr("padding_idx", padding);
-        let outputs = [&out.shape[..], &indices.shape, &[bags], if mode == "max" { &out.shape } else { &out.shape[..1] }];
+        let outputs =
+            [&out.shape[..], &indices.shape, &[bags], if mode == "max" { &out.shape } else { &out.shape[..1] }];
         let outs = [out, bag_of, counts, winners];
-        let results = step.attr("include_last_offset", includes_end).results(std::array::from_fn::<_, 4, _>(|it| (outs[it].dtype, outputs[it])))?;
+        let results = step
+            .attr("include_last_offset", includes_end)
+            .results(std::array::from_fn::<_, 4, _>(|it| (outs[it].dtype, outputs[it])))?;
         // The client sizes the last three by its mode, and leaves room for the offset that ends the last bag.
-        let fitted = |result: &Value, out: &Value| if out.rank() == 1 { out.narrowed(0, 0, out.len().min(result.len())) } else { out.clone() };
-        results.iter().zip(outs).filter(|(_, out)| !out.is_empty()).try_for_each(|(result, out)| b.give_reshaped(result, &fitted(result, out)))
+        let fitted = |result: &Value, out: &Value| {
+            if out.rank() == 1 { out.narrowed(0, 0, out.len().min(result.len())) } else { out.clone() }
+        };
+        results
+            .iter()
+            .zip(outs)
+            .filter(|(_, out)| !out.is_empty())
+            .try_for_each(|(result, out)| b.give_reshaped(result, &fitted(result, out)))
     };
 }
 

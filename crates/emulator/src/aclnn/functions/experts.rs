@@ -37,7 +37,10 @@ functions! {
         tokens: In[FLOATS], experts: In[INDICES], kept: i64, is_padded: bool, out: Out[FLOATS], places: Out[I32],
     ) |b| {
         let ([rows, _], tokens, choices) = (dims("tokens", tokens)?, b.dense(tokens), experts.len());
-        check!(!is_padded && experts.shape.first() == Some(&rows), "paddedMode must be false, and each token have a row");
+        check!(
+            !is_padded && experts.shape.first() == Some(&rows),
+            "paddedMode must be false, and each token have a row"
+        );
         let kept = match kept {
             0 => choices,
             _ => (if kept < 0 { choices as i64 + kept } else { kept }).clamp(0, choices as i64) as usize,
@@ -45,14 +48,20 @@ functions! {
         let experts = b.dense(&b.reshape(experts, &[choices])?);
         let results = b.fused("MoeTokenPermute", || {
             let order = sorted_order(b, &experts)?;
-            let sources = b.map("FloorDiv", &[&order.narrowed(0, 0, kept), &Scalar::from((choices / rows) as i64).to(Int32)])?;
+            let sources = b.map(
+                "FloorDiv",
+                &[&order.narrowed(0, 0, kept), &Scalar::from((choices / rows.max(1)) as i64).to(Int32)],
+            )?;
             Ok(vec![slices(b, &tokens, 0, &sources)?, sorted_order(b, &order)?])
         })?;
         b.give_all(&results, &[out, places])
     };
     aclnnMoeTokenPermuteGrad(grad: In[FLOATS], places: In[I32], choices: i64, is_padded: bool, out: Out[FLOATS]) |b| {
         let (grad, places) = (b.dense(grad), token_places(b, places, sizes(&[choices])?[0], is_padded)?);
-        b.give(&b.fused_one("MoeTokenPermuteGrad", || reduce(b, "ReduceSum", &restored(b, &grad, &places)?, &[1], false))?, out)
+        b.give(
+            &b.fused_one("MoeTokenPermuteGrad", || reduce(b, "ReduceSum", &restored(b, &grad, &places)?, &[1], false))?,
+            out,
+        )
     };
     aclnnMoeTokenUnpermute(
         tokens: In[FLOATS], places: In[I32], weights: Option<In>[FLOATS], is_padded: bool, _shape: Option<Ints>,
@@ -68,12 +77,14 @@ functions! {
         tokens: In[FLOATS], grad: In[FLOATS], places: In[I32], given: Option<In>[FLOATS], is_padded: bool,
         _shape: Option<Ints>, dtokens: Out[FLOATS], dweights: Option<Out>[FLOATS],
     ) |b| {
-        let ([_, width], (places, weights)) = (dims("the gradient", grad)?, weighted_places(b, places, given, is_padded)?);
+        let ([_, width], (places, weights)) =
+            (dims("the gradient", grad)?, weighted_places(b, places, given, is_padded)?);
+        let [rows, _] = dims("the tokens' gradient", dtokens)?;
         let (tokens, grad, dweights) = (b.dense(tokens), b.dense(grad).unsqueezed(1), present(given).and(dweights));
         let results = b.fused("MoeTokenUnpermuteGrad", || {
             let shares = b.reshape(&b.map("Mul", &[&grad, &weights])?, &[places.len(), width])?;
             let order = sorted_order(b, &b.reshape(&places, &[places.len()])?)?;
-            let mut results = vec![slices(b, &shares, 0, &order.narrowed(0, 0, dtokens.shape[0].min(places.len())))?];
+            let mut results = vec![slices(b, &shares, 0, &order.narrowed(0, 0, rows.min(places.len())))?];
             if let Some(dweights) = dweights {
                 let terms = b.kernel("Mul", &[&grad, &restored(b, &tokens, &places)?]).elementwise(dweights.dtype)?;
                 results.push(reduce(b, "ReduceSum", &terms, &[2], false)?);
@@ -132,24 +143,23 @@ fn grouped(
 ) -> Result {
     let [xs, weights, biases] = lists;
     check!(lists.iter().all(|list| list.len() <= MOST_TENSORS), "a list may have at most {MOST_TENSORS} tensors");
+    check!(!xs.is_empty(), "x is an empty list");
     check!(
         xs.iter().chain(weights).all(|it| it.rank() >= 2 && it.dtype == xs[0].dtype),
         "it takes matrices of one dtype"
     );
     check!(matches!(cut, NOTHING | ROWS | DEPTH) && matches!(listing, 0 | 1), "groupType or groupListType is unknown");
     let [xs, weights] = [xs, weights].map(|list| list.iter().map(|it| operand(b, it, it.dtype)).collect::<Vec<_>>());
-    let biases: Vec<_> = biases.iter().filter(|bias| !bias.is_empty()).collect();
+    let biases: Vec<_> = biases.iter().filter(|bias| !bias.is_empty()).cloned().collect();
     let results = b.fused("GroupedMatmul", || match (&xs[..], present(groups), outs) {
         ([x], Some(groups), [out]) if cut != NOTHING => {
-            let (weight, bias) = (stacked(b, &weights, if cut == ROWS { 3 } else { 2 })?, biases.is_empty());
-            let bias =
-                if bias { None } else { Some(stacked(b, &biases.iter().copied().cloned().collect::<Vec<_>>(), 2)?) };
+            let weight = stacked(b, &weights, if cut == ROWS { 3 } else { 2 })?;
+            let bias = (!biases.is_empty()).then(|| stacked(b, &biases, 2)).transpose()?;
             Ok(vec![by_groups(b, [x, &weight, groups], bias.as_ref(), [cut, listing], out.dtype)?])
         }
         _ => {
-            check!(xs.len() == weights.len() && !xs.is_empty(), "the emulator lacks groups that cut lists in this way");
-            let each =
-                |index: usize| product(b, [&xs[index], &weights[index]], biases.get(index).copied(), 0, xs[0].dtype);
+            check!(xs.len() == weights.len(), "the emulator lacks groups that cut lists in this way");
+            let each = |index: usize| product(b, [&xs[index], &weights[index]], biases.get(index), 0, xs[0].dtype);
             let products = (0..xs.len()).map(each).collect::<Result<Vec<_>>>()?;
             if outs.len() == products.len() { Ok(products) } else { Ok(vec![joined(b, &products, 0)?]) }
         }

@@ -1,4 +1,4 @@
-//! One elementwise operation over lists of tensors, in one kernel. Scalars meet 16-bit floats in float32.
+//! One elementwise operation over lists of tensors, in one kernel. Most compute 16-bit floats in float32.
 
 use super::create::filled;
 use super::elementwise::formula;
@@ -31,7 +31,8 @@ functions! {
     aclnnForeachTanh(xs: InList[FLOATS], outs: OutList) |b| mapped(b, "Tanh", &[xs], &[], outs);
     aclnnForeachLog2(xs: InList[FLOATS], outs: OutList) |b| applied(b, xs, f32::log2, outs);
     aclnnForeachLog10(xs: InList[FLOATS], outs: OutList) |b| applied(b, xs, f32::log10, outs);
-    aclnnForeachRoundOffNumberV2(xs: InList[FLOATS], mode: Scalar, outs: OutList) |b| applied(b, xs, rounding(mode.int)?, outs);
+    aclnnForeachRoundOffNumberV2(xs: InList[FLOATS], mode: Scalar, outs: OutList)
+        |b| applied(b, xs, rounding(mode.int)?, outs);
 
     aclnnForeachAddScalarV2(xs: InList[SIGNED], y: Scalar, outs: OutList) |b| mapped(b, "Add", &[xs], &[y], outs);
     aclnnForeachAddScalarList(xs: InList[SIGNED], ys: Scalars, outs: OutList) |b| mapped(b, "Add", &[xs], ys, outs);
@@ -46,16 +47,22 @@ functions! {
     aclnnForeachPowScalarV2(xs: InList[SIGNED], y: Scalar, outs: OutList) |b| mapped(b, "Pow", &[xs], &[y], outs);
     aclnnForeachPowScalarList(xs: InList[SIGNED], ys: Scalars, outs: OutList) |b| mapped(b, "Pow", &[xs], ys, outs);
     aclnnForeachPowList(xs: InList[SIGNED], ys: InList, outs: OutList) |b| mapped(b, "Pow", &[xs, ys], &[], outs);
-    aclnnForeachMaximumScalarV2(xs: InList[SIGNED], y: Scalar, outs: OutList) |b| mapped(b, "Maximum", &[xs], &[y], outs);
-    aclnnForeachMaximumScalarList(xs: InList[SIGNED], ys: Scalars, outs: OutList) |b| mapped(b, "Maximum", &[xs], ys, outs);
-    aclnnForeachMaximumList(xs: InList[SIGNED], ys: InList, outs: OutList) |b| mapped(b, "Maximum", &[xs, ys], &[], outs);
-    aclnnForeachMinimumScalarV2(xs: InList[SIGNED], y: Scalar, outs: OutList) |b| mapped(b, "Minimum", &[xs], &[y], outs);
-    aclnnForeachMinimumScalarList(xs: InList[SIGNED], ys: Scalars, outs: OutList) |b| mapped(b, "Minimum", &[xs], ys, outs);
-    aclnnForeachMinimumList(xs: InList[SIGNED], ys: InList, outs: OutList) |b| mapped(b, "Minimum", &[xs, ys], &[], outs);
+    aclnnForeachMaximumScalarV2(xs: InList[SIGNED], y: Scalar, outs: OutList)
+        |b| mapped(b, "Maximum", &[xs], &[y], outs);
+    aclnnForeachMaximumScalarList(xs: InList[SIGNED], ys: Scalars, outs: OutList)
+        |b| mapped(b, "Maximum", &[xs], ys, outs);
+    aclnnForeachMaximumList(xs: InList[SIGNED], ys: InList, outs: OutList)
+        |b| mapped(b, "Maximum", &[xs, ys], &[], outs);
+    aclnnForeachMinimumScalarV2(xs: InList[SIGNED], y: Scalar, outs: OutList)
+        |b| mapped(b, "Minimum", &[xs], &[y], outs);
+    aclnnForeachMinimumScalarList(xs: InList[SIGNED], ys: Scalars, outs: OutList)
+        |b| mapped(b, "Minimum", &[xs], ys, outs);
+    aclnnForeachMinimumList(xs: InList[SIGNED], ys: InList, outs: OutList)
+        |b| mapped(b, "Minimum", &[xs, ys], &[], outs);
     aclnnForeachAddListV2(xs: InList[SIGNED], ys: InList, alpha: Scalar, outs: OutList)
-        |b| mapped(b, "AxpyV2", &[xs, ys], &[alpha], outs);
+        |b| add_scaled(b, [xs, ys], alpha, outs);
     aclnnForeachSubListV2(xs: InList[SIGNED], ys: InList, alpha: Scalar, outs: OutList)
-        |b| mapped(b, "AxpyV2", &[xs, ys], &[alpha.negated()], outs);
+        |b| add_scaled(b, [xs, ys], alpha.negated(), outs);
     aclnnForeachPowScalarAndTensor(base: Scalar, xs: InList[SIGNED], outs: OutList)
         |b| each(b, &[xs], outs, |_, x| b.kernel("Pow", &[&base.unrounded(x[0].dtype), x[0]]).like(x[0]));
     aclnnForeachLerpScalar(xs: InList[FLOATS], ys: InList, weight: Scalar, outs: OutList)
@@ -67,14 +74,18 @@ functions! {
     aclnnForeachAddcdivScalarV2(xs: InList[FLOATS], ys: InList, zs: InList, factor: Scalar, outs: OutList)
         |b| mapped(b, "Addcdiv", &[xs, ys, zs], &[factor], outs);
     aclnnForeachAddcmulScalarList(xs: InList[SIGNED], ys: InList, zs: InList, factors: In, outs: OutList)
-        |b| with_factors(b, "Addcmul", [xs, ys, zs], factors, outs);
+        |b| with_factors(b, "Mul", [xs, ys, zs], factors, outs);
     aclnnForeachAddcdivScalarList(xs: InList[FLOATS], ys: InList, zs: InList, factors: In, outs: OutList)
-        |b| with_factors(b, "Addcdiv", [xs, ys, zs], factors, outs);
+        |b| with_factors(b, "RealDiv", [xs, ys, zs], factors, outs);
 
-    aclnnForeachCopy(xs: InList, outs: OutList) |b| each(b, &[xs], outs, |index, x| Ok(b.cast(x[0], outs[index].dtype)));
+    aclnnForeachCopy(xs: InList, outs: OutList)
+        |b| each(b, &[xs], outs, |index, x| Ok(b.cast(x[0], outs[index].dtype)));
     aclnnForeachZeroInplace(outs: InOutList) |b| each(b, &[outs], outs, |_, x| filled(b, 0.0, x[0].dtype, &x[0].shape));
-    aclnnForeachNorm(xs: InList[FLOATS], order: Scalar, outs: OutList[FLOATS])
-        |b| each(b, &[xs], outs, |index, x| b.reshape(&norm(b, x[0], order, &[], false, outs[index].dtype)?, &outs[index].shape));
+    aclnnForeachNorm(xs: InList[FLOATS], order: Scalar, outs: OutList[FLOATS]) |b| {
+        each(b, &[xs], outs, |index, x| {
+            b.reshape(&norm(b, x[0], order, &[], false, outs[index].dtype)?, &outs[index].shape)
+        })
+    };
 }
 
 /// One kernel that gives each output `result` of its position and of the lists' tensors there.
@@ -113,9 +124,24 @@ fn rounding(mode: i64) -> Result<fn(f32) -> f32> {
     })
 }
 
+/// A step of a kernel that computes float16 in float16, and so rounds each time.
+fn stepwise(b: &Builder, op: &'static str, inputs: [&Value; 2]) -> Result<Value> {
+    match inputs[0].dtype {
+        Float16 => Ok(b.cast(&b.kernel(op, &inputs).elementwise(Float32)?, Float16)),
+        _ => b.map(op, &inputs),
+    }
+}
+
+fn add_scaled(b: &Builder, lists: [&[Value]; 2], alpha: Scalar, outs: &[Value]) -> Result {
+    each(b, &lists, outs, |_, inputs| {
+        b.map("Add", &[inputs[0], &stepwise(b, "Mul", [inputs[1], &alpha.unrounded(inputs[1].dtype)])?])
+    })
+}
+
 fn with_factors(b: &Builder, op: &'static str, lists: [&[Value]; 3], factors: &Value, outs: &[Value]) -> Result {
     check!(factors.rank() == 1 && factors.len() >= outs.len(), "each tensor needs one scalar");
     each(b, &lists, outs, |index, inputs| {
-        b.kernel(op, inputs).input(&b.reshape(&factors.narrowed(0, index, 1), &[])?).like(inputs[0])
+        let term = stepwise(b, op, [inputs[1], inputs[2]])?;
+        b.map("Add", &[inputs[0], &stepwise(b, "Mul", [&term, &b.reshape(&factors.narrowed(0, index, 1), &[])?])?])
     })
 }

@@ -11,7 +11,10 @@ functions! {
     aclnnGather(x: In, dim: i64, index: In[INDICES], out: Out) on BothDespiteManual |b| {
         let ((x, axis), (index, _)) = (with_axis(x, dim)?, with_axis(index, 0)?);
         check_fits(&index, &x, axis)?;
-        b.give_reshaped(&lookup(b.kernel("GatherElements", &[&x, &index]).attr("dim", axis), x.dtype, &index.shape)?, out)
+        b.give_reshaped(
+            &lookup(b.kernel("GatherElements", &[&x, &index]).attr("dim", axis), x.dtype, &index.shape)?,
+            out,
+        )
     };
     aclnnTake(x: In, index: In[INDICES], out: Out) |b| {
         let step = b.kernel("GatherV2", &[&b.reshape(x, &[x.len()])?, index]).ints(&[0]);

@@ -13,9 +13,11 @@ functions! {
     ) |b| {
         let shape = sizes(shape)?;
         let (statistic, first) = (statistics_shape(x, &shape)?, x.rank() - shape.len());
-        let step = b.kernel("LayerNormV3", &[x, &parameter(b, weight, 1.0, &shape)?, &parameter(b, bias, 0.0, &shape)?]);
+        let step =
+            b.kernel("LayerNormV3", &[x, &parameter(b, weight, 1.0, &shape)?, &parameter(b, bias, 0.0, &shape)?]);
         let step = step.attr("begin_norm_axis", first).attr("begin_params_axis", first).attr("epsilon", eps);
-        let results = step.results([(x.dtype, &x.shape), (dtype_of(mean), &statistic), (dtype_of(inverse), &statistic)])?;
+        let results =
+            step.results([(x.dtype, &x.shape), (dtype_of(mean), &statistic), (dtype_of(inverse), &statistic)])?;
         b.give_wanted(&results, &[Some(out), mean, inverse])
     };
     aclnnLayerNormBackward(
@@ -28,7 +30,10 @@ functions! {
         let statistic = statistics_shape(x, &shape)?;
         let (inverse, mean) = (b.reshape(inverse, &statistic)?, b.reshape(mean, &statistic)?);
         let step = b.kernel("LayerNormGradV3", &[grad, x, &inverse, &mean, &parameter(b, weight, 1.0, &shape)?]);
-        b.give_wanted(&step.results([(x.dtype, &x.shape), (dtype_of(outs[1]), &shape), (dtype_of(outs[2]), &shape)])?, &outs)
+        b.give_wanted(
+            &step.results([(x.dtype, &x.shape), (dtype_of(outs[1]), &shape), (dtype_of(outs[2]), &shape)])?,
+            &outs,
+        )
     };
     aclnnAddLayerNorm(
         x: In[FLOATS], residual: In[FLOATS], weight: In[FLOATS], shift: In[FLOATS], bias: Option<In>[FLOATS], eps: f64,
@@ -99,7 +104,11 @@ functions! {
         dweight: Option<Out>[FLOATS], dbias: Option<Out>[FLOATS],
     ) |b| {
         let outs = wanted(&[true, for_weight, for_bias], [Some(dx), dweight, dbias])?;
-        Groups::new(b, x, [Some(weight), Some(bias)], groups)?.backward([grad, mean, inverse], Some(steepness as f32), outs)
+        Groups::new(b, x, [Some(weight), Some(bias)], groups)?.backward(
+            [grad, mean, inverse],
+            Some(steepness as f32),
+            outs,
+        )
     };
 }
 

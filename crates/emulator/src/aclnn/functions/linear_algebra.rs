@@ -55,7 +55,9 @@ functions! {
         let [x, y] = all_pairs(b, x, y)?;
         b.give(&b.kernel("Cdist", &[&x, &y]).attr("p", order).result(x.dtype, &x.shape[..x.rank() - 1])?, out)
     };
-    aclnnCdistBackward(grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], distances: In[FLOATS], order: f32, out: Out[FLOATS]) |b| {
+    aclnnCdistBackward(
+        grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], distances: In[FLOATS], order: f32, out: Out[FLOATS],
+    ) |b| {
         let [x, y] = all_pairs(b, x, y)?;
         let [grad, distances] = [grad, distances].map(|it| b.broadcast(&it.unsqueezed(it.rank()), &x.shape));
         let step = b.kernel("CdistGrad", &[&grad?, &x, &y, &distances?]).attr("p", order);

@@ -17,8 +17,11 @@ functions! {
     };
     aclnnSmoothL1Loss(x: In[FLOATS], y: In[FLOATS], reduction: i64, beta: f32, out: Out[FLOATS])
         |b| loss(b, paired(b, "SmoothL1LossV2", &[x, y])?.with(|step| step.attr("sigma", beta)), reduction, out);
-    aclnnSmoothL1LossBackward(grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], reduction: i64, beta: f32, out: Out[FLOATS])
-        |b| slopes(b, paired(b, "SmoothL1LossGradV2", &[x, y])?.with(|step| step.attr("sigma", beta)), grad, reduction, out);
+    aclnnSmoothL1LossBackward(
+        grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], reduction: i64, beta: f32, out: Out[FLOATS],
+    ) |b| {
+        slopes(b, paired(b, "SmoothL1LossGradV2", &[x, y])?.with(|step| step.attr("sigma", beta)), grad, reduction, out)
+    };
     aclnnSoftMarginLoss(x: In[FLOATS], y: In[FLOATS], reduction: i64, out: Out[FLOATS])
         |b| loss(b, paired(b, "SoftMarginLoss", &[x, y])?, reduction, out);
     aclnnSoftMarginLossBackward(grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], reduction: i64, out: Out[FLOATS])
@@ -30,7 +33,10 @@ functions! {
         grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], weight: Option<In>[FLOATS], reduction: i64, out: Out[FLOATS],
     ) |b| {
         let Paired { step, dtype, shape } = paired(b, "BinaryCrossEntropyGrad", &[x, y])?;
-        b.give(&step.input(grad).input(weight).attr("reduction", reduction_name(reduction)?).result(dtype, &shape)?, out)
+        b.give(
+            &step.input(grad).input(weight).attr("reduction", reduction_name(reduction)?).result(dtype, &shape)?,
+            out,
+        )
     };
     aclnnBinaryCrossEntropyWithLogits(
         x: In[FLOATS], y: In[FLOATS], weight: Option<In>[FLOATS], positive: Option<In>[FLOATS], reduction: i64,

@@ -25,7 +25,10 @@ functions! {
     aclnnAddbmm(z: In[FLOATS], x: In[FLOATS], y: In[FLOATS], beta: Scalar, alpha: Scalar, out: Out[FLOATS], math: i8)
         |b| add_batch_sum(b, [z, x, y], [beta, alpha], math, out);
     aclnnAddmv(z: In, x: In, y: In, alpha: Scalar, beta: Scalar, out: Out, math: i8) |b| {
-        check!(z.rank() <= 1 && y.rank() == 1 && out.rank() == 1, "the addend, the vector and the output have one axis");
+        check!(
+            z.rank() <= 1 && y.rank() == 1 && out.rank() == 1,
+            "the addend, the vector and the output have one axis"
+        );
         let column = |it: &Value| it.unsqueezed(it.rank());
         add_product(b, [&column(z), x, &column(y)], 2, [beta, alpha], math, &column(out))
     };

@@ -16,6 +16,7 @@ mod embedding;
 mod experts;
 mod foreach;
 mod gather;
+mod inference_attention;
 mod layer_norm;
 mod linear_algebra;
 mod logic;
@@ -49,6 +50,7 @@ pub(super) static GROUPS: &[&[&Function]] = &[
     experts::FUNCTIONS,
     foreach::FUNCTIONS,
     gather::FUNCTIONS,
+    inference_attention::FUNCTIONS,
     layer_norm::FUNCTIONS,
     linear_algebra::FUNCTIONS,
     logic::FUNCTIONS,

@@ -44,7 +44,10 @@ functions! {
         b.give(&b.kernel("Roll", &[&rolled]).attr("shifts", shifts).attr("dims", dims).like(x)?, out)
     };
     aclnnChannelShuffle(x: In, groups: i64, out: Out) |b| {
-        check!(x.rank() > 2 && groups > 0 && x.shape[1].is_multiple_of(groups as usize), "the channels make no such groups");
+        check!(
+            x.rank() > 2 && groups > 0 && x.shape[1].is_multiple_of(groups as usize),
+            "the channels make no such groups"
+        );
         b.give(&b.kernel("ShuffleChannel", &[x]).attr("group", groups).rearranging().like(x)?, out)
     };
     aclnnTril(x: In, diagonal: i64, out: Out) |b| triangle(b, "Tril", x, diagonal, out);
@@ -73,6 +76,7 @@ functions! {
 /// Tensors that differ only along `axis`, end to end.
 pub(super) fn joined(b: &Builder, parts: &[Value], axis: usize) -> Result<Value> {
     let first = parts.first().ok_or_else(|| invalid!("the list is empty"))?;
+    check!(axis < first.rank(), "{first} has no axis {axis}");
     let fits =
         |part: &Value| part.rank() == first.rank() && resized(&part.shape, axis, 0) == resized(&first.shape, axis, 0);
     check!(parts.iter().all(fits), "the tensors may differ only along axis {axis}");

@@ -16,7 +16,9 @@ functions! {
         let is_taken = [grad.dtype, Float32].iter().any(|dtype| state.iter().all(|it| it.dtype == *dtype));
         let taken = |it: &Value| b.dense(&b.cast(it, if is_taken { it.dtype } else { Float32 }));
         let (inputs, grad): (Vec<_>, _) = (state.iter().map(|it| taken(it)).collect(), taken(grad));
-        let results = b.fused("ApplyAdamWV2", || adam_w(b, &inputs, &grad, &powers(b, steps_done, 0.0, [beta1, beta2])?, &settings, maximize))?;
+        let results = b.fused("ApplyAdamWV2", || {
+            adam_w(b, &inputs, &grad, &powers(b, steps_done, 0.0, [beta1, beta2])?, &settings, maximize)
+        })?;
         b.give_all(&results, &state)
     };
     aclnnApplyAdamW(
@@ -26,7 +28,9 @@ functions! {
     ) on Only950 |b| {
         let state: Vec<_> = [x, m, v].into_iter().chain(wanted(&[amsgrad], [peak])?[0]).map(|it| b.dense(it)).collect();
         let (grad, settings) = (b.dense(grad), [rate, decay, beta1, beta2, eps].map(Value::clone));
-        let results = b.fused("ApplyAdamW", || adam_w(b, &state, &grad, &[power1, power2].map(Value::clone), &settings, maximize))?;
+        let results = b.fused("ApplyAdamW", || {
+            adam_w(b, &state, &grad, &[power1, power2].map(Value::clone), &settings, maximize)
+        })?;
         b.give_all(&results, &[x, m, v])
     };
     aclnnFusedAdamw(
@@ -35,7 +39,10 @@ functions! {
         rate: f64, beta1: f64, beta2: f64, decay: f64, eps: f64, amsgrad: bool, maximize: bool,
     ) |b| {
         let lists: Vec<_> = [xs, ms, vs].into_iter().chain(amsgrad.then(|| peaks.unwrap_or_default())).collect();
-        check!(lists.iter().chain(&[grads, steps]).all(|list| list.len() == xs.len()), "the lists must have one length");
+        check!(
+            lists.iter().chain(&[grads, steps]).all(|list| list.len() == xs.len()),
+            "the lists must have one length"
+        );
         let state: Vec<_> = (0..xs.len()).flat_map(|index| lists.iter().map(move |list| &list[index])).collect();
         let (inputs, grads) = (dense(b, state.iter().copied()), dense(b, grads));
         let settings = [rate, decay, beta1, beta2, eps].map(|number| constant(number, Float32));
@@ -46,7 +53,12 @@ functions! {
                 let new = adam_w(b, old, &unscaled(b, grad, scale)?, &powers, &settings, maximize)?;
                 for (new, old) in new.iter().zip(old) {
                     let overflowed = b.reshape(overflowed.unwrap_or(&constant(0.0, Float32)), &[])?;
-                    results.push(formula(b, "", [new, old, &overflowed], |[new, old, flag]| if flag == 0.0 { new } else { old })?);
+                    results.push(formula(
+                        b,
+                        "",
+                        [new, old, &overflowed],
+                        |[new, old, flag]| if flag == 0.0 { new } else { old },
+                    )?);
                 }
             }
             Ok(results)
@@ -65,7 +77,8 @@ functions! {
         let (inputs, inverse) = (dense(b, grads), b.reshape(inverse, &[])?);
         let results = b.fused("ForeachNonFiniteCheckAndUnscale", || {
             let flag = b.own("", &[found].into_iter().chain(&inputs).collect::<Vec<_>>(), |call| {
-                let are_finite = call.inputs[1..].iter().flatten().all(|grad| grad.floats().iter().all(|it| it.is_finite()));
+                let are_finite =
+                    call.inputs[1..].iter().flatten().all(|grad| grad.floats().iter().all(|it| it.is_finite()));
                 Ok(vec![if are_finite { call.scalar(0)? } else { Tensor::full(Float32, &[], 1.0) }])
             });
             inputs.iter().map(|grad| b.map("Mul", &[grad, &inverse])).chain([flag.like(found)]).collect()
@@ -86,7 +99,10 @@ functions! {
             Ok(vec![Tensor::from_floats(&[], vec![scale]), Tensor::from_ints(&[], vec![good_steps])])
         };
         let step = b.own("AmpUpdateScale", &[scale, good_steps, found], update);
-        b.give_all(&step.results([(scale.dtype, &scale.shape), (Int32, &good_steps.shape)])?, &[new_scale, new_good_steps])
+        b.give_all(
+            &step.results([(scale.dtype, &scale.shape), (Int32, &good_steps.shape)])?,
+            &[new_scale, new_good_steps],
+        )
     };
 }
 

@@ -9,11 +9,21 @@ functions! {
     aclnnMaxPool2dWithIndices(
         x: In[FLOATS], kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool, out: Out[FLOATS],
         indices: Out[INDICES],
-    ) |b| b.give_all(&maxima(b, x, window(x, 2, [kernel, stride, padding, dilation], ceil)?, indices.dtype)?, &[out, indices]);
+    ) |b| {
+        b.give_all(
+            &maxima(b, x, window(x, 2, [kernel, stride, padding, dilation], ceil)?, indices.dtype)?,
+            &[out, indices],
+        )
+    };
     aclnnMaxPool3dWithArgmax(
         x: In[FLOATS], kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool, out: Out[FLOATS],
         indices: Out[INDICES],
-    ) |b| b.give_all(&maxima(b, x, window(x, 3, [kernel, stride, padding, dilation], ceil)?, indices.dtype)?, &[out, indices]);
+    ) |b| {
+        b.give_all(
+            &maxima(b, x, window(x, 3, [kernel, stride, padding, dilation], ceil)?, indices.dtype)?,
+            &[out, indices],
+        )
+    };
     aclnnMaxPool2dWithMask(
         x: In[FLOATS], kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool, out: Out[FLOATS],
         mask: Out[I8],
@@ -63,11 +73,15 @@ functions! {
     aclnnAvgPool2dBackward(
         grad: In[FLOATS], x: In[FLOATS], kernel: Ints, stride: Ints, padding: Ints, ceil: bool, counts_padding: bool,
         divisor: i64, _math: i8, out: Out[FLOATS],
-    ) |b| Average { count: 2, lists: [kernel, stride, padding], ceil, counts_padding, divisor }.run(b, x, Some(grad), out);
+    ) |b| {
+        Average { count: 2, lists: [kernel, stride, padding], ceil, counts_padding, divisor }.run(b, x, Some(grad), out)
+    };
     aclnnAvgPool3dBackward(
         grad: In[FLOATS], x: In[FLOATS], kernel: Ints, stride: Ints, padding: Ints, ceil: bool, counts_padding: bool,
         divisor: i64, out: Out[FLOATS],
-    ) |b| Average { count: 3, lists: [kernel, stride, padding], ceil, counts_padding, divisor }.run(b, x, Some(grad), out);
+    ) |b| {
+        Average { count: 3, lists: [kernel, stride, padding], ceil, counts_padding, divisor }.run(b, x, Some(grad), out)
+    };
     aclnnAdaptiveAvgPool2d(x: In[FLOATS], size: Ints, out: Out[FLOATS])
         |b| adaptive_means(b, x, &per_axis("outputSize", size, 2)?, out);
     aclnnAdaptiveAvgPool3d(x: In[FLOATS], size: Ints, out: Out[FLOATS])

@@ -55,7 +55,9 @@ functions! {
         if !training {
             return b.give(&b.kernel("LeakyRelu", &[x]).attr("negative_slope", (low + high) / 2.0).like(x)?, out);
         }
-        let slopes = draws(b, by_value(seed, offset), x.dtype, &x.shape, move |stream, at| low + (high - low) * stream.unit(at))?;
+        let slopes = draws(b, by_value(seed, offset), x.dtype, &x.shape, move |stream, at| {
+            low + (high - low) * stream.unit(at)
+        })?;
         let slopes = formula(b, "SelectV2", [&slopes, x], |[slope, x]| if x <= 0.0 { slope } else { 1.0 })?;
         b.give_all(&[b.map("Mul", &[x, &slopes])?, slopes], &[out, noise])
     };

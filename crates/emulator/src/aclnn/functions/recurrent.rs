@@ -1,179 +1,234 @@
-//! An LSTM of one layer and one direction, which is all that torch_npu asks of aclnn.
+//! The LSTM, with a kernel for each layer and direction, and its cell.
 
-use std::ops::Range;
-
+use super::elementwise::formula;
+use super::movement::joined;
 use super::prelude::*;
+use super::reduce::sum_to;
+use crate::kernels::Outputs;
 use crate::kernels::activation::sigmoid;
-use crate::kernels::compute::{add, sum_to};
-use crate::kernels::matmul::product;
-use crate::kernels::movement::narrow;
-use crate::kernels::{self, Outputs, require};
+use crate::kernels::lstm_sweep::{backward, forward};
 
 const CELLS: Accepted = F16 | F32;
 
 functions! {
     aclnnLSTM(
-        x: In[CELLS], parameters: InList[CELLS], state: InList[CELLS], counts: Option<In>[I64], _has_bias: bool,
-        _layers: i64, _dropout: f64, training: bool, _is_two_way: bool, batch_first: bool, out: Out[CELLS],
+        x: In[CELLS], parameters: InList[CELLS], state: InList[CELLS], counts: Option<In>[I64], has_bias: bool,
+        layers: i64, dropout: f64, training: bool, is_two_way: bool, batch_first: bool, out: Out[CELLS],
         last_h: Out[CELLS], last_c: Out[CELLS], i: Option<OutList>, g: Option<OutList>, f: Option<OutList>,
         o: Option<OutList>, h: Option<OutList>, c: Option<OutList>, tanh_c: Option<OutList>,
     ) |b| {
-        let layer = Layer::new(b, x, parameters, state, counts, batch_first)?;
-        let outputs = [[&layer.rows[..]; 7].as_slice(), &[&last_h.shape[..]; 2]].concat();
-        let results = layer.kernel("DynamicRNN", forward, 1).result_list(&with_dtype(x.dtype, &outputs))?;
-        let saved = [i, f, g, o, h, c, tanh_c].map(|list| list.and_then(<[Value]>::first).filter(|_| training));
-        b.give_reshaped(&results[4], &layer.by_time(out))?;
-        b.give_wanted(&results, &saved)?;
-        b.give_all(&results[7..], &[last_h, last_c])
+        check!(dropout == 0.0 || !training || layers == 1, "the emulator lacks dropout between an LSTM's layers");
+        let network = Network::new(b, x, parameters, state, counts, layers, [has_bias, is_two_way, batch_first])?;
+        let saved = [i, f, g, o, h, c, tanh_c].map(|list| list.filter(|_| training).unwrap_or_default());
+        network.forward(saved, [out, last_h, last_c])
     };
     aclnnLstmBackward(
         x: In[CELLS], state: InList[CELLS], parameters: InList[CELLS], grad: Option<In>[CELLS],
         h_grad: Option<In>[CELLS], c_grad: Option<In>[CELLS], i: InList, g: InList, f: InList, o: InList, h: InList,
-        c: InList, _tanh_c: InList, counts: Option<In>[I64], _has_bias: bool, _layers: i64, _dropout: f64,
-        _training: bool, _is_two_way: bool, batch_first: bool, _mask: Option<Bools>, dx: Out[CELLS], dh: Out[CELLS],
+        c: InList, _tanh_c: InList, counts: Option<In>[I64], has_bias: bool, layers: i64, _dropout: f64,
+        _training: bool, is_two_way: bool, batch_first: bool, _mask: Option<Bools>, dx: Out[CELLS], dh: Out[CELLS],
         dc: Out[CELLS], dparameters: OutList[CELLS],
     ) |b| {
-        let (layer, zero) = (Layer::new(b, x, parameters, state, counts, batch_first)?, constant(0.0, x.dtype));
-        let mut step = layer.kernel("DynamicRNNGrad", backward, 2);
-        for (given, shape) in [(grad.map(|it| layer.by_time(it)), &layer.rows), (h_grad.cloned(), &layer.state), (c_grad.cloned(), &layer.state)] {
-            step = step.input(&given.map_or_else(|| b.broadcast(&zero, shape), |given| b.reshape(&given, shape))?);
-        }
-        for saved in [i, f, g, o, h, c] {
-            step = step.input(&b.reshape(saved.first().ok_or_else(|| invalid!("a list of gates is empty"))?, &layer.rows)?);
-        }
-        let dx = layer.by_time(dx);
-        let outs: Vec<_> = [&dx, dh, dc].into_iter().chain(dparameters).collect();
-        let shapes: Vec<_> = outs.iter().map(|out| &out.shape[..]).collect();
-        b.give_all(&step.result_list(&with_dtype(x.dtype, &shapes))?, &outs)
+        let network = Network::new(b, x, parameters, state, counts, layers, [has_bias, is_two_way, batch_first])?;
+        network.backward([grad, h_grad, c_grad], [i, f, g, o, h, c], [dx, dh, dc], dparameters)
+    };
+
+    aclnnThnnFusedLstmCell(
+        driven: In[CELLS], recurrent: In[CELLS], c: In[CELLS], input_bias: Option<In>[CELLS],
+        hidden_bias: Option<In>[CELLS], new_h: Out[CELLS], new_c: Out[CELLS], gates: Out[CELLS],
+    ) on Only910B |b| {
+        let terms = [Some(recurrent), present(input_bias), present(hidden_bias)].map(|it| it.map(|it| b.dense(it)));
+        let (driven, c) = (b.dense(driven), b.dense(c));
+        let results = b.fused("ThnnFusedLstmCell", || {
+            let sums = terms.iter().flatten().try_fold(driven.clone(), |sums, term| b.map("Add", &[&sums, term]))?;
+            let [i, f, g, o] = four_gates(&sums, &c)?;
+            let [i, f, o] = [i, f, o].map(|it| formula(b, "", [&it], |[sum]| sigmoid(sum)));
+            let (i, f, g, o) = (i?, f?, b.map("Tanh", &[&g])?, o?);
+            let c = formula(b, "", [&f, &c, &i, &g], |[f, c, i, g]| f * c + i * g)?;
+            Ok(vec![formula(b, "", [&o, &c], |[o, c]| o * c.tanh())?, c, joined(b, &[i, f, g, o], 1)?])
+        })?;
+        b.give_all(&results, &[new_h, new_c, gates])
+    };
+    aclnnThnnFusedLstmCellBackward(
+        h_grad: Option<In>[CELLS], c_grad: Option<In>[CELLS], c: In[CELLS], new_c: In[CELLS], gates: In[CELLS],
+        has_bias: bool, dgates: Out[CELLS], dc: Out[CELLS], dbias: Option<Out>[CELLS],
+    ) on Only910B |b| {
+        let [dy, c_grad] = [h_grad, c_grad].map(|it| present(it).map_or(constant(0.0, c.dtype), |it| b.dense(it)));
+        let (c, new_c, [i, f, g, o]) = (b.dense(c), b.dense(new_c), four_gates(&b.dense(gates), c)?);
+        let results = b.fused("ThnnFusedLstmCellGrad", || {
+            let cell = formula(b, "", [&o, &new_c, &dy, &c_grad], |[o, c, dy, dc]| {
+                dc + dy * o * (1.0 - c.tanh().powi(2))
+            })?;
+            let slopes = [
+                formula(b, "", [&cell, &g, &i], |[cell, g, i]| cell * g * i * (1.0 - i))?,
+                formula(b, "", [&cell, &c, &f], |[cell, c, f]| cell * c * f * (1.0 - f))?,
+                formula(b, "", [&cell, &i, &g], |[cell, i, g]| cell * i * (1.0 - g * g))?,
+                formula(b, "", [&o, &new_c, &dy], |[o, c, dy]| dy * c.tanh() * o * (1.0 - o))?,
+            ];
+            let slopes = joined(b, &slopes, 1)?;
+            let total = sum_to(b, &slopes, &gates.shape[1..])?;
+            Ok(vec![slopes, b.map("Mul", &[&cell, &f])?, total])
+        })?;
+        b.give_wanted(&results, &[Some(dgates), Some(dc), dbias.filter(|_| has_bias)])
     };
 }
 
-fn with_dtype<'a>(dtype: DType, shapes: &[&'a [usize]]) -> Vec<(DType, &'a [usize])> {
-    shapes.iter().map(|&shape| (dtype, shape)).collect()
+fn four_gates(gates: &Value, c: &Value) -> Result<[Value; 4]> {
+    let [batch, width] = dims("the cell's state", c)?;
+    expect("the gates", gates, &[batch, 4 * width])?;
+    Ok([0, 1, 2, 3].map(|gate| gates.narrowed(1, gate * width, width)))
 }
 
-struct Layer<'b> {
-    b: &'b Builder,
-    /// The input as rows, both weights, both biases, the first state, and the sequences that are alive at each time.
-    inputs: Vec<Value>,
-    /// The shapes of the hidden state over all times, and at one.
+/// A sweep is one layer in one direction. They are numbered as in PyTorch: by layer, and then by direction.
+struct Network<'a> {
+    b: &'a Builder,
+    /// A row for each sequence at each time.
+    x: Value,
+    /// For each sweep both weights and, if there are any, both biases.
+    parameters: Vec<&'a [Value]>,
+    first_state: [&'a Value; 2],
+    /// The sequences that are alive at each time.
+    counts: Value,
+    directions: usize,
+    /// The shapes of a sweep's hidden state over all times, and at one.
     rows: [usize; 2],
     state: [usize; 2],
     batch_first: bool,
 }
 
-impl<'b> Layer<'b> {
+impl<'a> Network<'a> {
     fn new(
-        b: &'b Builder,
+        b: &'a Builder,
         x: &Value,
-        parameters: &[Value],
-        state: &[Value],
+        parameters: &'a [Value],
+        state: &'a [Value],
         counts: Option<&Value>,
-        batch_first: bool,
+        layers: i64,
+        [has_bias, is_two_way, batch_first]: [bool; 3],
     ) -> Result<Self> {
-        let ([input_weight, hidden_weight, _, _], [h, c]) = (parameters, state) else {
-            return Err(invalid!(
-                "the emulator lacks any LSTM but one layer in one direction, with biases and a state"
-            ));
-        };
-        let ([_, batch, width], [_, features]) = (dims("the state", h)?, dims("the weight", input_weight)?);
-        expect("the hidden weight", hidden_weight, &[4 * width, width])?;
-        check!(batch > 0 && x.rank() >= 2 && x.shape.last() == Some(&features), "the input does not fit the weight");
-        let (rows, state) = (x.len() / features.max(1), [batch, width]);
-        let mut layer = Self { b, inputs: Vec::new(), rows: [rows, width], state, batch_first };
+        let [h, c] = state else { return Err(invalid!("the emulator lacks an LSTM without a first state")) };
+        let ([sweeps, batch, width], directions) = (dims("the state", h)?, 1 + usize::from(is_two_way));
+        expect("the cell's state", c, &h.shape)?;
+        let each = if has_bias { 4 } else { 2 };
+        let are_complete =
+            sizes(&[layers])?[0].checked_mul(directions) == Some(sweeps) && parameters.len() == each * sweeps;
+        check!(are_complete && sweeps > 0, "each layer and direction needs a state and {each} parameters");
+        let features = x.shape.last().copied().unwrap_or(0);
+        check!(batch > 0 && x.rank() >= 2 && features > 0, "the input {x} does not fit the state");
+        let rows = x.len() / features;
         let whole = || Value::host(Tensor::from_ints(&[rows / batch], vec![batch as i64; rows / batch]));
-        layer.inputs.push(b.reshape(&layer.by_time(x), &[rows, features])?);
-        layer.inputs.extend(parameters.iter().cloned());
-        layer.inputs.extend([
-            b.reshape(h, &state)?,
-            b.reshape(c, &state)?,
-            present(counts).map_or_else(whole, Value::clone),
-        ]);
-        Ok(layer)
+        Ok(Self {
+            b,
+            x: b.reshape(&by_time(x, batch_first), &[rows, features])?,
+            parameters: parameters.chunks(each).collect(),
+            first_state: [h, c],
+            counts: present(counts).map_or_else(whole, Value::clone),
+            directions,
+            rows: [rows, width],
+            state: [batch, width],
+            batch_first,
+        })
     }
 
-    fn by_time(&self, x: &Value) -> Value {
-        if self.batch_first && x.rank() == 3 { x.swapped(0, 1) } else { x.clone() }
+    fn sweeps_of(&self, layer: usize) -> std::ops::Range<usize> {
+        layer * self.directions..(layer + 1) * self.directions
     }
 
-    /// Each weight takes part in so many `products`.
-    fn kernel(&self, name: &'static str, compute: fn(&Call) -> Outputs, products: usize) -> Step<'b> {
-        let flops = 2 * products * self.rows[0] * (self.inputs[1].len() + self.inputs[2].len());
-        self.b.own(name, &self.inputs.iter().collect::<Vec<_>>(), compute).flops(flops)
+    fn state_of(&self, all: &Value, sweep: usize) -> Result<Value> {
+        expect("a state", all, &self.first_state[0].shape)?;
+        self.b.reshape(&all.narrowed(0, sweep, 1), &self.state)
     }
-}
 
-/// The rows of each time. They lie end to end, or else each time has room for the whole batch.
-fn times(call: &Call) -> kernels::Result<Vec<Range<usize>>> {
-    let (rows, batch, counts) = (call.input(0)?.shape()[0], call.input(5)?.shape()[0], call.sizes_input(7)?);
-    let (is_packed, mut next) = (counts.iter().sum::<usize>() == rows, 0);
-    let fits = (is_packed || counts.len() * batch <= rows) && counts.iter().all(|&count| count <= batch);
-    require!(fits && counts.iter().rev().is_sorted(), "the batch sizes must fall, and fit the input");
-    let place = |count: usize| {
-        let start = next;
-        next += if is_packed { count } else { batch };
-        start..start + count
-    };
-    Ok(counts.into_iter().map(place).collect())
-}
+    /// Starts a sweep's kernel, in which each weight takes part in so many `products`.
+    fn kernel(
+        &self,
+        (name, compute, products): (&'static str, fn(&Call, bool) -> Outputs, usize),
+        sweep: usize,
+        x: &Value,
+    ) -> Result<Step<'a>> {
+        let (own, [rows, width], is_reversed) = (self.parameters[sweep], self.rows, sweep % self.directions == 1);
+        expect("the input weight", &own[0], &[4 * width, x.shape[1]])?;
+        expect("the hidden weight", &own[1], &[4 * width, width])?;
+        own[2..].iter().try_for_each(|bias| expect("a bias", bias, &[4 * width]))?;
+        let zero = constant(0.0, x.dtype);
+        let [h, c] = self.first_state.map(|all| self.state_of(all, sweep));
+        let inputs = [x, &own[0], &own[1], own.get(2).unwrap_or(&zero), own.get(3).unwrap_or(&zero), &h?, &c?];
+        let step = self.b.own(name, &inputs, move |call| compute(call, is_reversed)).input(&self.counts);
+        Ok(step.flops(2 * products * rows * (own[0].len() + own[1].len())))
+    }
 
-/// The four gates, the state and the cell's tanh at all times, and then the last state.
-fn forward(call: &Call) -> Outputs {
-    let [x, input_weight, hidden_weight, input_bias, hidden_bias, first_h, first_c] = call.first()?;
-    let driven = add(&product(x, input_weight, [false, true])?, &add(input_bias, hidden_bias)?)?;
-    let (width, mut h, mut c) = (first_h.shape()[1], first_h.floats().into_owned(), first_c.floats().into_owned());
-    let mut saved = vec![vec![0.0; x.shape()[0] * width]; 7];
-    for rows in times(call)? {
-        let alive = Tensor::from_floats(&[rows.len(), width], h[..rows.len() * width].to_vec());
-        let sums = add(&narrow(&driven, 0, rows.start, rows.len()), &product(&alive, hidden_weight, [false, true])?)?;
-        let sums = sums.floats();
-        for at in 0..rows.len() * width {
-            let sum = |gate: usize| sums[(at / width * 4 + gate) * width + at % width];
-            let (i, f, g, o) = (sigmoid(sum(0)), sigmoid(sum(1)), sum(2).tanh(), sigmoid(sum(3)));
-            c[at] = f * c[at] + i * g;
-            h[at] = o * c[at].tanh();
-            saved
-                .iter_mut()
-                .zip([i, f, g, o, h[at], c[at], c[at].tanh()])
-                .for_each(|(all, it)| all[rows.start * width + at] = it);
+    fn results(&self, step: Step, shapes: &[&[usize]]) -> Result<Vec<Value>> {
+        step.result_list(&shapes.iter().map(|&shape| (self.x.dtype, shape)).collect::<Vec<_>>())
+    }
+
+    fn joined(&self, parts: &[Value], axis: usize) -> Result<Value> {
+        if let [only] = parts { Ok(only.clone()) } else { joined(self.b, parts, axis) }
+    }
+
+    fn forward(&self, saved: [&[Value]; 7], [out, last_h, last_c]: [&Value; 3]) -> Result {
+        let shapes = [[&self.rows[..]; 7].as_slice(), &[&self.state[..]; 2]].concat();
+        let (b, mut x, mut sweeps) = (self.b, self.x.clone(), Vec::new());
+        let result =
+            |sweeps: &[Vec<Value>], index: usize| sweeps.iter().map(|it| it[index].clone()).collect::<Vec<_>>();
+        for layer in 0..self.parameters.len() / self.directions {
+            for sweep in self.sweeps_of(layer) {
+                sweeps.push(self.results(self.kernel(("DynamicRNN", forward, 1), sweep, &x)?, &shapes)?);
+            }
+            x = self.joined(&result(&sweeps[self.sweeps_of(layer)], 4), 1)?;
         }
+        b.give_reshaped(&x, &by_time(out, self.batch_first))?;
+        for (sweep, results) in sweeps.iter().enumerate() {
+            b.give_wanted(results, &saved.map(|list| list.get(sweep)))?;
+        }
+        b.give_reshaped(&self.joined(&result(&sweeps, 7), 0)?, last_h)?;
+        b.give_reshaped(&self.joined(&result(&sweeps, 8), 0)?, last_c)
     }
-    Ok(saved.into_iter().chain([h, c]).map(|values| Tensor::from_floats(&[values.len()], values)).collect())
+
+    fn backward(
+        &self,
+        [grad, h_grad, c_grad]: [Option<&Value>; 3],
+        saved: [&[Value]; 6],
+        [dx, dh, dc]: [&Value; 3],
+        dparameters: &[Value],
+    ) -> Result {
+        let (b, [rows, width], sweeps) = (self.b, self.rows, self.parameters.len());
+        let each = self.parameters[0].len();
+        let are_complete = saved.iter().all(|list| list.len() == sweeps) && dparameters.len() == each * sweeps;
+        check!(are_complete, "each layer and direction needs its gates, and room for its gradients");
+        let kept = |list: &[Value], sweep: usize| b.reshape(&list[sweep], &self.rows);
+        let (zeros, shape) =
+            (|shape: &[usize]| b.broadcast(&constant(0.0, self.x.dtype), shape), [rows, self.directions * width]);
+        let mut grad = grad.map_or_else(|| zeros(&shape), |it| b.reshape(&by_time(it, self.batch_first), &shape))?;
+        let mut dstate = [Vec::new(), Vec::new()];
+        for layer in (0..sweeps / self.directions).rev() {
+            let x = match layer.checked_sub(1).map(|below| self.sweeps_of(below)) {
+                Some(below) => self.joined(&below.map(|it| kept(saved[4], it)).collect::<Result<Vec<_>>>()?, 1)?,
+                None => self.x.clone(),
+            };
+            let mut terms = Vec::new();
+            for sweep in self.sweeps_of(layer).rev() {
+                let mut step = self.kernel(("DynamicRNNGrad", backward, 2), sweep, &x)?;
+                step = step.input(&grad.narrowed(1, sweep % self.directions * width, width));
+                for given in [h_grad, c_grad] {
+                    step = step.input(&given.map_or_else(|| zeros(&self.state), |all| self.state_of(all, sweep))?);
+                }
+                for list in saved {
+                    step = step.input(&kept(list, sweep)?);
+                }
+                let mut shapes = vec![&x.shape[..], &self.state, &self.state];
+                shapes.extend(self.parameters[sweep].iter().map(|it| &it.shape[..]));
+                let results = self.results(step, &shapes)?;
+                b.give_all(&results[3..], &dparameters[each * sweep..][..each].iter().collect::<Vec<_>>())?;
+                terms.push(results[0].clone());
+                dstate.iter_mut().zip(&results[1..]).for_each(|(all, own)| all.insert(0, own.clone()));
+            }
+            grad = terms[1..].iter().try_fold(terms[0].clone(), |sum, term| b.map("Add", &[&sum, term]))?;
+        }
+        b.give_reshaped(&grad, &by_time(dx, self.batch_first))?;
+        dstate.iter().zip([dh, dc]).try_for_each(|(all, out)| b.give_reshaped(&self.joined(all, 0)?, out))
+    }
 }
 
-/// The gradients of the input, of the first state, of both weights and of both biases.
-fn backward(call: &Call) -> Outputs {
-    let [x, input_weight, hidden_weight, _, _, first_h, first_c, _, grad, dh, dc, i, f, g, o, h, c] = call.first()?;
-    let (all_rows, width, times) = (x.shape()[0], first_h.shape()[1], times(call)?);
-    let [first_h, first_c, grad, i, f, g, o, h, c] = [first_h, first_c, grad, i, f, g, o, h, c].map(Tensor::floats);
-    let (mut dh, mut dc) = (dh.floats().into_owned(), dc.floats().into_owned());
-    let (mut dsums, mut earlier_h) = (vec![0.0; all_rows * 4 * width], vec![0.0; all_rows * width]);
-    for (time, rows) in times.iter().enumerate().rev() {
-        let before = time.checked_sub(1).map(|time| times[time].start * width);
-        let (old_h, old_c) = before.map_or((&first_h[..], &first_c[..]), |start| (&h[start..], &c[start..]));
-        let own = &mut dsums[rows.start * 4 * width..rows.end * 4 * width];
-        for (at, now) in (rows.start * width..rows.end * width).enumerate() {
-            let (dy, tanh_c, [i, f, g, o]) =
-                (grad[now] + dh[at], c[now].tanh(), [&i, &f, &g, &o].map(|gate| gate[now]));
-            let cell = dc[at] + dy * o * (1.0 - tanh_c * tanh_c);
-            let slopes = [
-                cell * g * i * (1.0 - i),
-                cell * old_c[at] * f * (1.0 - f),
-                cell * i * (1.0 - g * g),
-                dy * tanh_c * o * (1.0 - o),
-            ];
-            slopes
-                .into_iter()
-                .enumerate()
-                .for_each(|(gate, it)| own[(at / width * 4 + gate) * width + at % width] = it);
-            (dc[at], earlier_h[now]) = (cell * f, old_h[at]);
-        }
-        let back = product(&Tensor::from_floats(&[rows.len(), 4 * width], own.to_vec()), hidden_weight, [false; 2])?;
-        dh[..back.len()].copy_from_slice(&back.floats());
-    }
-    let (dsums, earlier_h) =
-        (Tensor::from_floats(&[all_rows, 4 * width], dsums), Tensor::from_floats(&[all_rows, width], earlier_h));
-    let ([dh, dc], dbias) = ([dh, dc].map(|it| Tensor::from_floats(&[it.len()], it)), sum_to(&dsums, &[4 * width]));
-    let (dinput, dhidden) = (product(&dsums, x, [true, false])?, product(&dsums, &earlier_h, [true, false])?);
-    Ok(vec![product(&dsums, input_weight, [false; 2])?, dh, dc, dinput, dhidden, dbias.clone(), dbias])
+fn by_time(x: &Value, batch_first: bool) -> Value {
+    if batch_first && x.rank() == 3 { x.swapped(0, 1) } else { x.clone() }
 }

@@ -6,7 +6,8 @@ use crate::kernels::compute::floats;
 const RANKED: Accepted = FLOATS | INDICES | BOOL;
 
 functions! {
-    aclnnReduceSum(x: In, dims: Ints, keep: bool, dtype: DType, out: Out) |b| b.give(&sum(b, x, dims, keep, dtype)?, out);
+    aclnnReduceSum(x: In, dims: Ints, keep: bool, dtype: DType, out: Out)
+        |b| b.give(&sum(b, x, dims, keep, dtype)?, out);
     aclnnReduceNansum(x: In[FLOATS | INTEGERS | BOOL], dims: Ints, keep: bool, dtype: DType, out: Out)
         |b| nansum(b, x, dims, keep, dtype, out);
     aclnnMean(x: In[NUMBERS], dims: Ints, keep: bool, dtype: DType, out: Out)

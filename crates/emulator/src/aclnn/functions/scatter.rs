@@ -13,7 +13,8 @@ functions! {
         check!(index.len() == values.len(), "there must be one value for each index");
         put(b, &flat(x)?, &[Some(&flat(index)?)], &flat(values)?, sums, x)
     };
-    aclnnInplaceIndexCopy(x: InOut, dim: i64, index: In[INDICES], source: In) |b| put_slices(b, x, dim, index, source, x);
+    aclnnInplaceIndexCopy(x: InOut, dim: i64, index: In[INDICES], source: In)
+        |b| put_slices(b, x, dim, index, source, x);
     aclnnIndexCopy(x: InOut, dim: i64, index: In[INDICES], source: In, out: InOut)
         |b| put_slices(b, x, dim, index, source, out);
     aclnnIndexFill(x: In, dim: i64, index: In[INDICES], value: Scalar, out: Out)

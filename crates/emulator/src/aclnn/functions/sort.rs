@@ -14,8 +14,10 @@ functions! {
         check!(k > 0, "k counts from 1");
         give_ranked(b, &ranked(b, x, dim, Some(k), false)?.map(|it| it.narrowed(axis, k - 1, 1)), [out, indices])
     };
-    aclnnMedian(x: In[NUMBERS], out: Out) |b| b.give_reshaped(&median(b, &b.reshape(x, &[x.len()])?, 0, false)?[0], out);
-    aclnnNanMedian(x: In[NUMBERS], out: Out) |b| b.give_reshaped(&median(b, &b.reshape(x, &[x.len()])?, 0, true)?[0], out);
+    aclnnMedian(x: In[NUMBERS], out: Out)
+        |b| b.give_reshaped(&median(b, &b.reshape(x, &[x.len()])?, 0, false)?[0], out);
+    aclnnNanMedian(x: In[NUMBERS], out: Out)
+        |b| b.give_reshaped(&median(b, &b.reshape(x, &[x.len()])?, 0, true)?[0], out);
     aclnnMedianDim(x: In[NUMBERS], dim: i64, _keep: bool, out: Out, indices: Out[INDICES])
         |b| give_ranked(b, &median(b, x, dim, false)?, [out, indices]);
     aclnnNanMedianDim(x: In[NUMBERS], dim: i64, _keep: bool, out: Out, indices: Out[INDICES])
@@ -23,19 +25,37 @@ functions! {
 
     aclnnUnique(x: In, _sorted: bool, inverts: bool, out: Out, inverse: Out[I64])
         |b| distinct(b, every_value(b, x), x, None, [Some(out), inverts.then_some(inverse), None]);
-    aclnnUnique2(x: In, _sorted: bool, inverts: bool, counts: bool, out: Out, inverse: Out[I64], sizes: Out[I64])
-        |b| distinct(b, every_value(b, x), x, None, [Some(out), (inverts || counts).then_some(inverse), counts.then_some(sizes)]);
-    aclnnUniqueDim(x: In, _sorted: bool, _inverts: bool, dim: i64, out: Out, inverse: Out[I64], sizes: Out[I64])
-        |b| distinct(b, b.kernel("UniqueWithCountsExt2", &[x]).ints(&[dim]), x, Some(dim), [out, inverse, sizes].map(Some));
-    aclnnUniqueConsecutive(x: In, inverts: bool, counts: bool, dim: i64, out: Out, inverse: Out[INDICES], sizes: Out[INDICES]) |b| {
+    aclnnUnique2(x: In, _sorted: bool, inverts: bool, counts: bool, out: Out, inverse: Out[I64], sizes: Out[I64]) |b| {
+        distinct(
+            b,
+            every_value(b, x),
+            x,
+            None,
+            [Some(out), (inverts || counts).then_some(inverse), counts.then_some(sizes)],
+        )
+    };
+    aclnnUniqueDim(x: In, _sorted: bool, _inverts: bool, dim: i64, out: Out, inverse: Out[I64], sizes: Out[I64]) |b| {
+        distinct(b, b.kernel("UniqueWithCountsExt2", &[x]).ints(&[dim]), x, Some(dim), [out, inverse, sizes].map(Some))
+    };
+    aclnnUniqueConsecutive(
+        x: In, inverts: bool, counts: bool, dim: i64, out: Out, inverse: Out[INDICES], sizes: Out[INDICES],
+    ) |b| {
         let outs = [Some(out), inverts.then_some(inverse), counts.then_some(sizes)];
-        distinct(b, b.kernel("UniqueConsecutive", &[x]).attr("axis", dim), x, Some(dim).filter(|&dim| dim != NO_AXIS), outs)
+        distinct(
+            b,
+            b.kernel("UniqueConsecutive", &[x]).attr("axis", dim),
+            x,
+            Some(dim).filter(|&dim| dim != NO_AXIS),
+            outs,
+        )
     };
 
-    aclnnSearchSorted(sorted: In[NUMBERS], x: In[NUMBERS], _narrow: bool, right: bool, sorter: Option<In>[I64], out: Out[INDICES])
-        |b| search(b, [sorted, x], right, sorter, out);
-    aclnnSearchSorteds(sorted: In[NUMBERS], x: Scalar, _narrow: bool, right: bool, sorter: Option<In>[I64], out: Out[INDICES])
-        on Only910B |b| search(b, [sorted, &x.to(x.meeting(sorted.dtype))], right, sorter, out);
+    aclnnSearchSorted(
+        sorted: In[NUMBERS], x: In[NUMBERS], _narrow: bool, right: bool, sorter: Option<In>[I64], out: Out[INDICES],
+    ) |b| search(b, [sorted, x], right, sorter, out);
+    aclnnSearchSorteds(
+        sorted: In[NUMBERS], x: Scalar, _narrow: bool, right: bool, sorter: Option<In>[I64], out: Out[INDICES],
+    ) on Only910B |b| search(b, [sorted, &x.to(x.meeting(sorted.dtype))], right, sorter, out);
     aclnnBucketize(x: In[NUMBERS], bounds: In[NUMBERS], _narrow: bool, right: bool, out: Out[INDICES])
         on Only950 |b| search(b, [bounds, x], right, None, out);
     aclnnHistc(x: In[NUMBERS], bins: i64, low: Scalar, high: Scalar, out: Out) |b| {
@@ -44,7 +64,8 @@ functions! {
         b.give(&step.result(out.dtype, &sizes(&[bins])?)?, out)
     };
     aclnnBincount(x: In[INTEGERS], weights: Option<In>, _least: i64, out: Out) |b| {
-        let weights = weights.map_or_else(|| Value::host(Tensor::full(out.dtype, &[0], 0.0)), |it| b.cast(it, out.dtype));
+        let weights =
+            weights.map_or_else(|| Value::host(Tensor::full(out.dtype, &[0], 0.0)), |it| b.cast(it, out.dtype));
         b.give(&b.kernel("Bincount", &[x]).sizes(&dims::<1>("the output", out)?).input(&weights).like(out)?, out)
     };
 }

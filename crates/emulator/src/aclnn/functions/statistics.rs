@@ -11,7 +11,8 @@ functions! {
         check!(promote(x.dtype, dtype) == dtype, "the norm of {} cannot be taken in {dtype}", x.dtype);
         b.give(&norm(b, x, order, dims, keep, dtype)?, out)
     };
-    aclnnRenorm(x: In[FLOATS], order: Scalar, dim: i64, limit: Scalar, out: Out) |b| renorm(b, x, order, dim, limit, out);
+    aclnnRenorm(x: In[FLOATS], order: Scalar, dim: i64, limit: Scalar, out: Out)
+        |b| renorm(b, x, order, dim, limit, out);
     aclnnInplaceRenorm(x: InOut[FLOATS], order: Scalar, dim: i64, limit: Scalar) |b| renorm(b, x, order, dim, limit, x);
 
     aclnnVarCorrection(x: In[FLOATS], dims: Option<Ints>, correction: i64, keep: bool, out: Out)

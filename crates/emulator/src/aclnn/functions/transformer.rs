@@ -16,12 +16,15 @@ functions! {
         let (grad, ([gate, up], axis)) = (b.dense(grad), halves(&b.dense(x), dim)?);
         expect("yGrad", &grad, &gate.shape)?;
         let result = b.fused_one("SwiGluGrad", || {
-            let dgate = formula(b, "", [&grad, &gate, &up], |[dy, x, up]| dy * up * sigmoid(x) * (1.0 + x * sigmoid(-x)))?;
+            let dgate =
+                formula(b, "", [&grad, &gate, &up], |[dy, x, up]| dy * up * sigmoid(x) * (1.0 + x * sigmoid(-x)))?;
             joined(b, &[dgate, formula(b, "", [&grad, &gate], |[dy, x]| dy * x * sigmoid(x))?], axis)
         });
         b.give(&result?, out)
     };
-    aclnnGeGluV3(x: In[FLOATS], dim: i64, approximate: i64, gates_left: bool, out: Out[FLOATS], activated: Out[FLOATS]) |b| {
+    aclnnGeGluV3(
+        x: In[FLOATS], dim: i64, approximate: i64, gates_left: bool, out: Out[FLOATS], activated: Out[FLOATS],
+    ) |b| {
         let (sides, _) = halves(&b.dense(x), dim)?;
         let results = b.fused("GeGluV2", || {
             let gate = b.cast(&gelu_of(b, &sides[usize::from(!gates_left)], approximate)?, x.dtype);
@@ -35,6 +38,8 @@ functions! {
     ) |b| {
         let (grad, activated, (sides, axis)) = (b.dense(grad), b.dense(activated), halves(&b.dense(x), dim)?);
         let (gate, up) = (&sides[usize::from(!gates_left)], &sides[usize::from(gates_left)]);
+        expect("gradOutput", &grad, &gate.shape)?;
+        expect("gelu", &activated, &gate.shape)?;
         let result = b.fused_one("GeGluGradV2", || {
             let outer = b.map("Mul", &[&grad, up])?;
             let dgate = match approximate {
@@ -76,7 +81,12 @@ functions! {
     aclnnScaledMaskedSoftmax(x: In[FLOATS], mask: In[BOOL], scale: f64, is_causal: bool, out: Out[FLOATS]) |b| {
         let (x, mask) = (b.dense(x), softmax_mask(b, x, mask, is_causal)?);
         let result = b.fused_one("ScaledMaskedSoftmaxV2", || {
-            let scores = formula(b, "", [&x, &mask], move |[x, hidden]| if hidden == 0.0 { x * scale as f32 } else { -10000.0 })?;
+            let scores = formula(
+                b,
+                "",
+                [&x, &mask],
+                move |[x, hidden]| if hidden == 0.0 { x * scale as f32 } else { -10000.0 },
+            )?;
             b.kernel("SoftmaxV2", &[&scores]).attr("axes", 3).like(&x)
         });
         b.give(&result?, out)

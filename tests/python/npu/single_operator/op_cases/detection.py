@@ -101,12 +101,51 @@ def deformable_convolution(t):
     return F.conv2d(sample(x, columns + across, rows[:, None] + down) * factors[:, None], weight, stride=2)
 
 
+def cell_coding(t):
+    anchors, truths, strides = corners(t, 5), corners(t, 5), t.ints(4, 9, 5).int()
+    if t.device == "npu":
+        return torch_npu.npu_yolo_boxes_encode(anchors, truths, strides, False)
+    shift = (truths - anchors).unflatten(1, (2, 2)).mean(1) / strides[:, None] + 0.5
+    ratio = (truths[:, 2:] - truths[:, :2]) / (anchors[:, 2:] - anchors[:, :2])
+    return torch.cat([shift.clamp(1e-6, 1 - 1e-6), ratio.log()], 1)
+
+
+def grid_assignment(t):
+    overlaps, responsible, assigned = t.fixed(3, 12), t.mask(12), t.fixed(12) * 0
+    (best, best_truth), (truths_best, best_box) = overlaps.max(0), overlaps.max(1)
+    if t.device == "npu":
+        ranks = best, best_truth.int(), truths_best, best_box.int()
+        return torch_npu.npu_grid_assign_positive(assigned, overlaps, responsible.byte(), *ranks, 3, 0.7, 0.0, True)
+    assigned = torch.where(responsible & (best > 0.7), best_truth + 1.0, assigned)
+    for truth, box in enumerate(best_box):
+        assigned[box] = truth + 1 if responsible[box] else assigned[box]
+    return assigned
+
+
+def rotated_overlaps(t):
+    """A quarter turn swaps a box's sides, and turning both boxes about the origin changes nothing."""
+    found, truths = corners(t, 3), corners(t, 4)
+    if t.device == "cpu":
+        shared = shared_areas(found[:, None], truths)
+        return (shared / (areas(found)[:, None] + areas(truths) - shared))[None]
+
+    def turned(boxes, quarters):
+        (x, y), sides = ((boxes[:, :2] + boxes[:, 2:]) / 2).T, (boxes[:, 2:] - boxes[:, :2]).roll(quarters, 1)
+        centre = x * math.cos(0.4) - y * math.sin(0.4), x * math.sin(0.4) + y * math.cos(0.4)
+        return torch.stack([*centre, *sides.T, x * 0 + 0.4 + quarters * math.pi / 2], 1)[None]
+
+    return torch_npu.npu_rotated_iou(turned(found, 0), turned(truths, 1), False, 0, True)
+
+
 CASES = {
     "iou": iou,
     **{name: lambda t, name=name: penalised_iou(t, name) for name in ("giou", "diou", "ciou")},
     "suppression": suppression,
     "box_coding": box_coding,
     "responsible_anchors": responsible_anchors,
+    "cell_coding": cell_coding,
+    "grid_assignment": grid_assignment,
+    "rotated_overlaps": rotated_overlaps,
     "roi_align": roi_align,
     "deformable_convolution": deformable_convolution,
 }
