@@ -1,6 +1,7 @@
 """These tests need torch_npu over the emulator, and so a process of their own for each chip: see docs/emulator.md.
 
-They run with torch_npu's default settings, but for those in `single_operator`, which need a process of their own too.
+They run with torch_npu's default settings, but for those in `single_operator` and `aclnn`, which change some and so
+need processes of their own too.
 """
 
 import os

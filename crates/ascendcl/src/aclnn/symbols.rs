@@ -14,16 +14,15 @@ export! {
         aclnnAdaptiveMaxPool3d aclnnAdaptiveMaxPool3dBackward aclnnAddRmsNormQuantV2 aclnnAddV3 aclnnAscendQuantV3
         aclnnBucketize aclnnChunkCat aclnnDequantSwigluQuantV2 aclnnDistributeBarrierV2 aclnnDynamicBlockQuantV2
         aclnnDynamicMxQuantV2 aclnnDynamicMxQuantV3 aclnnDynamicMxQuantWithDualAxisV2 aclnnDynamicQuantV3
-        aclnnDynamicQuantV4 aclnnFlashAttentionUnpaddingScoreGradV4 aclnnFlashAttentionVarLenScoreV4 aclnnFlatQuantV2
-        aclnnGroupedDynamicBlockQuantV2 aclnnGroupedDynamicMxQuantV2 aclnnGroupedMatmulAddV2
-        aclnnGroupedMatmulFinalizeRoutingV3 aclnnGroupedMatmulFinalizeRoutingWeightNzV2 aclnnGroupedMatmulV4
-        aclnnGroupedMatmulV5 aclnnHardswishBackwardV2 aclnnIndexFill aclnnInplaceIndexFill aclnnInplaceQuantScatterV2
-        aclnnInplaceScatterReduce aclnnKvRmsNormRopeCacheV2 aclnnLinalgCholesky aclnnLogit aclnnLogitGrad
-        aclnnMhcPostBackward aclnnMhcPre aclnnMhcPreBackward aclnnMhcPreV2 aclnnMoeDistributeCombineAddRmsNormV2
-        aclnnMoeDistributeCombineV3 aclnnMoeDistributeCombineV4 aclnnMoeDistributeDispatchV3
-        aclnnMoeDistributeDispatchV4 aclnnMoeFinalizeRoutingV2 aclnnMoeFinalizeRoutingV4 aclnnRotaryPositionEmbeddingV2
-        aclnnScaledMaskedSoftmax aclnnScatterReduce aclnnTopKTopPSampleV2 aclnnTransQuantParamV3
-        aclnnTransformBiasRescaleQkv aclnnTransposeQuantBatchMatMulWeightNz aclnnUnfoldGrad
+        aclnnDynamicQuantV4 aclnnFlatQuantV2 aclnnGroupedDynamicBlockQuantV2 aclnnGroupedDynamicMxQuantV2
+        aclnnGroupedMatmulAddV2 aclnnGroupedMatmulFinalizeRoutingV3 aclnnGroupedMatmulFinalizeRoutingWeightNzV2
+        aclnnGroupedMatmulV4 aclnnGroupedMatmulV5 aclnnHardswishBackwardV2 aclnnIndexFill aclnnInplaceIndexFill
+        aclnnInplaceQuantScatterV2 aclnnInplaceScatterReduce aclnnKvRmsNormRopeCacheV2 aclnnLinalgCholesky aclnnLogit
+        aclnnLogitGrad aclnnMhcPostBackward aclnnMhcPre aclnnMhcPreBackward aclnnMhcPreV2
+        aclnnMoeDistributeCombineAddRmsNormV2 aclnnMoeDistributeCombineV3 aclnnMoeDistributeCombineV4
+        aclnnMoeDistributeDispatchV3 aclnnMoeDistributeDispatchV4 aclnnMoeFinalizeRoutingV2 aclnnMoeFinalizeRoutingV4
+        aclnnRotaryPositionEmbeddingV2 aclnnScaledMaskedSoftmax aclnnScatterReduce aclnnTopKTopPSampleV2
+        aclnnTransQuantParamV3 aclnnTransformBiasRescaleQkv aclnnTransposeQuantBatchMatMulWeightNz aclnnUnfoldGrad
     }
     TakesAclop {
         aclnnAbs aclnnAcos aclnnAcosh aclnnAdaptiveAvgPool2d aclnnAdaptiveAvgPool2dBackward aclnnAdaptiveAvgPool3d
@@ -156,8 +155,9 @@ export! {
         aclnnFlashAttentionScoreGradV2 aclnnFlashAttentionScoreGradV3 aclnnFlashAttentionScoreGradV4
         aclnnFlashAttentionScoreV2 aclnnFlashAttentionScoreV3 aclnnFlashAttentionScoreV4
         aclnnFlashAttentionUnpaddingScoreGrad aclnnFlashAttentionUnpaddingScoreGradV2
-        aclnnFlashAttentionUnpaddingScoreGradV3 aclnnFlashAttentionUnpaddingScoreGradV5 aclnnFlashAttentionVarLenScore
-        aclnnFlashAttentionVarLenScoreV2 aclnnFlashAttentionVarLenScoreV3 aclnnFlashAttentionVarLenScoreV5
+        aclnnFlashAttentionUnpaddingScoreGradV3 aclnnFlashAttentionUnpaddingScoreGradV4
+        aclnnFlashAttentionUnpaddingScoreGradV5 aclnnFlashAttentionVarLenScore aclnnFlashAttentionVarLenScoreV2
+        aclnnFlashAttentionVarLenScoreV3 aclnnFlashAttentionVarLenScoreV4 aclnnFlashAttentionVarLenScoreV5
         aclnnFlatQuant aclnnFlatQuantV3 aclnnFlatten aclnnForeachACosInplace aclnnForeachAddList
         aclnnForeachAddListInplace aclnnForeachAddScalar aclnnForeachAddcdivList aclnnForeachAddcdivScalar
         aclnnForeachAddcdivScalarList aclnnForeachAddcmulList aclnnForeachAddcmulScalar aclnnForeachAddcmulScalarList

@@ -13,6 +13,7 @@ use jumar_acl::sys::{aclDataType, aclError, aclFormat};
 
 use super::executor::Executor;
 use super::scalar::Scalar;
+use super::types::{CONVERTED, has, is_conversion};
 use crate::abi::{handle, list};
 use crate::catalog;
 use crate::command::layout_of;
@@ -268,8 +269,11 @@ c_functions! {
 }
 
 impl Described {
-    /// The storage shape that it would have in a format.
+    /// The storage shape that it would have in a format. Where this fails, torch_npu converts by aclop.
     fn stored_as(&self, format: aclFormat) -> Result<Vec<i64>> {
+        check!(has(CONVERTED, modelled(self.dtype.0)?), "no format of this dtype is converted");
+        let is_known = is_conversion(self.format, format, self.shape.len());
+        check!(is_known, "{:?} is not converted from {:?} to {format:?}", self.shape, self.format);
         if layout_of(format) == catalog::Layout::Plain {
             return Ok(self.shape.clone());
         }

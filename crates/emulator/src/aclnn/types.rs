@@ -71,3 +71,20 @@ pub fn can_cast(from: DType, to: DType) -> bool {
 pub fn floating(dtype: DType) -> DType {
     if dtype.is_float() { dtype } else { Float32 }
 }
+
+/// The dtypes that `aclnnNpuFormatCast` takes.
+pub const CONVERTED: Accepted = FLOATS | I8 | U8 | I32;
+
+/// Whether `aclnnNpuFormatCast` goes from one format to the other.
+pub fn is_conversion(from: Format, to: Format, rank: usize) -> bool {
+    let blocks = |plain, blocked| match plain {
+        Format::NCHW => rank == 4 && [Format::NC1HWC0, Format::FRACTAL_Z].contains(&blocked),
+        Format::NCDHW => rank == 5 && [Format::NDC1HWC0, Format::FRACTAL_Z_3D].contains(&blocked),
+        _ => false,
+    };
+    match (from, to) {
+        (Format::ND | Format::NCL | Format::NCHW | Format::NCDHW, Format::FRACTAL_NZ) => rank >= 2,
+        (Format::FRACTAL_NZ, _) => to == Format::ND,
+        _ => blocks(from, to) || blocks(to, from),
+    }
+}

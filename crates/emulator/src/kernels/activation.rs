@@ -64,10 +64,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     }),
     Kernel::lanewise("Elu", |c| elu(c, c.float("alpha")?, c.float("scale")?, c.float("input_scale")?)),
     Kernel::lanewise("EluGradV2", elu_grad),
-    Kernel::lanewise("Selu", |c| elu(c, SELU_ALPHA, SELU_SCALE, 1.0)),
-    Kernel::lanewise("SeluGrad", |c| {
-        floats(c, |[dy, y]| dy * if y < 0.0 { y + SELU_SCALE * SELU_ALPHA } else { SELU_SCALE })
-    }),
     Kernel::lanewise("CeluV2", |c| elu(c, c.float("alpha")?, 1.0, c.float("alpha")?.recip())),
     Kernel::lanewise("HardSigmoid", |c| {
         let (alpha, beta) = (c.float("alpha")?, c.float("beta")?);
@@ -86,8 +82,6 @@ pub(super) const KERNELS: &[Kernel] = &[
     }),
 ];
 
-const SELU_ALPHA: f32 = 1.673_263_2;
-const SELU_SCALE: f32 = 1.050_701;
 const GELU_SCALE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 const GELU_CUBIC: f32 = 0.044_715;
 

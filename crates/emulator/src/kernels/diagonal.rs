@@ -7,13 +7,8 @@ use super::shape::{axis, broadcast, count, dims, expand};
 use super::{Call, Kernel, Outputs, Refusal, require};
 use crate::tensor::Tensor;
 
-pub(super) const KERNELS: &[Kernel] = &[
-    Kernel::new("Cross", cross),
-    Kernel::new("Trace", trace),
-    Kernel::new("Diag", diagonal_matrix),
-    Kernel::new("DiagPart", diagonal_part),
-    Kernel::new("FillDiagonal", fill_diagonal),
-];
+pub(super) const KERNELS: &[Kernel] =
+    &[Kernel::new("Cross", cross), Kernel::new("Trace", trace), Kernel::new("FillDiagonal", fill_diagonal)];
 
 /// The value of `dim` that stands for the first axis of three elements.
 const FIRST_TRIPLE: i64 = -65530;
@@ -42,21 +37,6 @@ fn trace(call: &Call) -> Outputs {
     let [rows, columns] = dims("x", x)?;
     let diagonal = x.view(&[rows.min(columns)], &[columns as isize + 1], 0);
     Ok(vec![if x.dtype().is_float() { sum_to(&diagonal, &[]) } else { SUM.reduce(&diagonal, &[0]) }])
-}
-
-fn diagonal_matrix(call: &Call) -> Outputs {
-    let x = call.input(0)?;
-    let shape = x.shape().repeat(2);
-    call.expect_output(&shape)?;
-    let starts: Vec<_> = (0..x.len()).map(|at| at * (x.len() + 1)).collect();
-    Ok(vec![LAST.scatter(&Tensor::full(x.dtype(), &shape, 0.0), &starts, x)])
-}
-
-fn diagonal_part(call: &Call) -> Outputs {
-    let x = call.input(0)?;
-    let (shape, rest) = x.shape().split_at(x.rank() / 2);
-    require!(shape == rest, "the halves of shape {:?} differ", x.shape());
-    Ok(vec![x.view(&[count(shape)], &[count(shape) as isize + 1], 0).reshaped(shape)])
 }
 
 /// With `wrap`, the diagonal of a tall matrix begins again after an empty row.

@@ -1,11 +1,14 @@
 //! Group normalisation.
 
+use super::activation::sigmoid;
+use super::compute::map;
 use super::layer_norm::Normalised;
 use super::shape::{count, fit, sizes};
 use super::{Call, Kernel, Outputs, require};
 use crate::tensor::Tensor;
 
-pub(super) const KERNELS: &[Kernel] = &[Kernel::new("GroupNorm", group_norm)];
+pub(super) const KERNELS: &[Kernel] =
+    &[Kernel::new("GroupNorm", group_norm), Kernel::new("GroupNormSwish", with_swish)];
 
 /// The kernel takes the channels first whatever `data_format` says, and gives its statistics flat or by sample.
 fn group_norm(call: &Call) -> Outputs {
@@ -21,4 +24,12 @@ fn group_norm(call: &Call) -> Outputs {
     let flat = call.declared(1).is_ok_and(|mean| mean.shape.len() == 1);
     let [mean, variance] = [mean, variance].map(|x: Tensor| if flat { x.reshaped(&[x.len()]) } else { x });
     Ok(vec![y.reshaped(x.shape()), mean, variance])
+}
+
+/// This one gives the inverse deviation, and not the variance.
+fn with_swish(call: &Call) -> Outputs {
+    let (results, eps, steepness) = (group_norm(call)?, call.float("eps")?, call.float("swish_scale")?);
+    let is_activated = call.flag("activate_swish")?;
+    let y = map([&results[0]], |[y]| if is_activated { y * sigmoid(steepness * y) } else { y })?;
+    Ok(vec![y, results[1].clone(), map([&results[2]], |[variance]| (variance + eps).sqrt().recip())?])
 }

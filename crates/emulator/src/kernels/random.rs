@@ -207,9 +207,11 @@ fn bit_mask(call: &Call) -> Outputs {
 }
 
 fn byte_mask(call: &Call) -> Outputs {
-    let (len, keep, stream) = (mask_len(call)?, call.float_input(1)?, Stream::of_attrs(call)?);
-    call.expect_output(&[len])?;
-    Ok(vec![Tensor::from_ints(&[len], (0..len).map(|index| (stream.unit(index) < keep).into()).collect())])
+    let (keep, stream, covered) = (call.float_input(1)?, Stream::of_attrs(call)?, call.sizes_input(0)?);
+    // torch_npu gives the mask the shape of the data, with no room for a whole last block.
+    let shape = if !call.strict && call.declared(0)?.shape == covered { covered } else { vec![mask_len(call)?] };
+    call.expect_output(&shape)?;
+    Ok(vec![Tensor::from_ints(&shape, (0..count(&shape)).map(|index| (stream.unit(index) < keep).into()).collect())])
 }
 
 fn drop_out(x: &Tensor, kept: &Tensor, keep_prob: f32) -> Result<Tensor> {

@@ -1,4 +1,4 @@
-//! How much rotated boxes overlap. A box is a column of its centre, its size and its angle in radians.
+//! How much rotated boxes overlap. A box is a column of its centre, its size and its angle in degrees.
 
 use super::shape::{dims, expect};
 use super::{Call, Kernel, Outputs, Result, emulates};
@@ -15,7 +15,7 @@ fn polygons(call: &Call, index: usize) -> Result<Vec<[Point; 4]>> {
     expect(name, x, &[batch, 5, count])?;
     let corners = |values: &[f32; 5]| {
         let [x, y, width, height, angle] = values.map(f64::from);
-        let (sin, cos) = angle.sin_cos();
+        let (sin, cos) = angle.to_radians().sin_cos();
         let offsets = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|[u, v]| [u * width, v * height]);
         offsets.map(|[u, v]| [x + u * cos - v * sin, y + u * sin + v * cos])
     };

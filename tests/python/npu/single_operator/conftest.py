@@ -1,4 +1,4 @@
-"""torch_npu with JIT and private formats on, and HF32 off. Without aclnn the emulator runs its eager ops only so."""
+"""torch_npu with JIT and private formats on, and HF32 off. That is how it issues aclop commands on a 910B."""
 
 import eager
 

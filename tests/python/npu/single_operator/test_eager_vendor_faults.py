@@ -39,6 +39,13 @@ def test_the_gradient_of_trilinear_upsampling_drops_the_scale_factor():
     assert relative_error(ours, gradient(by_size, x)) < 1e-5
 
 
+def test_searchsorted_drops_its_sorter():
+    unsorted, wanted, sorter = torch.tensor([5.0, 1, 3]), torch.tensor([2.0, 4, 6]), torch.tensor([1, 2, 0])
+    ours = torch.searchsorted(unsorted.npu(), wanted.npu(), sorter=sorter.npu()).cpu()
+    assert not torch.equal(ours, torch.searchsorted(unsorted, wanted, sorter=sorter))
+    assert torch.equal(ours, torch.searchsorted(unsorted, wanted))
+
+
 def test_slow_conv_transpose2d_misorders_output_padding(in_new_process):
     failure = in_new_process(
         """

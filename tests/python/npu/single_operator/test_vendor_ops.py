@@ -11,6 +11,7 @@ import torch.nn.functional as F
 import torch_npu
 from inputs import Inputs
 from op_cases import CASES
+from op_cases.sequences import gru
 
 ROOT = Path(__file__).parents[4]
 
@@ -30,13 +31,17 @@ ON_910B = pytest.mark.skipif(
 )
 
 
-@ON_910B
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "group_norm" else ON_910B) for name in CASES])
 def test_values_and_gradients_match_the_cpu(name, capfd):
     ours, expected = run(CASES[name], "npu"), run(CASES[name], "cpu")
     assert "fall back" not in capfd.readouterr().err
     tolerance = 2e-3 if expected[0].dtype == torch.float16 else 1e-4
     torch.testing.assert_close(ours, expected, rtol=tolerance, atol=tolerance / 10, check_dtype=False)
+
+
+def test_a_gru_loses_no_more_than_two_steps_of_float16():
+    for ours, expected in zip(run(gru, "npu"), run(gru, "cpu"), strict=True):
+        assert eager.relative_error(ours, expected) < 2 * torch.finfo(torch.float16).eps
 
 
 DRAWS = {
@@ -97,7 +102,7 @@ def test_a_new_float_status_is_zeros():
 
 
 def issue_all():
-    for case in CASES.values():
+    for case in [*CASES.values(), gru]:
         run(case, "npu")
     for draw, *_ in DRAWS.values():
         draw(torch.empty(8, device="npu")).cpu()
@@ -110,13 +115,15 @@ def issue_all():
 def test_a_kernel_that_no_case_reaches_is_the_compilers_alone(in_new_process, tmp_path):
     trace = tmp_path / "trace.jsonl"
     in_new_process(
-        "from single_operator.test_vendor_ops import issue_all; issue_all()", JUMAR_EMULATOR_TRACE=str(trace)
+        "import sys; sys.path.append('single_operator'); from test_vendor_ops import issue_all; issue_all()",
+        JUMAR_EMULATOR_TRACE=str(trace),
     )
     issued = {json.loads(line).get("launch", {}).get("op") for line in trace.read_text().splitlines()}
     kernels = re.findall(r"\n\n(\w+)\n", (ROOT / "crates/emulator/src/catalog/ops.txt").read_text())
     unreached = set(kernels) - issued - {"ReluV2", "ReluGradV2"}  # Only stored graphs hold these.
+    unreached -= {"GroupNorm"}  # Its case reaches it on a 910A.
 
     clients = re.findall(r"^\w+", (ROOT / "src/cli/ops/evidence.txt").read_text(), re.MULTILINE)
-    assert not unreached & set(clients), "torch_npu issues these, so each needs a case"
+    assert sorted(unreached & set(clients)) == [], "torch_npu issues these, so each needs a case"
     compilers = re.findall(r"^ascend\.(\w+)", (ROOT / "crates/ir/src/ascend/operators.txt").read_text(), re.MULTILINE)
-    assert unreached <= set(compilers)
+    assert sorted(unreached - set(compilers)) == []

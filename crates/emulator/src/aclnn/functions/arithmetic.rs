@@ -128,7 +128,10 @@ fn divide(b: &Builder, x: &Value, other: &dyn Term, mode: i32, out: &Value) -> R
             let truncated = |call: &Call| ints(call, |[a, b]| a.checked_div(b).unwrap_or(-1));
             b.own("TruncateDiv", &[&b.cast(x, dtype), &other.cast(b, dtype)], truncated).elementwise(dtype)
         }
-        FLOOR => on_terms(b, "FloorDiv", &[x, other], dtype).elementwise(dtype),
+        FLOOR => match other.scalar().filter(|_| has(HALVES, dtype)) {
+            Some(divisor) => b.map("FloorDiv", &[x, &divisor.to(Float32)]),
+            None => on_terms(b, "FloorDiv", &[x, other], dtype).elementwise(dtype),
+        },
         _ => Err(invalid!("the mode is {mode}, but must be 0, 1 or 2")),
     };
     b.give_promoted(&quotient?, out)

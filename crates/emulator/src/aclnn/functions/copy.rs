@@ -2,8 +2,6 @@
 
 use super::prelude::*;
 
-const CONVERTED: Accepted = FLOATS | I8 | U8 | I32;
-
 functions! {
     aclnnInplaceCopy(out: InOut, source: In) |b| copy(b, source, out);
     aclnnCast(x: In, dtype: DType, out: Out) |b| b.give(&b.cast(x, dtype), out);
@@ -17,6 +15,9 @@ fn copy(b: &Builder, source: &Value, out: &Value) -> Result {
 
 fn format_cast(b: &Builder, x: &Value, out: &Value) -> Result {
     check!(x.dtype == out.dtype, "the output must have the input's dtype");
+    // torch_npu names a plain tensor's format by its rank.
+    let target = if x.format == Format::FRACTAL_NZ && !out.is_blocked() { Format::ND } else { out.format };
+    check!(is_conversion(x.format, target, x.rank()), "there is no conversion between these formats");
     let is_fractal_or_plain = |it: &Value| !it.is_blocked() || it.format == Format::FRACTAL_NZ;
     check!(!b.on_950() || [x, out].into_iter().all(is_fractal_or_plain), "a 950's only blocked format is FRACTAL_NZ");
     b.give(x, out)

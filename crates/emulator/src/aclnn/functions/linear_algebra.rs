@@ -53,15 +53,16 @@ functions! {
     };
     aclnnCdist(x: In[FLOATS], y: In[FLOATS], order: f32, _mode: i64, out: Out[FLOATS]) |b| {
         let [x, y] = all_pairs(b, x, y)?;
-        b.give(&b.kernel("Cdist", &[&x, &y]).attr("p", order).result(x.dtype, &x.shape[..x.rank() - 1])?, out)
+        b.give_reshaped(&b.kernel("Cdist", &[&x, &y]).attr("p", order).result(x.dtype, &x.shape[..x.rank() - 1])?, out)
     };
     aclnnCdistBackward(
         grad: In[FLOATS], x: In[FLOATS], y: In[FLOATS], distances: In[FLOATS], order: f32, out: Out[FLOATS],
     ) |b| {
         let [x, y] = all_pairs(b, x, y)?;
-        let [grad, distances] = [grad, distances].map(|it| b.broadcast(&it.unsqueezed(it.rank()), &x.shape));
+        let spread = |it| b.broadcast(&b.reshape(it, &x.shape[..3])?.unsqueezed(3), &x.shape);
+        let [grad, distances] = [grad, distances].map(spread);
         let step = b.kernel("CdistGrad", &[&grad?, &x, &y, &distances?]).attr("p", order);
-        b.give(&step.result(x.dtype, &reduced(&x.shape, &[x.rank() - 2], false))?, out)
+        b.give_reshaped(&step.result(x.dtype, &reduced(&x.shape, &[2], false))?, out)
     };
 }
 
@@ -79,5 +80,7 @@ fn all_pairs(b: &Builder, x: &Value, y: &Value) -> Result<[Value; 2]> {
     check!(x.rank() >= 2 && y.rank() >= 2 && x.shape.last() == y.shape.last(), "the rows must have one length");
     let (x, y) = (x.unsqueezed(x.rank() - 1), y.unsqueezed(y.rank() - 2));
     let shape = broadcast(&[&x.shape, &y.shape])?;
-    Ok([b.broadcast(&x, &shape)?, b.broadcast(&y, &shape)?])
+    let (batch, pairs) = shape.split_at(shape.len() - 3);
+    let flat = [&[batch.iter().product()], pairs].concat();
+    Ok([b.reshape(&b.broadcast(&x, &shape)?, &flat)?, b.reshape(&b.broadcast(&y, &shape)?, &flat)?])
 }

@@ -18,8 +18,8 @@ functions! {
     aclnnRsqrt(x: In, out: Out) |b| floated(b, "Rsqrt", &[x], out);
     aclnnInplaceRsqrt(x: InOut) |b| floated(b, "Rsqrt", &[x], x);
 
-    aclnnCeil(x: In[FLOATS | F64], out: Out) |b| promoted(b, "Ceil", &[x], out);
-    aclnnInplaceCeil(x: InOut[FLOATS | F64]) |b| promoted(b, "Ceil", &[x], x);
+    aclnnCeil(x: In[NUMBERS], out: Out) |b| promoted(b, "Ceil", &[x], out);
+    aclnnInplaceCeil(x: InOut[NUMBERS]) |b| promoted(b, "Ceil", &[x], x);
     aclnnFloor(x: In[NUMBERS], out: Out) |b| promoted(b, "Floor", &[x], out);
     aclnnInplaceFloor(x: InOut[NUMBERS]) |b| promoted(b, "Floor", &[x], x);
     aclnnTrunc(x: In[FLOATS], out: Out) |b| promoted(b, "Trunc", &[x], out);

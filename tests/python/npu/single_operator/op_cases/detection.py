@@ -132,7 +132,7 @@ def rotated_overlaps(t):
     def turned(boxes, quarters):
         (x, y), sides = ((boxes[:, :2] + boxes[:, 2:]) / 2).T, (boxes[:, 2:] - boxes[:, :2]).roll(quarters, 1)
         centre = x * math.cos(0.4) - y * math.sin(0.4), x * math.sin(0.4) + y * math.cos(0.4)
-        return torch.stack([*centre, *sides.T, x * 0 + 0.4 + quarters * math.pi / 2], 1)[None]
+        return torch.stack([*centre, *sides.T, x * 0 + math.degrees(0.4) + 90 * quarters], 1)[None]
 
     return torch_npu.npu_rotated_iou(turned(found, 0), turned(truths, 1), False, 0, True)
 

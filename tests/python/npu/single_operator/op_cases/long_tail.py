@@ -132,11 +132,10 @@ CASES = {
         "multilabel_margin",
         lambda t, how: F.multilabel_margin_loss(t.fixed(2, 4), t.of([3, 0, -1, 1], [1, 1, 2, 0]), reduction=how),
     ),
-    "selu": lambda t: F.selu(t(3, 7)),
     "channel_shuffle": lambda t: F.channel_shuffle(t.fixed(2, 6, 2, 3), 2),
     "logspace": lambda t: torch.logspace(-1, 2, 7, 3, device=t.device),
     "range": lambda t: torch.range(1, 4, 0.5, device=t.device),
-    "searchsorted_with_sorter": lambda t: torch.searchsorted(t.of(5.0, 1, 3), t.of(2.0, 4, 6), sorter=t.of(1, 2, 0)),
+    "searchsorted": lambda t: torch.searchsorted(t.of(1.0, 3, 5), t.of(2.0, 3, 6), right=True),
     "sort_without_indices": lambda t: fused("npu_sort_v2", lambda x: x.sort()[0], t.fixed(3, 9)),
     "put_at_positions": lambda t: fused(
         "npu_scatter",
