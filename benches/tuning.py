@@ -60,11 +60,13 @@ def tune(model: Any) -> None:
             x, weight, counts = ctx.saved_tensors
             return grouped(grad, weight, counts), grouped(grad.mT, x, counts, cut=2), None
 
+    project: Callable[..., Tensor] = GroupedLinear.apply
+
     def experts(self: Any, x: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
         counts = torch.histc(chosen.float(), self.num_experts, 0, self.num_experts).long()
         x, order = torch_npu.npu_moe_token_permute(x, chosen.int())
-        x = torch_npu.npu_swiglu(GroupedLinear.apply(x, self.gate_up_proj, counts))
-        return torch_npu.npu_moe_token_unpermute(GroupedLinear.apply(x, self.down_proj, counts), order, weights)
+        x = torch_npu.npu_swiglu(project(x, self.gate_up_proj, counts))
+        return torch_npu.npu_moe_token_unpermute(project(x, self.down_proj, counts), order, weights)
 
     forwards: dict[str, Callable[..., Any]] = {"Qwen3RMSNorm": rms_norm, "Qwen3Attention": causal_attention}
     forwards |= {"Qwen3Experts": experts, "BertSelfAttention": bert_attention, "Attention": dit_attention}
