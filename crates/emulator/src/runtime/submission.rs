@@ -13,7 +13,7 @@ use super::{State, lock};
 use crate::catalog::Op;
 use crate::fault::{Fault, Result, check, ensure, fault};
 use crate::kernels::{Call, Declared};
-use crate::layout::Padding;
+use crate::layout::{Blocking, Padding};
 use crate::recipe::{Arithmetic, Body, Home, Launch, Operation, Place, Recipe, Value};
 use crate::run::hf32;
 use crate::tensor::walk::{gather_bytes, scatter_bytes};
@@ -52,6 +52,11 @@ impl Submission {
 
     fn bytes_of(&self, value: &Value) -> Range<usize> {
         self.locate(value).expect("the value is in device memory").1
+    }
+
+    /// No client reads the workspace. So a blocked value takes its whole room there, but stays in row-major order.
+    fn blocking(&self, value: &Value) -> Option<Blocking> {
+        value.blocking().filter(|_| !matches!(self.locate(value), Some((None, _))))
     }
 
     /// The value in the shape that its kernel found, if that depends on data.
@@ -187,7 +192,7 @@ impl State {
         }
         let value = call.as_found(value);
         let bytes = self.read(call, &value)?;
-        Ok(match value.blocking() {
+        Ok(match call.blocking(&value) {
             Some(blocking) => blocking.unpack(&Tensor::from_bytes(value.dtype, &blocking.storage_shape, &bytes)),
             None => Tensor::from_bytes(value.dtype, &value.shape, &bytes),
         })
@@ -198,7 +203,7 @@ impl State {
             lock(&call.found_shapes).insert(index, tensor.shape().to_vec());
         }
         let (value, mut tensor) = (call.as_found(value), tensor.with_dtype(value.dtype));
-        if let Some(blocking) = value.blocking() {
+        if let Some(blocking) = call.blocking(&value) {
             tensor = blocking.pack(&tensor, Padding::Zero);
         }
         if value.is_dense() {
