@@ -16,6 +16,7 @@ use jumar_emulator::drop_in;
 macro_rules! export {
     ($($group:ident { $(fn $name:ident($($arg:ident: $ty:ty),*) -> $ret:ty;)* })*) => {$($(
         #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, reason = "some functions take no pointer")]
         unsafe extern "C" fn $name($($arg: $ty),*) -> $ret {
             drop_in::start();
             // SAFETY: the client keeps ACL's contract.
@@ -25,6 +26,21 @@ macro_rules! export {
 }
 
 jumar_acl::with_functions!(export);
+
+export! {
+    generated {
+        fn aclrtBinaryLoadFromData(
+            data: *const c_void, length: usize, options: *const drop_in::LoadOptions, binary: *mut *mut c_void
+        ) -> aclError;
+        fn aclrtBinaryGetFunction(binary: *mut c_void, name: *const c_char, function: *mut *mut c_void) -> aclError;
+        fn aclrtBinaryUnLoad(binary: *mut c_void) -> aclError;
+        fn aclrtGetHardwareSyncAddr(address: *mut *mut c_void) -> aclError;
+        fn aclrtLaunchKernelWithHostArgs(
+            function: *mut c_void, blocks: u32, stream: aclrtStream, configuration: *mut c_void,
+            arguments: *const c_void, size: usize, placeholders: *mut c_void, placeholder_count: usize
+        ) -> aclError;
+    }
+}
 
 /// Ends a section of the trace and, unless `label` is empty, starts the next. Returns 0 if that worked.
 #[unsafe(no_mangle)]
@@ -102,9 +118,7 @@ lacking! {
     "static kernels": aclnnReselectStaticKernel aclnnReselectStaticKernelWithPath;
     "conditional nodes in graphs":
         aclmdlRIAddCondTask aclmdlRICaptureToModelRIBegin aclmdlRICondHandleCreate aclmdlRICondHandleGetCondPtr;
-    "device binaries":
-        aclrtBinaryGetFunction aclrtBinaryLoadFromData aclrtGetFunctionAddr aclrtGetHardwareSyncAddr
-        aclrtLaunchKernelWithHostArgs rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch;
+    "device binaries": aclrtGetFunctionAddr rtDevBinaryRegister rtFunctionRegister rtGetC2cCtrlAddr rtKernelLaunch;
     "device memory that processes share":
         aclrtIpcOpenEventHandle
         aclrtDeviceGetBareTgid aclrtIpcMemClose aclrtIpcMemGetExportKey aclrtIpcMemImportByKey aclrtIpcMemSetImportPid
@@ -114,7 +128,8 @@ lacking! {
         aclrtGetStreamResLimit aclrtResetDeviceResLimit aclrtResetStreamResLimit aclrtSetDeviceResLimit
         aclrtSetStreamResLimit aclrtUnuseStreamResInCurrentThread aclrtUseStreamResInCurrentThread;
     "a device's load or health":
-        aclrtDeviceTaskAbort aclrtGetDeviceUtilizationRate aclrtGetMemUceInfo aclrtGetStreamOverflowSwitch aclrtMemUceRepair;
+        aclrtDeviceTaskAbort aclrtGetDeviceUtilizationRate aclrtGetMemUceInfo aclrtGetStreamOverflowSwitch
+        aclrtMemUceRepair;
     "HCCL's rank tables, recovery or registered memory":
         HcclCommActivateCommMemory HcclCommDeactivateCommMemory HcclCommDeregister HcclCommExchangeMem HcclCommInitAll
         HcclCommRegister HcclCommResume HcclCommSetMemoryRange HcclCommUnsetMemoryRange HcclCommWorkingDevNicSet;

@@ -70,6 +70,9 @@ pub struct Section {
     pub collective_bytes: u64,
     /// Calls of aclnn functions, replayed ones included.
     pub aclnn_calls: u64,
+    /// Launches of the client's own kernels, replayed ones included.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub generated_kernels: u64,
     /// Kernels that the device runs, hidden ones included.
     pub kernels: u64,
     /// Format conversions that CANN would run inside a command.
@@ -196,6 +199,8 @@ impl Tally {
                 if let Some(call) = aclnn {
                     self.section.aclnn_calls += 1;
                     self.section.workspace_bytes = self.section.workspace_bytes.max(call.workspace);
+                } else if kernels.iter().any(|work| work.busiest.is_some()) {
+                    self.section.generated_kernels += 1;
                 } else {
                     self.commands.insert(command);
                 }
@@ -256,6 +261,7 @@ impl fmt::Display for Audit {
                 ("  on the cube", format!("{:.3}", section.cube_ms)),
             ];
             let occasional = [
+                ("generated kernels", section.generated_kernels, section.generated_kernels.to_string()),
                 ("replays of graphs", section.replays, section.replays.to_string()),
                 ("collectives", section.collectives, section.collectives.to_string()),
                 ("  their MB", section.collectives, megabytes(section.collective_bytes)),

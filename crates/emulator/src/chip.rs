@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::catalog::Family;
 use crate::runtime::lock;
-use crate::trace::{CubeMode, Work};
+use crate::trace::{CoreWork, CubeMode, Work};
 
 /// The name is not that of a chip that can be emulated.
 #[derive(Debug, thiserror::Error)]
@@ -126,8 +126,19 @@ impl Chip {
         Cores { cube, vector: cube * vectors_per_cube, l2_bytes: l2_mib << 20 }
     }
 
+    /// Each vector core has an equal share of the memory's bandwidth, and the cube's clock.
+    pub fn core_seconds(&self, work: &CoreWork) -> f64 {
+        const FLOPS_PER_CYCLE: f64 = 2.0 * 16.0 * 16.0 * 16.0;
+        let cores = self.cores();
+        let hertz = self.cube_tflops * 1e12 / (f64::from(cores.cube) * FLOPS_PER_CYCLE);
+        (work.bytes as f64 * f64::from(cores.vector) / (self.memory_gb_per_s * 1e9)).max(work.cycles as f64 / hertz)
+    }
+
     /// The roofline time of one kernel.
     pub fn seconds(&self, work: &Work) -> f64 {
+        if let Some(core) = &work.busiest {
+            return LAUNCH_SECONDS + self.core_seconds(core);
+        }
         let share_of_peak = match work.cube {
             CubeMode::Half => 1.0,
             CubeMode::Hf32 => 0.5,

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use crate::abi::*;
 use crate::chip::Chip;
+pub use crate::generated::*;
 use crate::runtime::{self, Device};
 use crate::trace::{Record, Writer};
 

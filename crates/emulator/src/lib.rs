@@ -22,6 +22,8 @@ mod command;
 pub mod drop_in;
 mod emulator;
 mod fault;
+#[doc(hidden)]
+pub mod generated;
 mod kernels;
 mod layout;
 mod plan;

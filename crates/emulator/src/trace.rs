@@ -79,6 +79,16 @@ pub(crate) struct Work {
     pub flops: u64,
     #[serde(default, skip_serializing_if = "CubeMode::is_half")]
     pub cube: CubeMode,
+    /// Of a generated kernel, the share of the core that ends last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busiest: Option<CoreWork>,
+}
+
+/// What one vector core does.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct CoreWork {
+    pub bytes: u64,
+    pub cycles: u64,
 }
 
 /// What the cube multiplies, which sets its rate.
@@ -110,7 +120,7 @@ pub(crate) enum Purpose {
 impl Work {
     /// A kernel that leaves the cube idle.
     pub fn moving(purpose: Purpose, bytes: u64) -> Self {
-        Self { purpose, bytes, flops: 0, cube: CubeMode::Half }
+        Self { purpose, bytes, flops: 0, cube: CubeMode::Half, busiest: None }
     }
 
     pub fn copy(bytes: u64) -> Self {

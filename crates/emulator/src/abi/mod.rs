@@ -129,7 +129,7 @@ fn admit(call: &'static str) -> Result {
         "aclrtSetDevice",
         "aclrtSetCurrentContext",
     ];
-    let releases = ["aclDestroy", "aclopDestroy", "aclrtDestroy", "aclrtFree", "aclrtResetDevice"];
+    let releases = ["aclDestroy", "aclopDestroy", "aclrtDestroy", "aclrtFree", "aclrtResetDevice", "aclrtBinaryUnLoad"];
     let releases = releases.iter().chain(&["aclmdlRIDestroy", "aclrtUnmapMem", "aclrtReleaseMem", "HcclCommDestroy"]);
     if exempt.contains(&call) || releases.into_iter().any(|prefix| call.starts_with(prefix)) {
         return Ok(());
@@ -198,7 +198,7 @@ fn null() -> Fault {
 ///
 /// # Safety
 /// `out` is null or writable.
-unsafe fn answer<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
+pub(crate) unsafe fn answer<T>(out: *mut T, make: impl FnOnce() -> Result<T>) -> Result {
     let out = ptr::NonNull::new(out).ok_or_else(null)?;
     // SAFETY: the caller's promise.
     make().map(|value| unsafe { out.write(value) })

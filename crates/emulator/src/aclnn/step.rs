@@ -189,7 +189,7 @@ impl Step<'_> {
             (true, false) => CubeMode::Float32,
         };
         let operation = Operation { arithmetic, attrs, inputs, outputs: results.clone(), hf32 };
-        b.emit(name, operation, Work { purpose, bytes: 0, flops, cube }, self.on_ai_cpu);
+        b.emit(name, operation, Work { purpose, bytes: 0, flops, cube, busiest: None }, self.on_ai_cpu);
         if let Some(bytes) = self.bytes {
             b.reprice(|work| work.bytes = bytes as u64);
         }

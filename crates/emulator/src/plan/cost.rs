@@ -31,7 +31,13 @@ pub(super) fn work(plan: &Plan) -> Vec<Work> {
         }
     }
     let purpose = if MOVERS.contains(&plan.op.name) { Purpose::Layout } else { Purpose::Compute };
-    work.push(Work { purpose, bytes: traffic(plan), flops: flops(plan).unwrap_or(0), cube: cube_mode(plan) });
+    work.push(Work {
+        purpose,
+        bytes: traffic(plan),
+        flops: flops(plan).unwrap_or(0),
+        cube: cube_mode(plan),
+        busiest: None,
+    });
     work
 }
 

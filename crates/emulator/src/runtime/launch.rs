@@ -52,7 +52,7 @@ impl State {
     }
 
     /// Counts one launch of these kernels, and returns their modelled time.
-    pub(super) fn count_kernels(&mut self, kernels: &[Work], on_ai_cpu: bool) -> f64 {
+    pub fn count_kernels(&mut self, kernels: &[Work], on_ai_cpu: bool) -> f64 {
         let count = |purpose| kernels.iter().filter(|work| work.purpose == purpose).count() as u64;
         self.counters.launches += 1;
         self.counters.ai_cpu_launches += u64::from(on_ai_cpu);
@@ -122,7 +122,7 @@ fn check_aliasing(plan: &Plan, addresses: &[usize]) -> Result {
 }
 
 /// A result that is plainly wrong, yet finite, with zeros in the padding kept if there are other values to spoil.
-pub(super) fn spoil(result: &Tensor) -> Tensor {
+pub(crate) fn spoil(result: &Tensor) -> Tensor {
     let values = result.floats();
     let shift = if values.iter().all(|value| *value == 0.0) { 1.0 } else { 0.0 };
     let wrong = |value: &f32| if result.dtype().is_float() { shift - value / 2.0 } else { f32::from(*value == 0.0) };

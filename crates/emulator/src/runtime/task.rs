@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{PINNED, State, Submission, lock};
 use crate::fault::{Result, contain};
+use crate::generated;
 use crate::plan::Plan;
 use crate::trace::{Record, Work};
 
@@ -12,6 +13,7 @@ pub(crate) enum Task {
     /// With one address for each port.
     Launch(Arc<Plan>, Vec<usize>),
     Aclnn(Arc<Submission>),
+    Generated(Arc<generated::Launch>),
     Copy {
         target: usize,
         source: usize,
@@ -40,6 +42,7 @@ impl Task {
         match self {
             Self::Launch(plan, _) => Some(plan.op.name),
             Self::Aclnn(call) => Some(call.recipe.function),
+            Self::Generated(_) => Some("a generated kernel"),
             _ => None,
         }
     }
@@ -49,6 +52,7 @@ impl Task {
         match *self {
             Self::Launch(_, ref addresses) => addresses.clone(),
             Self::Aclnn(ref call) => [&call.addresses[..], &[call.workspace]].concat(),
+            Self::Generated(ref launch) => launch.addresses.clone(),
             Self::Copy { target, source, .. } => vec![target, source],
             Self::Upload { target: address, .. }
             | Self::Download { source: address, .. }
@@ -63,6 +67,7 @@ impl State {
         contain(|| self.execute(task)).map_err(|fault| match task {
             Task::Launch(plan, _) => fault.within(&plan.command),
             Task::Aclnn(call) => fault.within(&call.recipe.call),
+            Task::Generated(launch) => fault.within(launch),
             _ => fault,
         })
     }
@@ -73,6 +78,7 @@ impl State {
         let work = match *task {
             Task::Launch(ref plan, _) => return self.account_launch(plan),
             Task::Aclnn(ref call) => return self.account_call(call),
+            Task::Generated(ref launch) => return launch.account(self),
             Task::Upload { target: address, count, .. } | Task::Download { source: address, count, .. } => {
                 self.memory.check(address, count)?;
                 return self.count_host_copy(count).map(|()| 0.0);
@@ -96,6 +102,7 @@ impl State {
         match *task {
             Task::Launch(ref plan, ref addresses) => self.compute(plan, addresses),
             Task::Aclnn(ref call) => self.run_call(call),
+            Task::Generated(ref launch) => launch.run(self),
             Task::Copy { target, source, count } => {
                 let bytes = self.memory.bytes(source, count)?.to_vec();
                 self.memory.write(target, &bytes)

@@ -64,7 +64,7 @@ impl Tensor {
     }
 }
 
-pub(super) fn round_to_halves(values: &mut [f32], overflow: Overflow) {
+pub(crate) fn round_to_halves(values: &mut [f32], overflow: Overflow) {
     let mut halves = [f16::ZERO; BATCH];
     for values in values.chunks_mut(BATCH) {
         values.iter_mut().for_each(|value| *value = overflow.limit(*value));

@@ -7,6 +7,7 @@ pub(crate) mod walk;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub(crate) use bytes::round_to_halves;
 pub use dtype::{DType, Overflow};
 
 #[derive(Clone, Debug)]

@@ -61,7 +61,7 @@ fn descend<const N: usize>(axes: &[(usize, [isize; N])], mut at: [usize; N], vis
 }
 
 /// The elements of a view of `values`, in row-major order.
-pub(super) fn read_view<T: Copy>(values: &[T], shape: &[usize], strides: &[isize], start: usize) -> Vec<T> {
+pub(crate) fn read_view<T: Copy>(values: &[T], shape: &[usize], strides: &[isize], start: usize) -> Vec<T> {
     let mut out = Vec::with_capacity(shape.iter().product());
     let walk = Walk::new(shape, [strides]);
     let (row, [step]) = (walk.row, walk.steps);
@@ -74,7 +74,7 @@ pub(super) fn read_view<T: Copy>(values: &[T], shape: &[usize], strides: &[isize
 }
 
 /// Writes the row-major `source` into a view of `values`.
-pub(super) fn write_view<T: Copy>(values: &mut [T], shape: &[usize], strides: &[isize], start: usize, source: &[T]) {
+pub(crate) fn write_view<T: Copy>(values: &mut [T], shape: &[usize], strides: &[isize], start: usize, source: &[T]) {
     let walk = Walk::new(shape, [strides, &dense_strides(shape)]);
     let (row, [step, _]) = (walk.row, walk.steps);
     walk.rows([start, 0], &mut |[at, from]| {

@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod devices;
 mod foreign;
+mod generated;
 mod graphs;
 mod hccl;
 mod hooks;
