@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -20,11 +21,8 @@ from chart import svg
 from common import Json, jumar, print_table
 
 HERE = Path(__file__).resolve().parent
-DTYPES = {"Ascend910A": ["float16"], "Ascend910B2": ["float16", "bfloat16"]}
 WORKLOADS = "resnet18 resnet50 mobilenet_v2 convnext_tiny dcgan unet3d stn style_transfer seednet vit bert gpt2 llama"
-# The peer has no kernel for their trilinear upsampling in bfloat16.
-NO_PEER = {("unet3d", "bfloat16"), ("seednet", "bfloat16")}
-TIMED_WORKLOADS = ["resnet50", "mobilenet_v2", "bert"]
+TIMED_WORKLOADS = ["resnet50", "bert", "llama"]
 COLUMNS = {
     "Modelled ms": ("modelled_ms", 1, ".1f"),
     "Kernels": ("kernels", 1, ".0f"),
@@ -38,10 +36,32 @@ MEAN = "geometric mean"
 
 
 @dataclass(frozen=True)
-class Run:
-    """The steps of some workloads on one chip in one dtype. Sections and times go by "WORKLOAD BACKEND"."""
+class Setting:
+    """What both sides run as."""
 
-    title: str
+    chip: str
+    dtype: str
+    single_operator: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.chip}, {self.dtype}, {'single-operator mode' if self.single_operator else 'defaults'}"
+
+
+SETTINGS = [
+    Setting("Ascend910B2", "bfloat16"),
+    Setting("Ascend910B2", "float16"),
+    Setting("Ascend950PR_9599", "bfloat16"),
+    Setting("Ascend910B2", "float16", single_operator=True),
+    Setting("Ascend910A", "float16", single_operator=True),
+]
+GIBIBYTES = {"Ascend910B2": 64, "Ascend950PR_9599": 128, "Ascend910A": 32}
+
+
+@dataclass(frozen=True)
+class Run:
+    """The steps of some workloads in one setting. Sections and times go by "WORKLOAD SIDE"."""
+
+    setting: Setting
     workloads: Sequence[str]
     sections: Json
     times: Json
@@ -53,18 +73,27 @@ class Run:
         return geometric_mean(self.ratio(workload, key) for workload in self.workloads)
 
 
-def run_steps(root: Path, job: str, chip: str, dtype: str, workloads: Sequence[str]) -> Run:
+def run_steps(root: Path, job: str, setting: Setting, workloads: Sequence[str]) -> Run:
     """Does one of the jobs of steps.py, in a process of its own."""
-    trace, times = (root / f"{job}-{dtype}-{chip}{extension}" for extension in (".jsonl", ".json"))
-    settings = {"JUMAR_EMULATOR_SOC": chip, "JUMAR_EMULATOR_DRY": "1"}
-    settings["JUMAR_EMULATOR_TRACE"] = str(trace) if job == "compare" else ""
-    settings["PYTHONPATH"] = os.pathsep.join([str(HERE.parent), os.environ.get("PYTHONPATH", "")])
-    steps = [sys.executable, HERE / "steps.py", job, dtype, *workloads, "--graphs", root / "graphs", "--times", times]
+    trace, times = (root / f"{job}, {setting}{extension}" for extension in (".jsonl", ".json"))
+    variables = {"JUMAR_EMULATOR_SOC": setting.chip, "JUMAR_EMULATOR_DRY": "1"}
+    variables["JUMAR_EMULATOR_TRACE"] = str(trace) if job == "compare" else ""
+    variables["PYTHONPATH"] = os.pathsep.join([str(HERE.parent), os.environ.get("PYTHONPATH", "")])
+    options = ["--graphs", root / "graphs", "--times", times, *["--single-operator"] * setting.single_operator]
+    steps = [sys.executable, HERE / "steps.py", job, setting.dtype, *workloads, *options]
     command: list[Any] = ["sh", "-c", '. "$0" && exec "$@"', root / "toolkit/set_env.sh", *steps]
-    subprocess.run(command, check=True, env=os.environ | settings, stdout=sys.stderr)
+    subprocess.run(command, check=True, env=os.environ | variables, stdout=sys.stderr)
     sections = json.loads(jumar("audit", trace, "--json"))["sections"] if job == "compare" else []
-    by_label = {section["label"]: section for section in sections}
-    return Run(f"{chip}, {dtype}", workloads, by_label, json.loads(times.read_text()))
+    if too_large := [it["label"] for it in sections if it["peak_bytes"] > GIBIBYTES[setting.chip] << 30]:
+        sys.exit(f"These do not fit an {setting.chip}: {', '.join(too_large)}")
+    return Run(setting, workloads, {section["label"]: section for section in sections}, json.loads(times.read_text()))
+
+
+def print_speedups(runs: Sequence[Run]) -> None:
+    rows = [[name, *(f"{1 / run.ratio(name, 'modelled_ms'):.2f}" for run in runs)] for name in runs[0].workloads]
+    rows.append([MEAN, *(f"**{1 / run.mean_ratio('modelled_ms'):.2f}**" for run in runs)])
+    rows.append([f"Peak memory / peer's, {MEAN}", *(f"{run.mean_ratio('peak_bytes'):.2f}" for run in runs)])
+    print_table("Modelled speed-up", ["Workload", *(str(run.setting) for run in runs)], rows)
 
 
 def print_comparison(run: Run) -> None:
@@ -73,44 +102,49 @@ def print_comparison(run: Run) -> None:
 
     rows = [[workload, *(cell(workload, *column) for column in COLUMNS.values())] for workload in run.workloads]
     means = [f"**{run.mean_ratio(key):.2f}**" if key in AVERAGED else "" for key, _, _ in COLUMNS.values()]
-    print_table(run.title, ["Peer → Jumar", *COLUMNS], [*rows, [f"Jumar / peer, {MEAN}", *means]])
+    print_table(str(run.setting), ["Peer → Jumar", *COLUMNS], [*rows, [f"Jumar / peer, {MEAN}", *means]])
 
 
 def print_host_times(run: Run) -> None:
     def row(workload: str) -> list[str]:
-        eager, ours = (run.times[f"{workload} {side}"] for side in ("eager", "jumar"))
-        steps = [f"{1e3 * eager['step']:.1f} → {1e3 * ours['step']:.1f}", f"{ours['step'] / eager['step']:.2f}"]
-        return [workload, *steps, f"{ours['first_step'] - ours['compile']:.1f}", f"{ours['compile']:.2f}"]
+        eager, ours, replayed = (run.times[f"{workload} {side}"] for side in ("eager", "jumar", "replay"))
+        steps = [f"{1e3 * side['step']:.1f} ({side['step'] / eager['step']:.2f})" for side in (ours, replayed)]
+        first_call = [f"{ours['first_step'] - ours['compile']:.1f}", f"{ours['compile']:.2f}"]
+        return [workload, f"{1e3 * eager['step']:.1f}", *steps, *first_call]
 
-    head = ["Small size", "Step ms, peer → Jumar", "Ratio", "First call: PyTorch s", "First call: Jumar s"]
-    print_table("Time on the host", head, map(row, run.workloads))
+    head = ["Small size", "Peer ms", "Jumar ms (ratio)", "With replay", "First call: PyTorch s", "First call: Jumar s"]
+    print_table(f"Time on the host: {run.setting}", head, map(row, run.workloads))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=WORKLOADS.split(), choices=WORKLOADS.split())
-    parser.add_argument("--chips", nargs="+", default=list(DTYPES), choices=DTYPES)
+    parser.add_argument("--chips", nargs="+", default=list(GIBIBYTES), choices=GIBIBYTES)
     parser.add_argument("--keep", type=Path, help="keep the traces and graphs in this folder")
-    parser.add_argument("--chart", type=Path, help="draw the speed-ups in this SVG file")
+    parser.add_argument("--chart", type=Path, help="draw the speed-ups over torch_npu's defaults in this SVG file")
     args = parser.parse_args()
-    settings = [(chip, dtype) for chip in args.chips for dtype in DTYPES[chip]]
+    settings = [setting for setting in SETTINGS if setting.chip in args.chips]
+    if args.chart and settings[0].single_operator:
+        parser.error("the chart needs a chip that has aclnn")
     with tempfile.TemporaryDirectory() as scratch:
         root = args.keep or Path(scratch)
         (root / "graphs").mkdir(parents=True, exist_ok=True)
         jumar("emulator", root / "toolkit")
-        runs = []
-        for chip, dtype in settings:
-            if with_peer := [workload for workload in args.workloads if (workload, dtype) not in NO_PEER]:
-                runs.append(run_steps(root, "compare", chip, dtype, with_peer))
-                print_comparison(runs[-1])
-            run_steps(root, "defaults", chip, dtype, args.workloads)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            runs = list(pool.map(lambda setting: run_steps(root, "compare", setting, args.workloads), settings))
+        print_speedups(runs)
+        for run in runs:
+            print_comparison(run)
         every_pass_pays = passes.check(root / "graphs")
-        print_host_times(run_steps(root, "time", *settings[0], TIMED_WORKLOADS))
+        print_host_times(run_steps(root, "time", settings[0], TIMED_WORKLOADS))
     if args.chart:
         speedups = {
-            run.title: {workload: 1 / run.ratio(workload, "modelled_ms") for workload in run.workloads}
-            | {MEAN: 1 / run.mean_ratio("modelled_ms")}
+            f"{run.setting.chip}, {run.setting.dtype}": {
+                **{workload: 1 / run.ratio(workload, "modelled_ms") for workload in run.workloads},
+                MEAN: 1 / run.mean_ratio("modelled_ms"),
+            }
             for run in runs
+            if not run.setting.single_operator
         }
         args.chart.write_text(svg(speedups))
     sys.exit(not every_pass_pays)

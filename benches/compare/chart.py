@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from html import escape
 
 COLOURS = ["#0b6bcb", "#e8871e", "#2a9d5c"]
-TITLE = "Modelled speed-up over torch_npu in single-operator mode, with unfused attention"
+TITLE = "Modelled speed-up over eager torch_npu with its default settings"
 LEFT, TOP, ROW, BAR, WIDTH = 120, 56, 39, 11, 520
 
 
@@ -26,7 +26,7 @@ def svg(speedups: Mapping[str, Mapping[str, float]]) -> str:
     parts += [text(LEFT - 8, TOP + ROW * at + 20, row, 'text-anchor="end"') for at, row in enumerate(rows)]
     for index, (chip, values) in enumerate(speedups.items()):
         fill = f'fill="{COLOURS[index % len(COLOURS)]}"'
-        parts.append(text(LEFT + 170 * index, 42, f"■ {chip}", fill))
+        parts.append(text(LEFT + 165 * index, 42, f"■ {chip}", fill))
         for row, value in values.items():
             y, length = TOP + ROW * rows.index(row) + BAR * index, value * scale
             parts.append(f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{BAR - 1}" {fill}/>')

@@ -19,6 +19,7 @@ MOST_LOST = 0.01
 CHIPS = {
     "Ascend910A": ["Ascend910A", "Ascend910B", "Ascend910PremiumA"],
     "Ascend910B2": ["Ascend910B2", "Ascend910_9362", "Ascend910_9392"],
+    "Ascend950PR_9599": ["Ascend950PR_9599", "Ascend950PR_9579", "Ascend950DT_9591"],
 }
 PASSES = """dead-code cse simplify fold-transposes fuse-patterns fuse-norms sink-reshapes fuse-epilogues save-less
     propagate-formats permute-weights merge-moves hoist-constants cut-stages plan-memory"""

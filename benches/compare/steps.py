@@ -16,28 +16,30 @@ from typing import Any
 
 import torch
 import torch_npu
-from workloads import WORKLOADS, with_eager_attention, without_dropout
+from workloads import WORKLOADS, with_eager_attention
 
 import jumar
 
 TIMED_STEPS = 30
 JOBS = {
     "compare": "mark the third step of each side in the trace",
-    "time": "time both sides on the host, at the small size",
-    "defaults": "run one step under Jumar, with torch_npu's default settings and the model's default attention",
+    "time": "time each side on the host, at the small size",
+}
+# The arguments of `torch.compile`.
+SIDES: dict[str, dict[str, Any] | None] = {
+    "eager": None,
+    "jumar": {"options": {"strict": True}},
+    "replay": {"mode": "reduce-overhead"},
 }
 
 
-def training_step(workload: str, backend: str, args: argparse.Namespace) -> Callable[[], None]:
+def training_step(workload: str, side: str, args: argparse.Namespace) -> Callable[[], None]:
     with torch.device("meta"):
         model, examples, _ = WORKLOADS[workload]("small" if args.job == "time" else "full")
-    if args.job != "defaults" and args.dtype == "bfloat16":
-        # In single-operator mode torch_npu asks for a mask with a bfloat16 probability, which no kernel takes.
-        without_dropout(model)
-    unplaced: Any = (model if args.job == "defaults" else with_eager_attention(model)).to_empty(device="npu")
+    unplaced: Any = (with_eager_attention(model) if args.single_operator else model).to_empty(device="npu")
     model = unplaced.npu()
     inputs = [torch.zeros(x.shape, dtype=x.dtype, device="npu") for x in examples]
-    forward = torch.compile(model, backend="jumar", options={"strict": True}) if backend == "jumar" else model
+    forward = model if (settings := SIDES[side]) is None else torch.compile(model, backend="jumar", **settings)
     gradient: list[torch.Tensor] = []
 
     def step() -> None:
@@ -59,24 +61,22 @@ def seconds(step: Callable[[], None]) -> float:
 
 
 def save_graphs(workload: str, args: argparse.Namespace) -> None:
-    name = f"{workload}-{args.dtype}-{os.environ['JUMAR_EMULATOR_SOC']}{'' if args.job == 'defaults' else '-eager'}"
+    name = f"{workload}-{args.dtype}-{os.environ['JUMAR_EMULATOR_SOC']}{'-eager' * args.single_operator}"
     for index, program in enumerate(program for report in jumar.reports() for program in report.programs):
         (args.graphs / f"{name}{f'.{index}' if index else ''}.jir").write_text(program.source)
 
 
-def measure(workload: str, backend: str, args: argparse.Namespace) -> dict[str, float]:
+def measure(workload: str, side: str, args: argparse.Namespace) -> dict[str, float]:
     """Does the job for one workload. Returns times on the host."""
-    step = training_step(workload, backend, args)
+    step = training_step(workload, side, args)
     times = {"first_step": seconds(step), "compile": sum(report.compile_seconds for report in jumar.reports())}
+    step()
     if args.job == "time":
-        step()
         return times | {"step": statistics.median(seconds(step) for _ in range(TIMED_STEPS))}
-    if args.job == "compare":
-        step()
-        mark = ctypes.CDLL("libascendcl.so").jumarEmulatorMark
-        mark(f"{workload} {backend}".encode())
-        step()
-        mark(b"")
+    mark = ctypes.CDLL("libascendcl.so").jumarEmulatorMark
+    mark(f"{workload} {side}".encode())
+    step()
+    mark(b"")
     save_graphs(workload, args)
     return times
 
@@ -86,18 +86,18 @@ def main() -> None:
     parser.add_argument("job", choices=JOBS, help="; ".join(f"{job}: {meaning}" for job, meaning in JOBS.items()))
     parser.add_argument("dtype", choices=["float16", "bfloat16"])
     parser.add_argument("workloads", nargs="+")
+    parser.add_argument("--single-operator", action="store_true", help="JIT, private formats and unfused attention")
     parser.add_argument("--graphs", type=Path, required=True, help="the folder for the graphs")
     parser.add_argument("--times", type=Path, required=True, help="the JSON file for the times")
     args = parser.parse_args()
 
-    if args.job != "defaults":
-        # Single-operator mode with private formats: the default on the 910A, and a choice on later chips.
+    if args.single_operator:
         torch_npu.npu.set_compile_mode(jit_compile=True)
         torch_npu.npu.config.allow_internal_format = True
     times = {}
     for workload in args.workloads:
-        for backend in ["jumar"] if args.job == "defaults" else ["eager", "jumar"]:
-            times[f"{workload} {backend}"] = measure(workload, backend, args)
+        for side in SIDES if args.job == "time" else ["eager", "jumar"]:
+            times[f"{workload} {side}"] = measure(workload, side, args)
             # What one run leaves on the device would count toward the next one's peak.
             torch.compiler.reset()
             jumar.clear_reports()

@@ -17,7 +17,7 @@ use crate::kernels::random;
 use crate::tensor::DType;
 use crate::{Emulator, drop_in};
 
-const ROUNDS: usize = 150;
+const ROUNDS: usize = 500;
 const BYTES: usize = 1 << 16;
 
 /// Makes arguments that are often alike, so that many calls pass their first checks.
@@ -112,7 +112,7 @@ fn call(function: &'static Function, raw: &[Raw], workspace: &Memory) -> aclErro
 
 #[test]
 fn no_arguments_make_a_function_panic() {
-    let (rounds, mut bugs) = (std::env::var("JUMAR_ROUNDS").map_or(ROUNDS, |it| it.parse().unwrap()), BTreeSet::new());
+    let mut bugs = BTreeSet::new();
     for soc in ["Ascend910B2", "Ascend950PR_9599"] {
         let device = Emulator::new(soc).unwrap().open().unwrap();
         let (stream, memory) =
@@ -125,7 +125,7 @@ fn no_arguments_make_a_function_panic() {
             address: address.addr(),
             made: Vec::new(),
         };
-        for function in functions::GROUPS.iter().copied().flatten().flat_map(|&it| std::iter::repeat_n(it, rounds)) {
+        for function in functions::GROUPS.iter().copied().flatten().flat_map(|&it| std::iter::repeat_n(it, ROUNDS)) {
             dice.shape = dice.new_shape();
             let raw: Vec<_> = function.parameters.iter().map(|parameter| dice.argument(parameter)).collect();
             // SAFETY: the emulator checks the address. A failure leaves a message, which lives until the next fetch.
