@@ -57,7 +57,7 @@ pub use error::{Error, Result};
 pub use executor::{Bindings, Device, DeviceTensor, Executable, Saved, Tensors, precision_loss};
 pub use explain::explain;
 pub use jumar_acl::{Address, Memory, Stream};
-pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Literal, Stage, Target, TensorType};
+pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Interface, Literal, Stage, Target, TensorType};
 pub use jumar_passes::{Pass, Pipeline, Program};
 pub use report::{CommandReport, Report, StageReport, Totals};
 pub use {jumar_acl as acl, jumar_emulator as emulator, jumar_ir as ir, jumar_passes as passes};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use jumar_ir::{Family, Stage};
+use jumar_ir::{Family, Interface, Stage};
 use jumar_passes::{Command, Program};
 use serde::Serialize;
 
@@ -32,8 +32,11 @@ pub struct Report {
     pub stages: Vec<StageReport>,
     /// One step: every stage but the load stage.
     pub step: Totals,
-    /// The kernels that a device compiles at load.
+    /// The kernels that a device prepares at load.
     pub distinct_commands: usize,
+    /// Those of them that are aclnn's, and so need no compiling.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prebuilt_commands: usize,
     /// The device memory of the inputs and outputs.
     pub caller_bytes: u64,
     /// The device memory of the constants.
@@ -137,6 +140,8 @@ impl Report {
         let of_step = || stages.iter().filter(|report| report.stage != Stage::Load.name());
         let distinct: HashSet<_> = all_commands(program).map(Signature::of).collect();
 
+        let is_prebuilt = |command: &&Command| command.op.interface() == Some(Interface::Aclnn);
+        let prebuilt: HashSet<_> = all_commands(program).filter(is_prebuilt).map(Signature::of).collect();
         let graph = program.graph();
         let outputs = graph.outputs().iter().filter(|output| output.updates.is_none()).map(|output| &output.value);
         let caller_bytes = sum(graph.inputs().iter().chain(outputs).map(|&value| graph.ty(value).bytes()));
@@ -147,6 +152,7 @@ impl Report {
             priced_as: program.chip().priced_as(),
             step: Totals::of(of_step().map(|report| &report.commands[..])),
             distinct_commands: distinct.len(),
+            prebuilt_commands: prebuilt.len(),
             caller_bytes,
             constant_bytes: program.constant_bytes(),
             saved_bytes: program.saved_bytes(),
@@ -279,7 +285,11 @@ impl fmt::Display for Report {
         if let Some(relative) = self.priced_as {
             writeln!(f, "the {} is priced at the rates of the {relative}", self.chip)?;
         }
-        write!(f, "distinct commands to compile: {}", self.distinct_commands)
+        write!(f, "distinct commands to compile: {}", self.distinct_commands - self.prebuilt_commands)?;
+        if self.prebuilt_commands > 0 {
+            write!(f, ", and prebuilt: {}", self.prebuilt_commands)?;
+        }
+        Ok(())
     }
 }
 

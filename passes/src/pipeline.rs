@@ -142,7 +142,7 @@ impl Pipeline {
     /// Lays out what [`run`](Self::run) gave.
     #[doc(hidden)]
     pub fn lay_out(&self, graph: Graph, target: &Target) -> Result<Program> {
-        Program::planned(graph, target.chip, self.planning)
+        Program::planned(graph, target, self.planning)
     }
 
     /// Runs the passes, and shows `observe` the graph after each.

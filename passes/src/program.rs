@@ -95,6 +95,9 @@ pub struct Command {
     pub node: NodeId,
     /// The user's name and source line for that node.
     pub origin: Origin,
+    /// Whether the memory plan has added it, to copy the value of its node.
+    #[doc(hidden)]
+    pub is_copy: bool,
     /// The workspace that is planned for it.
     #[doc(hidden)]
     pub workspace: Option<Workspace>,

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use jumar_ir::{FormatRule, Graph, Literal, NodeId, Stage, Target};
 use jumar_passes::{Pipeline, Program};
 
-use super::walk::{is_copy, meaningful_results};
+use super::walk::meaningful_results;
 use super::{Fault, Finding};
 use crate::testing::{Difference, Tolerance};
 use crate::{Device, Executable, Report, Result, Saved, Tensors, host_memory};
@@ -104,7 +104,7 @@ fn trace(program: Program, inputs: &Tensors) -> Result<Trace> {
         call.enter(stage, inputs)?;
         for (index, command) in program.stage(stage).commands.iter().enumerate() {
             call.execute(stage, index..index + 1)?;
-            if !is_copy(program, command) {
+            if !command.is_copy {
                 let results = meaningful_results(program, command).map(|result| result.read(&call));
                 trace.entry(command.origin.name().to_owned()).or_default().push(results.collect::<Result<_>>()?);
             }

@@ -32,7 +32,7 @@ pub(super) fn meaningful_results<'a>(program: &'a Program, command: &'a Command)
     let graph = program.graph();
     let is_read = move |position: usize| {
         let result = command.node.result(position);
-        is_copy(program, command)
+        command.is_copy
             || graph.users(result).next().is_some()
             || graph.outputs().iter().any(|output| output.value == result)
     };
@@ -43,9 +43,4 @@ pub(super) fn meaningful_results<'a>(program: &'a Program, command: &'a Command)
         let is_mask = *position == 1 && command.op.has_property(Property::GivesBitMask);
         !is_mask && is_read(*position)
     })
-}
-
-/// Whether the memory plan added the command, on behalf of a node that has another op.
-pub(super) fn is_copy(program: &Program, command: &Command) -> bool {
-    program.graph().node(command.node).op() != command.op
 }

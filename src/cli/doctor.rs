@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs, iter};
 
 use jumar_acl::{Acl, Interface};
-use jumar_ir::Generation;
+use jumar_ir::{Generation, Op};
 
 use super::{Outcome, console};
 use crate::testing::{Samples, Tolerance};
@@ -80,7 +80,17 @@ impl Examination {
             format!("{:#}, with {free} of {total} free", device.chip())
         });
         self.row("device 0", memory)?;
+        self.examine_functions(&device)?;
         self.row("trial", try_out(&device))
+    }
+
+    /// Names the aclnn functions that the chip has in a later CANN. Their ops take other ways, or are refused.
+    fn examine_functions(&mut self, device: &Device) -> Outcome {
+        let (latest, Ok(library)) = (Target::new(device.chip()), device.aclnn()) else { return Ok(()) };
+        let functions = Op::all().into_iter().filter(|&op| !op.c_parameters().is_empty() && latest.has(op));
+        let missing = functions.filter(|op| library.function(op.op_type()).is_none());
+        let missing: Vec<_> = missing.map(|op| format!("{} (CANN {})", op.op_type(), op.first_cann())).collect();
+        if missing.is_empty() { Ok(()) } else { note("aclnn", format_args!("lacks {}", missing.join(", "))) }
     }
 
     /// What CANN's operator compiler needs besides the libraries.
@@ -124,7 +134,7 @@ fn version(file: &Path) -> Option<String> {
 
 fn try_out(device: &Device) -> Result<String> {
     let graph: Graph = TRIAL.parse()?;
-    let program = Pipeline::default().compile(&graph, &Target::new(device.chip()))?;
+    let program = Pipeline::default().compile(&graph, &device.target())?;
     let inputs = Samples::new(0).inputs(&graph)?;
     let expected = Executable::load(program.clone(), &Device::emulator(device.chip())?)?.run(&inputs)?;
     let executable = Executable::load_with_progress(program, device, console::kernel_progress())?;

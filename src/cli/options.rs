@@ -4,20 +4,24 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{Chip, Device, Error, Graph, Pipeline, Result, Target, files};
+use crate::{Chip, Device, Error, Graph, Interface, Pipeline, Result, Target, files};
 
 /// A graph and what to compile it for.
 #[derive(Args)]
 pub struct Source {
     /// The graph, a .jir file
     pub graph: PathBuf,
-    /// The chip, such as Ascend910A, Ascend910B3 or Ascend910_9382; a bare Ascend910B is of the first generation
+    /// The chip, such as Ascend910A, Ascend910B3, Ascend910_9382 or Ascend950PR_9599; a bare Ascend910B is of the
+    /// first generation
     /// [default: Ascend910B2; when running, the installed one]
     #[arg(long, visible_alias = "chip", value_name = "CHIP")]
     pub soc: Option<Chip>,
     /// Let a float32 op that the chip has only in float16 run in that
     #[arg(long)]
     allow_float16: bool,
+    /// Use only this interface of the vendor's, aclop or aclnn [default: the better one for each op]
+    #[arg(long, value_name = "NAME")]
+    interface: Option<Interface>,
 }
 
 impl Source {
@@ -26,11 +30,15 @@ impl Source {
     }
 
     pub fn target(&self) -> Target {
-        self.target_on(self.soc.unwrap_or_default())
+        self.applied_to(Target::new(self.soc.unwrap_or_default()))
     }
 
-    pub fn target_on(&self, chip: Chip) -> Target {
-        let mut target = Target::new(chip);
+    pub fn target_on(&self, device: &Device) -> Target {
+        self.applied_to(device.target())
+    }
+
+    fn applied_to(&self, mut target: Target) -> Target {
+        target.interface = self.interface.or(target.interface);
         target.allow_float16 = self.allow_float16;
         target
     }

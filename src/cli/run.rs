@@ -56,7 +56,7 @@ impl Run {
         let graph = self.source.read()?;
         self.output.as_deref().map_or(Ok(()), files::require_writable)?;
         let device = self.device.open(self.source.soc)?;
-        let (target, pipeline) = (self.source.target_on(device.chip()), self.switches.pipeline()?);
+        let (target, pipeline) = (self.source.target_on(&device), self.switches.pipeline()?);
         let program = pipeline.compile(&graph, &target)?;
         let report = Report::new(&program);
         device.require_memory(report.peak_bytes, "this program")?;

@@ -39,7 +39,7 @@ impl Selftest {
         if device.is_emulated() {
             console::print("The emulator is compared with itself, which says nothing of any hardware.")?;
         }
-        let trials = console::waiting_for("choosing samples", || selftest::plan(device.chip(), &self.only));
+        let trials = console::waiting_for("choosing samples", || selftest::plan(&device.target(), &self.only));
         if trials.is_empty() {
             return Err(format!("no op is named like `{}`", self.only).into());
         }

@@ -11,6 +11,7 @@ pub struct Bindings<'a> {
     outputs: &'a [Address],
     saved: Address,
     scratch: Address,
+    pub(super) workspace: Option<Address>,
     pub(super) has_slack: bool,
 }
 
@@ -18,7 +19,7 @@ impl<'a> Bindings<'a> {
     /// Inputs and outputs go in the graph's order. An output that updates an input needs no address of its own.
     /// `saved` has [`Program::saved_bytes`](crate::Program::saved_bytes), and `scratch` the stage's `scratch_bytes`.
     pub fn new(inputs: &'a [Address], outputs: &'a [Address], saved: Address, scratch: Address) -> Self {
-        Self { inputs, outputs, saved, scratch, has_slack: false }
+        Self { inputs, outputs, saved, scratch, workspace: None, has_slack: false }
     }
 
     /// Lets a launch overwrite the bytes after each output and updated input, up to a multiple of 32.
@@ -28,6 +29,14 @@ impl<'a> Bindings<'a> {
     #[must_use]
     pub fn with_slack(self) -> Self {
         Self { has_slack: true, ..self }
+    }
+
+    /// Lends a launch the workspace of [`Executable::workspace_bytes`](super::Executable::workspace_bytes), which the
+    /// program otherwise allocates for each stream and keeps.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_workspace(self, workspace: Address) -> Self {
+        Self { workspace: Some(workspace), ..self }
     }
 
     /// `Address(0)` if the caller has given none.

@@ -5,10 +5,10 @@ use std::fmt;
 
 use jumar_acl::{Acl, Memory, Stream};
 use jumar_emulator::Emulator;
-use jumar_ir::Chip;
+use jumar_ir::{Chip, Target};
 
-use super::aclop;
 use super::turns::Turns;
+use super::{aclnn, aclop};
 use crate::{Error, Result};
 
 /// An Ascend device or its emulation. `Display` says which. Clones share it.
@@ -17,6 +17,7 @@ pub struct Device {
     context: jumar_acl::Device,
     chip: Chip,
     aclop: aclop::Options,
+    aclnn: aclnn::Library,
     turns: Turns,
 }
 
@@ -70,7 +71,7 @@ impl Device {
     pub fn from_acl(context: jumar_acl::Device) -> Result<Self> {
         let aclop = aclop::Options::of_host(&context)?;
         let chip = context.soc_name()?.parse()?;
-        Ok(Self { aclop, turns: Turns::of(&context, &chip), chip, context })
+        Ok(Self { aclop, aclnn: aclnn::Library::default(), turns: Turns::of(&context, &chip), chip, context })
     }
 
     /// The same device, told whether its host framework has `ACL_OP_JIT_COMPILE` on. ACL does not give that back.
@@ -85,6 +86,11 @@ impl Device {
     /// Its chip.
     pub fn chip(&self) -> Chip {
         self.chip
+    }
+
+    /// What to compile for: its chip, and only the interfaces and functions that its CANN has.
+    pub fn target(&self) -> Target {
+        self.aclnn.target(self.context.acl(), self.chip)
     }
 
     /// Whether it is Jumar's emulator, built in or loaded in CANN's place.
@@ -131,6 +137,11 @@ impl Device {
 
     pub(crate) fn context(&self) -> &jumar_acl::Device {
         &self.context
+    }
+
+    /// Its aclnn, or why there is none.
+    pub(crate) fn aclnn(&self) -> Result<&jumar_acl::aclnn::Aclnn, &str> {
+        self.aclnn.of(self.context.acl())
     }
 
     pub(super) fn aclop_options(&self) -> aclop::Options {

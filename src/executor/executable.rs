@@ -180,7 +180,8 @@ impl Executable {
     }
 
     /// What the launchers need for each stream beyond the workspace that the program plans.
-    pub(crate) fn workspace_bytes(&self) -> u64 {
+    #[doc(hidden)]
+    pub fn workspace_bytes(&self) -> u64 {
         self.loaded.workspace_bytes()
     }
 

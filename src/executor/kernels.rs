@@ -12,6 +12,9 @@ use super::command::{Signature, all_commands, device_operands, located};
 use super::launcher::Launchers;
 use crate::{Error, Result};
 
+/// Lets the workspace of the side stream follow that of the main one.
+const WORKSPACE_ALIGNMENT: u64 = 64;
+
 pub(super) struct Kernels {
     launchers: Launchers,
     stages: Vec<PreparedStage>,
@@ -131,7 +134,7 @@ impl Kernels {
             let planned = command.workspace.filter(|planned| planned.bytes >= needed);
             if planned.is_none() {
                 let most = &mut self.unplanned_workspace[usize::from(command.is_on_side_stream)];
-                *most = needed.max(*most);
+                *most = needed.next_multiple_of(WORKSPACE_ALIGNMENT).max(*most);
             }
             Launch { kernel, operands: start..operands.len(), workspace: planned.map(|planned| locate(planned.place)) }
         };

@@ -4,6 +4,7 @@ use jumar_acl::{Address, BoundStream};
 use jumar_passes::{Command, Program};
 
 use super::Device;
+use super::aclnn::Aclnn;
 use super::aclop::Aclop;
 use crate::Result;
 
@@ -47,5 +48,6 @@ pub(super) type Launchers = Vec<Box<dyn Launcher>>;
 
 /// A new launcher of each kind.
 pub(super) fn all() -> Launchers {
-    vec![Box::new(Aclop::default())]
+    // aclnn plans in microseconds, so its refusals come before minutes of compiling.
+    vec![Box::new(Aclnn::default()), Box::new(Aclop::default())]
 }

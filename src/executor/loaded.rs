@@ -87,10 +87,11 @@ impl Loaded {
             (given != Address(0)).then(|| stand_ins.as_ref().and_then(|it| it.address(region)).unwrap_or(given))
         };
         kernels.bind(stage, base).map_err(|region| self.unbound(stage, region))?;
-        let extras = self.extras_for(stream, extras, kernels.unplanned_workspace())?;
-        let spare =
-            [0, 1].map(|lane| extras.and_then(|it| it.workspaces[lane].as_ref()).map_or(Address(0), Memory::address));
-
+        let needed = kernels.unplanned_workspace();
+        let lent = bindings.workspace.map(|start| [start, start.offset(needed[0] as usize)]);
+        let extras = self.extras_for(stream, extras, if lent.is_some() { [0; 2] } else { needed })?;
+        let own = |lane: usize| extras.and_then(|it| it.workspaces[lane].as_ref()).map_or(Address(0), Memory::address);
+        let spare = lent.unwrap_or([0, 1].map(own));
         let (commands, stream) = (&self.program.stage(stage).commands, stream.bind()?);
         let mut launch = |index: usize, spare: Address, stream: &BoundStream<'_>| {
             // SAFETY: the caller's promise; the extras live as long as `self`.
@@ -131,15 +132,19 @@ impl Loaded {
         if !self.has_side_stream && workspace_bytes == [0; 2] {
             return Ok(None);
         }
-        Ok(Some(match known.entry(stream.id()) {
+        let extras = match known.entry(stream.id()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let allocate = |bytes| (bytes > 0).then(|| self.device.allocate(bytes, "the kernels' workspace"));
-                let [main, aside] = workspace_bytes.map(|bytes| allocate(bytes).transpose());
                 let side = self.has_side_stream.then(|| SideStream::new(&self.program, &self.device)).transpose()?;
-                entry.insert(Extras { side, workspaces: [main?, aside?] })
+                entry.insert(Extras { side, workspaces: [None, None] })
             }
-        }))
+        };
+        for (workspace, bytes) in extras.workspaces.iter_mut().zip(workspace_bytes) {
+            if workspace.is_none() && bytes > 0 {
+                *workspace = Some(self.device.allocate(bytes, "the kernels' workspace")?);
+            }
+        }
+        Ok(Some(extras))
     }
 
     /// A panic under the lock leaves nothing half done: every launch sets all of its addresses.

@@ -3,6 +3,7 @@
 //! `executable` cares for the overflow flag and queues through `loaded`, which knows each kind of command only as a
 //! `launcher`.
 
+mod aclnn;
 mod aclop;
 mod bindings;
 mod command;

@@ -1,7 +1,7 @@
 //! The seam, with a launcher that does what aclop cannot: it takes strides, and needs workspace.
 
 use jumar_acl::{Address, BoundStream};
-use jumar_ir::{Chip, DType, Literal, Stage, Target};
+use jumar_ir::{Chip, DType, Interface, Literal, Stage, Target};
 use jumar_passes::{Command, Operand, Pipeline, Planning, Program, Strides};
 
 use super::aclop::Aclop;
@@ -77,7 +77,9 @@ const SWAPS: &str = "jir 1
 /// Runs `SWAPS`, and gives the workspace that the executor allocates.
 fn swap(planning: Planning) -> u64 {
     let (chip, graph) = (Chip::default(), SWAPS.parse().unwrap());
-    let program = Pipeline::default().with_planning(planning).compile(&graph, &Target::new(chip)).unwrap();
+    let mut target = Target::new(chip);
+    target.interface = Some(Interface::Aclop);
+    let program = Pipeline::default().with_planning(planning).compile(&graph, &target).unwrap();
     let commands = &program.stage(Stage::Forward).commands;
     assert_ne!(commands[0].outputs, commands[1].outputs, "a view with strides is not overwritten as it is read");
 

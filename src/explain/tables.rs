@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use jumar_ir::{DType, Format, Graph, Stage, TensorType};
+use jumar_ir::{DType, Format, Graph, Interface, Stage, TensorType};
 use jumar_passes::{Command, Program};
 
 use super::html::{Text, badge, link, table};
@@ -44,6 +44,9 @@ pub(super) fn conversions(program: &Program, report: &Report) -> String {
 }
 
 fn hidden_reason(program: &Program, command: &Command) -> String {
+    if command.op.interface() == Some(Interface::Aclnn) {
+        return format!("hidden: {} takes only plain tensors, and its kernel only blocked ones", command.op.op_type());
+    }
     let computes_in = program.graph().dtype(program.graph().node(command.node).operand());
     let blocks = if computes_in == DType::F32 { "a float32 convolution" } else { "a grouped filter" };
     format!("hidden: CANN converts inside {}, since ACL has no name for the blocks of {blocks}", command.op.op_type())

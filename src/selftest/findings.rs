@@ -74,18 +74,19 @@ impl Findings {
 
     /// Notes that `trial` is about to run, in case it never ends.
     pub fn announce(&mut self, trial: &Trial) {
-        self.running = Some(trial.graph.to_string());
+        self.running = Some(trial.text());
     }
 
     /// A failure is a finding too.
     pub fn try_out(&mut self, trial: &Trial, device: &Device) {
         if let Err(error) = self.compare(trial, device) {
-            self.failures.push(Failure { op: None, message: error.to_string(), graph: trial.graph.to_string() });
+            self.failures.push(Failure { op: None, message: error.to_string(), graph: trial.text() });
         }
         self.running = None;
     }
 
-    fn compare(&mut self, Trial { graph, program }: &Trial, device: &Device) -> Result<()> {
+    fn compare(&mut self, trial: &Trial, device: &Device) -> Result<()> {
+        let Trial { graph, program, .. } = trial;
         let names = graph.inputs().iter().map(|&input| graph.producer(input).origin.name());
         let positive = names.filter(|name| name.starts_with("positive"));
         let samples = positive.fold(Samples::new(0), |samples, name| samples.with_range(name, 1.0..4.0));
@@ -99,7 +100,7 @@ impl Findings {
                 None => insert(&mut self.passed, variant),
                 Some(finding) => {
                     let message = format!("{}: {}", finding.op, finding.detail);
-                    self.failures.push(Failure { op: Some(variant.op_type), message, graph: graph.to_string() });
+                    self.failures.push(Failure { op: Some(variant.op_type), message, graph: trial.text() });
                     remove(&mut self.passed, &variant);
                     insert(&mut self.wrong, variant);
                 }

@@ -5,7 +5,7 @@ mod samples;
 
 use std::collections::BTreeSet;
 
-use jumar_ir::{Chip, Dialect, Family, Format, Graph, Op, Property, Target, TensorType};
+use jumar_ir::{Dialect, Family, Format, Graph, Interface, Op, Property, Target, TensorType};
 use jumar_passes::{Command, Pipeline, Program};
 
 use crate::executor::{all_commands, device_operands};
@@ -15,17 +15,39 @@ pub(crate) use findings::Findings;
 pub(crate) struct Trial {
     graph: Graph,
     program: Program,
+    interface: Option<Interface>,
 }
 
-/// The trials of the samples whose text or op types contain `filter`.
-pub(crate) fn plan(chip: Chip, filter: &str) -> Vec<Trial> {
-    let (pipeline, target, filter) = (Pipeline::default().verifying(false), Target::new(chip), filter.to_lowercase());
+impl Trial {
+    /// Its `.jir` file, which says how to get the same commands.
+    fn text(&self) -> String {
+        let option = self.interface.map(|interface| format!("# Run with `--interface {interface}`.\n"));
+        format!("{}{}", option.unwrap_or_default(), self.graph)
+    }
+}
+
+/// The trials of the samples whose text or op types contain `filter`, for each interface in turn.
+pub(crate) fn plan(target: &Target, filter: &str) -> Vec<Trial> {
+    let forced = |interface| {
+        let mut target = *target;
+        target.interface = Some(interface);
+        target
+    };
+    target.interfaces().flat_map(|interface| plan_one(&forced(interface), filter)).collect()
+}
+
+fn plan_one(target: &Target, filter: &str) -> Vec<Trial> {
+    let (pipeline, chip, filter) = (Pipeline::default().verifying(false), target.chip, filter.to_lowercase());
+    // aclnn takes only plain tensors.
+    let formats = if target.offers(Interface::Aclop) { Format::ALL } else { &[Format::Plain] };
     let is_wanted = |text: &str| text.to_lowercase().contains(filter.trim());
     let (mut trials, mut seen) = (Vec::new(), BTreeSet::new());
     for sample in samples::all().iter().filter(|sample| chip.has_dtype(sample.dtype)) {
-        for &format in Format::ALL {
+        for &format in formats {
             // What an op or the chip refuses is never issued, so needs no test.
-            let compiled = |graph: Graph| Some(Trial { program: pipeline.compile(&graph, &target).ok()?, graph });
+            let compiled = |graph: Graph| {
+                Some(Trial { program: pipeline.compile(&graph, target).ok()?, graph, interface: target.interface })
+            };
             for trial in sample.graphs(format).filter_map(compiled) {
                 let commands = || all_commands(&trial.program);
                 let wanted = commands().filter(|command| is_wanted(&sample.title) || is_wanted(command.op.op_type()));
@@ -72,6 +94,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
+    use crate::Chip;
 
     fn op_and_formats(command: &Command) -> (&'static str, BTreeSet<Format>) {
         (command.op.op_type(), device_operands(command).map(|(_, ty, _)| ty.format).collect())
@@ -89,8 +112,8 @@ mod tests {
         assert!(graphs.len() > 20);
 
         let mut never_issued: BTreeSet<_> = compiled_ops().map(Op::op_type).collect();
-        for chip in [Chip::ALL[0], Chip::default()] {
-            let trials = plan(chip, "");
+        for chip in [Chip::ALL[0], Chip::default(), "950PR_9599".parse().unwrap()] {
+            let trials = plan(&Target::new(chip), "");
             let tested: BTreeSet<_> =
                 trials.iter().flat_map(|it| all_commands(&it.program)).map(op_and_formats).collect();
             never_issued.retain(|op_type| tested.iter().all(|(tested, _)| tested != op_type));

@@ -22,6 +22,7 @@ use crate::{Device, Error, Executable, Result, Tensors};
 /// |---|---|---|
 /// | `# passes: cse, lower` | The passes whose result is the snapshot | all of `pipeline` |
 /// | `# chip: Ascend910A` | The chip | `Ascend910B2` |
+/// | `# interface: aclop` | See [`Target::interface`] | Jumar chooses |
 /// | `# allow-float16: true` | See [`Target::allow_float16`] | `false` |
 /// | `# show: commands` | Keep the commands and their memory, or the `error` that the case must give | `graph` |
 /// | `# range: var 0.5..2` | The range of one input | see [`Samples`] |
@@ -46,7 +47,7 @@ pub fn snapshot(path: impl AsRef<Path>, pipeline: &Pipeline) -> Result<String> {
     };
     case.execute(&graph, &result, &pipeline).map_err(|cause| Error::file(path, cause))?;
     if case.show == Show::Commands {
-        return Ok(commands_with_places(&Program::new(result, case.target.chip)?));
+        return Ok(commands_with_places(&pipeline.lay_out(result, &case.target)?));
     }
     let printed = format!("{result:#}");
     Graph::parse(&printed, "the snapshot")?;
@@ -91,6 +92,7 @@ impl Case {
             ("passes", "all") => self.passes = None,
             ("passes", _) => self.passes = Some(value.split(',').map(str::to_owned).collect()),
             ("chip", _) => self.target.chip = value.parse().ok()?,
+            ("interface", _) => self.target.interface = Some(value.parse().ok()?),
             ("allow-float16", _) => self.target.allow_float16 = value.parse().ok()?,
             ("show", "graph") => self.show = Show::Graph,
             ("show", "commands") => self.show = Show::Commands,

@@ -1,9 +1,9 @@
 //! How to train.
 
-use jumar_ir::{Chip, DType, Target};
+use jumar_ir::{DType, Interface, Target};
 use jumar_passes::Pipeline;
 
-use crate::{Error, Result};
+use crate::{Device, Error, Result};
 
 /// A rule for updating the weights, with the arithmetic of `torch.optim`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -78,6 +78,7 @@ pub struct Recipe {
     pub(super) seed: u32,
     pub(super) pipeline: Pipeline,
     allow_float16: bool,
+    interface: Option<Interface>,
 }
 
 impl Recipe {
@@ -95,6 +96,7 @@ impl Recipe {
             seed: 0,
             pipeline: Pipeline::default(),
             allow_float16: false,
+            interface: None,
         }
     }
 
@@ -135,12 +137,18 @@ impl Recipe {
         Self { allow_float16: true, ..self }
     }
 
+    /// Uses only this interface of the vendor's. By default each op gets the better one.
+    pub fn interface(self, interface: Interface) -> Self {
+        Self { interface: Some(interface), ..self }
+    }
+
     pub(super) fn scales_loss(&self) -> bool {
         self.compute_dtype == DType::F16
     }
 
-    pub(super) fn target(&self, chip: Chip) -> Target {
-        let mut target = Target::new(chip);
+    pub(super) fn target(&self, device: &Device) -> Target {
+        let mut target = device.target();
+        target.interface = self.interface.or(target.interface);
         target.allow_float16 = self.allow_float16;
         target
     }

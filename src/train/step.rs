@@ -14,7 +14,7 @@ use super::autocast::autocast;
 use super::layout::{self, Group, Layout};
 use super::{Recipe, update};
 use crate::nn::Model;
-use crate::{Error, Result};
+use crate::{Device, Error, Result};
 
 pub(super) const LOSS: &str = "loss";
 pub(super) const WEIGHTS: &str = "weights";
@@ -23,7 +23,7 @@ pub(super) const LOSS_SCALE: &str = "optimizer.loss_scale";
 pub(super) const SEED: &str = "optimizer.random_seed";
 const LOSS_GRADIENT: &str = "grad_loss";
 
-pub(super) fn compile(model: &Model, recipe: &Recipe, chip: Chip) -> Result<(Program, Layout)> {
+pub(super) fn compile(model: &Model, recipe: &Recipe, device: &Device) -> Result<(Program, Layout)> {
     recipe.check()?;
     let mut trained = layout::parameters(&model.graph, &model.weights)?;
     let loss = model.graph.outputs().iter().find(|output| output.name == LOSS);
@@ -38,23 +38,23 @@ pub(super) fn compile(model: &Model, recipe: &Recipe, chip: Chip) -> Result<(Pro
         return Err(Error::Misuse("the loss depends on no parameter".into()));
     }
 
-    let (target, mut formatted) = (recipe.target(chip), None);
+    let (target, mut formatted) = (recipe.target(device), None);
     let last = recipe.pipeline.run(&both_ways, &target, |pass, graph| {
         if pass.name() == "propagate-formats" {
             formatted = Some(graph.clone());
         }
     })?;
     let layout = Layout::new(&formatted.unwrap_or(last), &model.weights, &trained, recipe);
-    let whole = whole_step(&both_ways, &layout, recipe, chip)?;
+    let whole = whole_step(&both_ways, &layout, recipe, target.chip)?;
     Ok((recipe.pipeline.compile(&whole, &target)?, layout))
 }
 
 /// Compiles a graph that only reads the weights of `layout`.
-pub(super) fn compile_reader(graph: &Graph, layout: &Layout, recipe: &Recipe, chip: Chip) -> Result<Program> {
+pub(super) fn compile_reader(graph: &Graph, layout: &Layout, recipe: &Recipe, device: &Device) -> Result<Program> {
     let graph = autocast(graph, recipe.compute_dtype)?;
     let mut resident = Resident::new(&graph, layout)?;
     resident.copy_nodes(None)?;
-    Ok(recipe.pipeline.compile(&resident.b.into_builder().finish(), &recipe.target(chip))?)
+    Ok(recipe.pipeline.compile(&resident.b.into_builder().finish(), &recipe.target(device))?)
 }
 
 /// The gradient of each input that has one, by that input's name.

@@ -84,7 +84,7 @@ impl Trainer {
         recipe: &Recipe,
         progress: impl FnMut(usize, usize),
     ) -> Result<Self> {
-        let (program, layout) = step::compile(model, recipe, device.chip())?;
+        let (program, layout) = step::compile(model, recipe, device)?;
         let directory = Directory::new(&layout, recipe);
         let plan = Plan { recipe: recipe.clone(), directory, layout, in_two_stages: OnceLock::new() };
         let mut executable = Executable::load_with_progress(program, device, progress)?;
@@ -157,7 +157,7 @@ impl Trainer {
     /// Compiles another graph over the same weights, in the same precision: as a rule the network for inference.
     pub fn evaluator(&self, graph: &Graph) -> Result<Evaluator> {
         let (Plan { recipe, layout, directory, .. }, device) = (&*self.plan, self.runner.executable.device());
-        let executable = Executable::load(step::compile_reader(graph, layout, recipe, device.chip())?, device)?;
+        let executable = Executable::load(step::compile_reader(graph, layout, recipe, device)?, device)?;
         Ok(Evaluator { plan: self.plan.clone(), runner: Runner::new(executable.into(), |name| directory.holds(name))? })
     }
 

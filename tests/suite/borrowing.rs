@@ -5,9 +5,9 @@
 use jumar::acl::CompileOption;
 use jumar::emulator::Emulator;
 use jumar::testing::Samples;
-use jumar::{Chip, Device, Executable, precision_loss};
+use jumar::{Chip, Device, Executable, Interface, precision_loss};
 
-use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs};
+use crate::common::{STEP, assert_mentions, compile, compile_for, step_inputs, step_outputs};
 
 const BLOCKED: &str = "jir 1\n%x = input : f16[2,18,3,2]\noutput y = %x @NC1HWC0";
 const OPTIONS: [CompileOption; 3] =
@@ -45,7 +45,7 @@ fn a_program_runs_whatever_the_hosts_jit_setting_and_leaves_it_as_it_was() {
 
 #[test]
 fn what_a_hosts_options_round_is_named() {
-    let (program, keep) = (compile(STEP, Chip::default()), Some("must_keep_origin_dtype"));
+    let (program, keep) = (compile_for(Interface::Aclop, STEP, Chip::default()), Some("must_keep_origin_dtype"));
     assert_mentions(precision_loss(&program, Some("allow_fp32_to_fp16"), None).unwrap(), &["allow_fp32", "model.py:7"]);
     assert_mentions(precision_loss(&program, keep, Some("11")).unwrap(), &["HF32", "model.py:7"]);
     assert_eq!([precision_loss(&program, keep, Some("10")), precision_loss(&program, None, None)], [None, None]);

@@ -34,7 +34,7 @@ fn finds_nothing_in_a_sound_program() {
 fn names_a_wrong_kernel() {
     let finding = check(STEP, &step_inputs(), &Pipeline::default(), Some("Relu")).unwrap();
     assert_eq!(finding.fault, Fault::Kernel);
-    assert_mentions(finding, &["%y = Relu(f32[1,2]) -> f32[1,2] at model.py:8", "differs from the emulator's"]);
+    assert_mentions(finding, &["%y = aclnnRelu(f32[1,2]) -> f32[1,2] at model.py:8", "differs from the emulator's"]);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn traces_a_nan_to_its_start_unless_it_is_masked() {
     let finding =
         check(&format!("{start}%y = aten.tanh(%nan)\noutput %y"), &inputs, &Pipeline::default(), None).unwrap();
     assert_eq!((finding.fault, finding.source.as_deref()), (Fault::Nan, Some("m.py:2")));
-    assert_mentions(finding, &["%nan = Sin", "output `y`", "infinity that starts in %big = Exp"]);
+    assert_mentions(finding, &["%nan = aclnnSin", "output `y`", "infinity that starts in %big = aclnnExp"]);
 
     let masked = format!("{start}%small = aten.lt(%x, 50)\n%y = aten.where(%small, %nan, %x)\noutput %y");
     assert!(check(&masked, &inputs, &Pipeline::default(), None).is_none());

@@ -24,7 +24,7 @@ fn a_name_decides_the_generation() {
 
 #[test]
 fn other_families_and_typos_are_refused() {
-    let others = ["Ascend910_95", "Ascend910_9599", "Ascend950PR_9599", "Ascend910_5591", "Ascend310P3"];
+    let others = ["Ascend910_95", "Ascend910_9599", "Ascend950", "Ascend910_5591", "Ascend310P3"];
     let typos =
         ["", "Ascend", "Ascend910", "Ascend910Bx", "Ascend901B2", "Asend910B2", "910B2 910B3", "910_9", "910B２"];
     for name in others.into_iter().chain(typos) {

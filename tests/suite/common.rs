@@ -1,6 +1,6 @@
 //! What several modules of tests share.
 
-use jumar::{Chip, DType, Literal, Pipeline, Program, Target, Tensors};
+use jumar::{Chip, DType, Interface, Literal, Pipeline, Program, Target, Tensors};
 
 /// Both stages, a constant, and an updated input, in numbers small enough to work out by hand.
 pub const STEP: &str = r#"jir 1
@@ -43,6 +43,17 @@ pub fn tensors(entries: &[(&str, &[i64], &[f64])]) -> Tensors {
 
 pub fn compile(text: &str, chip: Chip) -> Program {
     Pipeline::default().compile(&text.parse().unwrap(), &Target::new(chip)).unwrap()
+}
+
+/// For the tests of one interface's own behaviour.
+pub fn compile_for(interface: Interface, text: &str, chip: Chip) -> Program {
+    Pipeline::default().compile(&text.parse().unwrap(), &target_of(interface, chip)).unwrap()
+}
+
+pub fn target_of(interface: Interface, chip: Chip) -> Target {
+    let mut target = Target::new(chip);
+    target.interface = Some(interface);
+    target
 }
 
 #[track_caller]

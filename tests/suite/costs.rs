@@ -93,7 +93,7 @@ fn a_float32_product_runs_at_a_quarter_of_the_peak() {
 #[test]
 fn a_bfloat16_product_with_an_addend_is_not_widened() {
     let text = "jir 1\n%x = input : bf16[2,64,64]\n%y = aten.baddbmm(%x, %x, %x, 1, 0.125)\noutput %y";
-    assert_eq!(op_types(text), ["BatchMatMul", "Axpy"]);
+    assert_eq!(op_types(text), ["aclnnBatchMatMul", "aclnnAdd"]);
 }
 
 #[test]
@@ -101,6 +101,6 @@ fn two_casts_are_not_merged_into_one_that_only_the_ai_cpu_has() {
     let casts = |last: &str| {
         format!("jir 1\n%x = input : bf16[64]\n%w = aten._to_copy(%x, f32)\n%y = aten._to_copy(%w, {last})\noutput %y")
     };
-    assert_eq!(op_types(&casts("i32")), ["Cast"]);
+    assert_eq!(op_types(&casts("i32")), ["aclnnCast"]);
     assert_eq!(Report::new(&compile(&casts("i64"), Chip::default())).step.ai_cpu_commands, 0);
 }

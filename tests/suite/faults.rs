@@ -5,9 +5,9 @@ use std::fmt::Debug;
 
 use jumar::emulator::Emulator;
 use jumar::testing::Samples;
-use jumar::{Chip, DType, Device, Error, Executable, Literal, Program, Tensors};
+use jumar::{Chip, DType, Device, Error, Executable, Interface, Literal, Program, Tensors};
 
-use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs};
+use crate::common::{STEP, assert_mentions, compile, compile_for, step_inputs, step_outputs};
 
 /// Blocked formats, host inputs, a load stage and attributes of most types.
 const VARIED: &str = r#"jir 1
@@ -31,7 +31,7 @@ fn emulated() -> (Emulator, Device) {
 }
 
 fn varied() -> (Program, Tensors) {
-    let program = compile(VARIED, Chip::default());
+    let program = compile_for(Interface::Aclop, VARIED, Chip::default());
     let inputs = Samples::new(0).inputs(program.graph()).unwrap();
     (program, inputs)
 }
@@ -127,7 +127,7 @@ fn each_call_of_opening_loading_and_running_may_fail() {
 fn each_call_of_a_step_may_fail_whichever_context_is_current() {
     for is_current in [true, false] {
         let (emulator, device) = emulated();
-        let executable = Executable::load(compile(STEP, Chip::default()), &device).unwrap();
+        let executable = Executable::load(compile_for(Interface::Aclop, STEP, Chip::default()), &device).unwrap();
         // Opening a device leaves it current only if the thread has no context, and binding a stream always does.
         let others_stream = emulated().1.stream().unwrap();
         let _other = (!is_current).then(|| others_stream.bind().unwrap());
@@ -151,6 +151,26 @@ fn each_call_of_a_step_without_handles_may_fail() {
 }
 
 #[test]
+fn each_call_of_aclnn_may_fail() {
+    let emulator = Emulator::new("Ascend950PR_9599").unwrap();
+    let program = compile(VARIED, Device::on_emulator(&emulator).unwrap().chip());
+    let inputs = Samples::new(0).inputs(program.graph()).unwrap();
+    let work = || Executable::load(program.clone(), &Device::on_emulator(&emulator)?)?.run(&inputs);
+    let failures = Failures::of(&emulator, work);
+    assert_eq!(held(&emulator), (0, 0));
+    let phases = ["aclnnLeakyReluGetWorkspaceSize failed", "aclnnLeakyRelu failed", "%z = aclnnLeakyRelu("];
+    assert_mentions(failures.messages(), &phases);
+}
+
+#[test]
+fn a_steady_step_plans_no_aclnn_call() {
+    let (emulator, device) = emulated();
+    let executable = Executable::load(compile(STEP, Chip::default()), &device).unwrap();
+    let failures = Failures::of(&emulator, || executable.run(&step_inputs()));
+    assert_eq!((failures.count("aclnnRelu"), failures.count("aclnnReluGetWorkspaceSize")), (1, 0));
+}
+
+#[test]
 fn a_fault_in_a_kernel_names_the_commands_and_keeps_the_vendors_message() {
     let text = r#"jir 1
         %t = input : f16[3,2]@FRACTAL_NZ
@@ -167,8 +187,8 @@ fn a_fault_in_a_kernel_names_the_commands_and_keeps_the_vendors_message() {
     let parts = [
         "commands from %",
         "TransData(f16[3,2]@FRACTAL_NZ) -> f16[3,2]",
-        "to %z = Tanh(f16[1,2]) -> f16[1,2] at a.py:4: aclrtSynchronizeStream failed with code 507015",
-        "index 77 is out of range for size 3, in Gather",
+        "to %z = aclnnTanh(f16[1,2]) -> f16[1,2] at a.py:4: aclrtSynchronizeStream failed with code 507015",
+        "index 77 is out of range for size 3, in aclnnIndexSelect",
     ];
     assert_mentions(run(77).unwrap_err(), &parts);
     assert_eq!(run(2).unwrap()["z"].to_string(), "f16[1,2]{0.0, 0.0}");
@@ -205,7 +225,8 @@ fn giving_each_allocation_what_it_asks_for_ends_in_success() {
 fn each_distinct_command_is_compiled_once() {
     let link = |at: usize| format!("%v{} = aten.{}(%v{at})\n", at + 1, ["tanh", "sin"][at % 2]);
     let text = format!("jir 1\n%v0 = input : f32[4]\n{}output %v9", (0..9).map(link).collect::<String>());
-    let ((emulator, device), program, mut seen) = (emulated(), compile(&text, Chip::default()), Vec::new());
+    let program = compile_for(Interface::Aclop, &text, Chip::default());
+    let ((emulator, device), mut seen) = (emulated(), Vec::new());
     Executable::load_with_progress(program.clone(), &device, |done, total| seen.push((done, total))).unwrap();
     assert_eq!(seen, [(0, 2), (1, 2), (2, 2)]);
     let failures = Failures::of(&emulator, || Executable::load(program.clone(), &device).map(drop));

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use jumar::acl::sys::{aclDataBuffer, aclError, aclopHandle, aclrtStream};
 use jumar::acl::{self, Acl};
 use jumar::emulator::Emulator;
-use jumar::{Address, Bindings, Device, Executable, Pipeline, Stage, Stream, Target};
+use jumar::{Address, Bindings, Device, Executable, Interface, Pipeline, Stage, Stream, Target};
 
 pub const COMMANDS: usize = 1000;
 
@@ -48,7 +48,9 @@ impl IdleStep {
         let link = |at: usize| format!("%v{} = aten.{}(%v{at}, %v{})\n", at + 1, ["mul", "maximum"][at % 2], at / 2);
         let text =
             format!("jir 1\n%v0 = input : f32[64]\n{}output %v{COMMANDS}", (0..COMMANDS).map(link).collect::<String>());
-        let program = Pipeline::unoptimized().compile(&text.parse().unwrap(), &Target::new(device.chip())).unwrap();
+        let mut target = Target::new(device.chip());
+        target.interface = Some(Interface::Aclop);
+        let program = Pipeline::unoptimized().compile(&text.parse().unwrap(), &target).unwrap();
         assert_eq!(program.stage(Stage::Forward).commands.len(), COMMANDS);
         let (executable, stream) = (Executable::load(program, &device).unwrap(), device.stream().unwrap());
         Self { executable, stream, base: 0, _owner: owner }

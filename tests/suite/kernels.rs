@@ -1,16 +1,16 @@
 //! Which engine and which formats the vendor's checks and selectors leave a command.
 
 use jumar::ir::Format;
-use jumar::{Chip, Device, Executable, Program};
+use jumar::{Chip, Device, Executable, Interface, Program};
 
-use crate::common::{assert_mentions, compile, tensors};
+use crate::common::{assert_mentions, compile_for, tensors};
 
 const A: Chip = Chip::ALL[0];
 const B: Chip = Chip::ALL[2];
 
 /// The program of statements, separated by `;`, that give `%y`.
 fn program(statements: &str, chip: Chip) -> Program {
-    compile(&format!("jir 1\n{}\noutput %y", statements.replace("; ", "\n")), chip)
+    compile_for(Interface::Aclop, &format!("jir 1\n{}\noutput %y", statements.replace("; ", "\n")), chip)
 }
 
 fn on_ai_cpu(statements: &str, chip: Chip) -> Vec<&'static str> {
@@ -61,7 +61,7 @@ fn a_lowering_avoids_the_ai_cpu_where_it_can() {
 fn format_between(ty: &str, statement: &str, op_type: &str) -> Format {
     let format = ty.split_once('@').unwrap().1;
     let text = format!("jir 1\n%x = input : {ty}\n%s = input : f32[]\n%y = {statement}\noutput %y @{format}");
-    let program = compile(&text, B);
+    let program = compile_for(Interface::Aclop, &text, B);
     let node = program.graph().nodes().find(|(_, node)| node.op().op_type() == op_type);
     node.unwrap_or_else(|| panic!("no {op_type} in {}", program.graph())).1.types[0].format
 }

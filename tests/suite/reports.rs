@@ -5,9 +5,9 @@ use std::io::BufReader;
 
 use jumar::emulator::{Audit, Emulator};
 use jumar::testing::Samples;
-use jumar::{Chip, Device, Executable, Pipeline, Report, Target};
+use jumar::{Chip, Device, Executable, Interface, Pipeline, Report, Target};
 
-use crate::common::{assert_mentions, compile};
+use crate::common::{assert_mentions, compile_for};
 
 const SEEDNET: &str = include_str!("../../examples/seednet/backward.jir");
 const FLOAT32_CONVOLUTION: &str = "jir 1
@@ -21,7 +21,9 @@ const FLOAT32_CONVOLUTION: &str = "jir 1
 fn the_report_agrees_with_the_emulators_audit() {
     for (graph, chip) in [(SEEDNET, Chip::ALL[0]), (SEEDNET, Chip::default()), (FLOAT32_CONVOLUTION, Chip::default())] {
         let (emulator, trace) = (Emulator::dry(chip.name).unwrap(), tempfile::NamedTempFile::new().unwrap());
-        let executable = Executable::load(compile(graph, chip), &Device::on_emulator(&emulator).unwrap()).unwrap();
+        let executable =
+            Executable::load(compile_for(Interface::Aclop, graph, chip), &Device::on_emulator(&emulator).unwrap())
+                .unwrap();
         emulator.trace_to(trace.path());
         executable.run(&Samples::new(0).inputs(executable.program().graph()).unwrap()).unwrap();
 

@@ -73,7 +73,7 @@ fn the_cut_before_the_update_saves_the_narrower_value() {
     let text = "jir 1\n%x = input : f16[64]\noutput %x\nbackward:\n%dy = transient : f16[64]\n%dx = aten.mul(%dy, %x)
         %wide = aten._to_copy(%dx, f32)\noutput %dx\nupdate:\n%w = input : f32[64]\n%y = aten.sub(%w, %wide)\noutput %y";
     let program = compile(text, Chip::default());
-    assert_eq!(program.stage(Stage::Update).commands[0].op.op_type(), "Cast");
+    assert_eq!(program.stage(Stage::Update).commands[0].op.op_type(), "aclnnCast");
 }
 
 #[test]

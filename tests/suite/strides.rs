@@ -1,15 +1,26 @@
-//! Views with strides. `src/executor/tests.rs` runs them with a launcher that takes strides.
+//! Views with strides.
 
-use jumar::{Chip, DType, Device, Executable, Graph, Literal, Pipeline, Report, Target, Tensors};
+use jumar::{Chip, DType, Device, Executable, Graph, Interface, Literal, Pipeline, Report, Target, Tensors};
 
-use crate::common::{assert_mentions, compile};
+use crate::common::{assert_mentions, compile_for};
 
 fn negating(view: &str) -> String {
     format!("jir 1\n%x = input : f32[3,16]\n%v = {view}\n%y = aten.neg(%v) at \"a.py:3\"\noutput %y")
 }
 
+fn load_for(interface: Interface, view: &str) -> jumar::Result<Executable> {
+    Executable::load(compile_for(interface, &negating(view), Chip::default()), &Device::emulator(Chip::default())?)
+}
+
 fn load(view: &str) -> jumar::Result<Executable> {
-    Executable::load(compile(&negating(view), Chip::default()), &Device::emulator(Chip::default())?)
+    load_for(Interface::Aclop, view)
+}
+
+#[test]
+fn aclnn_takes_any_view() {
+    let executable = load_for(Interface::Aclnn, "strided(%x, [1, 16], 3) : f32[2,3]").unwrap();
+    let outputs = executable.run(&Tensors::from([("x".into(), Literal::new(DType::F32, [3, 16], 0..48).unwrap())]));
+    assert_eq!(outputs.unwrap()["y"], Literal::new(DType::F32, [2, 3], [-3, -19, -35, -4, -20, -36]).unwrap());
 }
 
 #[test]

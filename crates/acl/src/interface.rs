@@ -18,23 +18,26 @@ macro_rules! functions {
 pub enum Interface {
     /// Single operators that are compiled on the user's machine.
     Aclop,
+    /// Prebuilt operators, in libraries of their own.
+    Aclnn,
     /// Waits between streams.
     Events,
 }
 
 impl Interface {
     /// Every interface.
-    pub const ALL: &[Self] = &[Self::Aclop, Self::Events];
+    pub const ALL: &[Self] = &[Self::Aclop, Self::Aclnn, Self::Events];
 
     /// What messages call it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Aclop => "aclop",
+            Self::Aclnn => "aclnn",
             Self::Events => "events",
         }
     }
 
-    /// Its functions.
+    /// Its functions in ACL's own table.
     pub fn functions(self) -> &'static [&'static str] {
         match self {
             Self::Aclop => functions! {
@@ -46,6 +49,7 @@ impl Interface {
                 aclopCreateAttr aclopDestroyAttr aclopSetAttrBool aclopSetAttrInt aclopSetAttrFloat aclopSetAttrString
                 aclopSetAttrDataType aclopSetAttrListBool aclopSetAttrListInt aclopSetAttrListFloat
             },
+            Self::Aclnn => &[],
             Self::Events => functions! {
                 aclrtCreateEventExWithFlag aclrtDestroyEvent aclrtRecordEvent aclrtStreamWaitEvent
             },

@@ -11,11 +11,17 @@ use std::sync::Arc;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 
 use crate::Interface;
+use crate::aclnn::Aclnn;
 use crate::sys::Table;
 
 const RUNTIME: &str = "libascendcl.so";
 /// Releases differ in which library has which function, so every one of these that exists is searched.
 const COMPANIONS: [&str; 3] = ["libacl_op_compiler.so", "libacl_rt.so", "libacl_op_executor.so"];
+const ACLNN_OBJECTS: &str = "libnnopbase.so";
+/// CANN 9 also spreads the operators over libraries whose names start like this one's.
+const ACLNN_OPERATORS: &str = "libopapi.so";
+/// Where CANN 8 has that library, under `ASCEND_OPP_PATH` and before the host's architecture.
+const ACLNN_IN_PACKAGE: &str = "built-in/op_impl/ai_core/tbe/op_api/lib/linux";
 /// The variables that a toolkit's `set_env.sh` points at its folder.
 const HOME_VARIABLES: [&str; 2] = ["ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"];
 const DEFAULT_HOMES: [&str; 2] = ["/usr/local/Ascend/ascend-toolkit/latest", "/usr/local/Ascend/cann"];
@@ -112,11 +118,38 @@ impl Acl {
     /// Fails, naming a function, unless the libraries have all of `interface`.
     #[doc(hidden)]
     pub fn require(&self, interface: Interface) -> Result<(), LoadError> {
+        if interface == Interface::Aclnn {
+            return self.load_aclnn().map(drop);
+        }
         let symbol = interface.functions().iter().find(|name| self.missing.contains(name));
         match symbol.zip(self.directory()) {
             Some((symbol, directory)) => Err(LoadError::MissingSymbol { directory: directory.to_owned(), symbol }),
             None => Ok(()),
         }
+    }
+
+    /// Loads the aclnn that lies beside the libraries, which is large and not always needed. An ACL that is linked in
+    /// has none beside it.
+    #[doc(hidden)]
+    pub fn load_aclnn(&self) -> Result<Option<Aclnn>, LoadError> {
+        let Some(directory) = self.directory() else { return Ok(None) };
+        let objects = open(directory.join(ACLNN_OBJECTS))?;
+        // One that does not load, as for want of HCCL, costs only its own operators.
+        let (mut libraries, mut fault) = (Vec::new(), None);
+        for path in operator_libraries(directory) {
+            match open(path) {
+                Ok(library) => libraries.push(library),
+                Err(error) => fault = Some(error),
+            }
+        }
+        if let Some(fault) = fault.filter(|_| libraries.is_empty()) {
+            return Err(fault);
+        }
+        libraries.push(objects);
+        let lookup = move |name: &str| libraries.iter().find_map(|library| Some(address(library, name)?.cast_const()));
+        // SAFETY: the addresses come from aclnn's libraries, by name, and these are never unloaded.
+        let aclnn = unsafe { Aclnn::from_lookup(lookup) };
+        aclnn.map(Some).map_err(|symbol| LoadError::MissingSymbol { directory: directory.to_owned(), symbol })
     }
 
     /// The raw functions.
@@ -145,6 +178,23 @@ impl Acl {
     }
 }
 
+/// The libraries of aclnn's operators, in the order in which the vendor's client searches them.
+fn operator_libraries(directory: &Path) -> Vec<PathBuf> {
+    let is_part = |path: &PathBuf| {
+        let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+        name.starts_with("libopapi_") && name.ends_with(".so")
+    };
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(is_part).collect();
+    paths.sort();
+    let package = env::var_os("ASCEND_OPP_PATH").map_or_else(|| directory.with_file_name("opp"), PathBuf::from);
+    let places = [directory.to_owned(), package.join(ACLNN_IN_PACKAGE).join(env::consts::ARCH)];
+    let whole = places.iter().map(|place| place.join(ACLNN_OPERATORS)).find(|path| path.exists());
+    // With none at all, the error names the usual one.
+    paths.extend(whole.or_else(|| paths.is_empty().then(|| directory.join(ACLNN_OPERATORS))));
+    paths
+}
+
 /// CANN's compiler loads plug-ins that expect its symbols to be global, and does not survive being unloaded.
 fn open(path: PathBuf) -> Result<Library, LoadError> {
     // SAFETY: the user's environment names this library as ACL, so its initialisers are trusted.
@@ -156,7 +206,10 @@ fn open(path: PathBuf) -> Result<Library, LoadError> {
 
 fn address(library: &Library, name: &str) -> Option<*mut c_void> {
     // SAFETY: only the symbol's address is read.
-    unsafe { library.get::<*mut c_void>(name) }.ok().map(|symbol| symbol.into_raw())
+    unsafe { library.get::<*mut c_void>(name) }
+        .ok()
+        .map(|symbol| symbol.into_raw())
+        .filter(|address| !address.is_null())
 }
 
 fn loaded_directory() -> Option<PathBuf> {

@@ -29,7 +29,7 @@ pub enum Error {
     /// A name that is no supported chip.
     #[error(
         "unknown chip `{0}`; Jumar compiles for the first generation (Ascend910A, 910B, 910ProA, 910ProB, 910PremiumA), \
-         the 910B series (such as Ascend910B2) and the A3 (such as Ascend910_9382)"
+         the 910B series (such as Ascend910B2), the A3 (such as Ascend910_9382) and the 950 (such as Ascend950PR_9599)"
     )]
     UnknownChip(String),
     /// Any other fault, with the node that has it.

@@ -4,8 +4,8 @@
 use crate::builder::Builder;
 use crate::call::Call;
 use crate::error::Result;
-use crate::graph::Value;
-use crate::op::{Op, OpDef};
+use crate::graph::{Graph, Value};
+use crate::op::{Family, Op, OpDef};
 
 /// The dtypes in which mixed precision gives an op its operands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -31,6 +31,17 @@ pub enum OnInfinity {
     Computes,
     /// Its result depends on which elements are infinite, but does not carry them on.
     Reads,
+}
+
+/// Which interface an op takes on a chip that has both.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Preference {
+    /// aclop, which spares it conversions or passes over memory.
+    Aclop,
+    /// aclop if it exchanges feature maps with an op that takes aclop, so that those may stay blocked. Otherwise aclnn.
+    Neighbours,
+    /// aclnn, which compiles nothing.
+    Aclnn,
 }
 
 /// An operand at some finite values of which an op is infinite or undefined.
@@ -67,6 +78,7 @@ pub(crate) struct Facts {
     scales: bool,
     is_norm: bool,
     gives_accumulator: bool,
+    preference: Option<fn(&Graph, &Call) -> Preference>,
 }
 
 /// Each of these is explained where it is asked for, below.
@@ -118,6 +130,18 @@ impl OpDef {
 
     pub(crate) fn scales(self) -> Self {
         self.declare(|facts| facts.scales = true)
+    }
+
+    pub(crate) fn prefers(self, preference: fn(&Graph, &Call) -> Preference) -> Self {
+        self.declare(|facts| facts.preference = Some(preference))
+    }
+
+    pub(crate) fn prefers_aclop(self) -> Self {
+        self.prefers(|_, _| Preference::Aclop)
+    }
+
+    pub(crate) fn follows_neighbours(self) -> Self {
+        self.prefers(|_, _| Preference::Neighbours)
     }
 
     pub(crate) fn norm(self) -> Self {
@@ -182,6 +206,16 @@ impl Call {
     /// Whether its 16-bit kernel rounds only once, and so gives the float32 result, narrowed.
     pub fn rounds_once(&self) -> bool {
         self.op().def().facts.rounds_once.is_some_and(|holds| holds(self))
+    }
+
+    /// Which interface it takes on a chip that has both. Its operands are values of `graph`.
+    pub fn preference(&self, graph: &Graph) -> Preference {
+        use Family::{Broadcast, Cast, Concat, Elementwise, Reduce, Reshape, Slice};
+        match (self.op().def().facts.preference, self.op().family()) {
+            (Some(declared), _) => declared(graph, self),
+            (None, Broadcast | Cast | Concat | Elementwise | Reduce | Reshape | Slice) => Preference::Neighbours,
+            _ => Preference::Aclnn,
+        }
     }
 
     /// The tensor operand at which it has a pole.

@@ -18,7 +18,7 @@ mod graph;
 #[doc(hidden)]
 pub mod handles;
 mod literal;
-mod lowering;
+
 mod op;
 mod ops;
 mod origin;
@@ -26,6 +26,7 @@ mod phase;
 mod rewrite;
 pub mod shape;
 mod signature;
+mod target;
 mod text;
 mod types;
 mod value_map;
@@ -33,20 +34,19 @@ mod verify;
 
 pub use arg::{Arg, Args, Scalar};
 #[doc(hidden)]
-pub use ascend::{Engine, FormatRule, Kernel, PaddingRule, Property, Sample};
-pub use builder::{Builder, DEVICE_RANK, Target};
+pub use ascend::{CParameter, CType, Engine, FormatRule, Kernel, PaddingRule, Property, Sample};
+pub use builder::{Builder, DEVICE_RANK};
 pub use call::Call;
 #[doc(hidden)]
 pub use chip::Capabilities;
 pub use chip::{Chip, Generation};
 pub use error::{Error, Result};
 #[doc(hidden)]
-pub use facts::{Autocast, MaskedOperand, OnInfinity, Pole};
+pub use facts::{Autocast, MaskedOperand, OnInfinity, Pole, Preference};
 pub use gradient::GradientRule;
 pub use graph::{Graph, InputKind, Node, NodeId, Output, Stage, Value, Values};
 pub use literal::Literal;
-#[doc(hidden)]
-pub use lowering::Interface;
+
 pub use op::{Dialect, Family, Op, OpDef};
 pub use origin::Origin;
 #[doc(hidden)]
@@ -54,6 +54,7 @@ pub use phase::Phase;
 pub use rewrite::Rewriter;
 pub use shape::Shape;
 pub use signature::{Param, ParamKind};
+pub use target::{Interface, Target};
 pub use text::JIR_VERSION;
 #[doc(hidden)]
 pub use types::StorageLoop;

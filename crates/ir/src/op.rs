@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::facts::Facts;
 use crate::gradient::Gradient;
 use crate::graph::{Graph, Values};
-use crate::lowering::{Interface, Lowerings};
+
 use crate::ops;
 use crate::signature::{Param, Signature};
 use crate::types::Types;
@@ -70,6 +70,7 @@ pub enum Family {
 
 type Infer = dyn Fn(&Graph, &Call) -> Result<Types> + Send + Sync;
 type Expand = dyn Fn(&mut Builder, &Call) -> Result<Values> + Send + Sync;
+pub(crate) type Lower = dyn Fn(&mut Builder, &Call, &Types) -> Result<Values> + Send + Sync;
 type Normalize = dyn Fn(&mut Builder, &mut Call) -> Result<Option<Values>> + Send + Sync;
 
 pub(crate) enum Meaning {
@@ -78,7 +79,7 @@ pub(crate) enum Meaning {
     Composite(Box<Expand>),
     Primitive {
         infer: Box<Infer>,
-        lowerings: Lowerings,
+        lower: Box<Lower>,
     },
     Vendor(Box<VendorFacts>),
 }
@@ -121,22 +122,16 @@ impl OpDef {
     /// An op that stays whole until lowering.
     ///
     /// `infer` checks the arguments and gives the results' types. `lower` gets those types, and builds the results from
-    /// [vendor ops](Builder::ascend) and from other ops, which are lowered as they are added.
+    /// [vendor ops](Builder::ascend) and from other ops, which are lowered as they are added. It may ask which
+    /// [interface](Builder::interface) is wanted. If it refuses one, it is run again for the chip's other.
     pub fn primitive<T: Into<Types>, R: Into<Values>>(
         signature: &'static str,
         infer: impl Fn(&Graph, &Call) -> Result<T> + Send + Sync + 'static,
         lower: impl Fn(&mut Builder, &Call, &Types) -> Result<R> + Send + Sync + 'static,
     ) -> Self {
-        Self::unlowered(signature, infer).lowering(Interface::Aclop, lower)
-    }
-
-    /// A primitive that has yet to get a [lowering](Self::lowering).
-    pub(crate) fn unlowered<T: Into<Types>>(
-        signature: &'static str,
-        infer: impl Fn(&Graph, &Call) -> Result<T> + Send + Sync + 'static,
-    ) -> Self {
         let infer: Box<Infer> = Box::new(move |graph, call| infer(graph, call).map(Into::into));
-        Self::new(signature, Meaning::Primitive { infer, lowerings: Lowerings::default() })
+        let lower: Box<Lower> = Box::new(move |b, call, types| lower(b, call, types).map(Into::into));
+        Self::new(signature, Meaning::Primitive { infer, lower })
     }
 
     /// Declares what passes may assume.

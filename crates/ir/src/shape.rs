@@ -53,6 +53,12 @@ pub fn permuted(shape: &[i64], order: &[i64]) -> Shape {
     order.iter().map(|&axis| shape[axis as usize]).collect()
 }
 
+/// The step along each axis of a dense tensor, in elements.
+#[doc(hidden)]
+pub fn strides(shape: &[i64]) -> Shape {
+    (1..=shape.len()).map(|inner| numel(&shape[inner..])).collect()
+}
+
 /// The permutation that undoes `order`.
 pub fn inverse(order: &[i64]) -> Shape {
     let mut inverse = Shape::from(order);

@@ -72,7 +72,7 @@ class CompiledGraph:
         start = time.perf_counter()
         device, inputs = self._device, self._trace.forward.inputs
         known = {inputs[position]: name for position, name in zip(self._tensors, formats, strict=True) if name}
-        compiler = self._options.compiler(self._options.soc or device.native.chip)
+        compiler = self._options.compiler(device.native)
         context = Context(device, compiler, sizes, self._names, self._parameters, known)
         compiled: Specialization
         refused: dict[Node, Unsupported] = {}

@@ -36,15 +36,17 @@ class NpuTensors:
         self.torch_device = torch_device
         with torch_npu.npu.device(torch_device):
             # torch_npu sets its compile options, and so Jumar's, when it issues its first single-operator command.
-            # It has no other way to run this op.
+            # It has no other way to run this op. A 950 has neither.
             matrix, transposed = (torch.empty(2, 2, device=torch_device) for _ in range(2))
-            torch_npu.npu_transpose(matrix, [1, 0], out=transposed)
+            self._has_blocked_formats = _native.has_aclop(torch_npu.npu.get_device_name(torch_device))
+            if self._has_blocked_formats:
+                torch_npu.npu_transpose(matrix, [1, 0], out=transposed)
             torch_npu.npu.synchronize()
             self.native = _native.Device.borrow_current()
 
     def formats(self, tensors: Sequence[torch.Tensor]) -> tuple[str | None, ...]:
         # Without this option there would be no way to allocate a gradient in its parameter's format.
-        if torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable":
+        if not self._has_blocked_formats or torch_npu._C._npu_getOption("ALLOW_INTERNAL_FORMAT") == b"disable":
             return tuple([PLAIN if _storage_format(tensor) == PLAIN else None for tensor in tensors])
         return tuple(map(_storage_format, tensors))
 

@@ -16,6 +16,7 @@ class Options:
 
     strict: bool = False
     soc: str | None = None
+    interface: str | None = None
     allow_float16: bool = False
     optimize: bool = True
     without: Sequence[str] = ()
@@ -34,17 +35,18 @@ class Options:
         options = cls(**given)
         if options.cache_size < 1:
             raise ValueError(f"the Jumar option 'cache_size' must be at least 1, not {options.cache_size}")
-        options.compiler(options.soc)
+        options.compiler(None)
         return options
 
-    def compiler(self, soc: str | None) -> _native.Compiler:
-        """The passes and target that these options ask for on one chip."""
-        return _native.Compiler(soc, self.allow_float16, self.optimize, list(self.without))
+    def compiler(self, device: _native.Device | None) -> _native.Compiler:
+        """The passes and target that these options ask for on a device."""
+        return _native.Compiler(device, self.soc, self.interface, self.allow_float16, self.optimize, list(self.without))
 
 
 _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "strict": (bool, "True or False"),
     "soc": ((str, type(None)), "a chip's name"),
+    "interface": ((str, type(None)), "'aclop', 'aclnn' or None"),
     "allow_float16": (bool, "True or False"),
     "optimize": (bool, "True or False"),
     "without": ((list, tuple), "a list of passes"),

@@ -206,7 +206,7 @@ class Program:
             backward,
             role,
             # With one size for both stages, a caching allocator serves both from one block.
-            max(self.native.scratch_bytes(False), self.native.scratch_bytes(True)),
+            executable.workspace_bytes + max(self.native.scratch_bytes(False), self.native.scratch_bytes(True)),
             outputs=[results.buffers[name] for name in names],
             formats=[PLAIN if node is None else known.get(node, PLAIN) for node in read],
             sizes=[_SEED_BYTES if node is None else self._stored_bytes(node) for node in read],

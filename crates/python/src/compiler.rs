@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::builder::Builder;
+use crate::runtime::Device;
 use crate::{LoweringError, error};
 
 /// A pipeline and a target.
@@ -19,8 +20,22 @@ pub struct Compiler {
 #[pymethods]
 impl Compiler {
     #[new]
-    fn new(soc: Option<&str>, allow_float16: bool, optimize: bool, without: Vec<String>) -> PyResult<Self> {
-        let mut target = Target::new(chip(soc)?.unwrap_or_default());
+    fn new(
+        device: Option<&Device>,
+        soc: Option<&str>,
+        interface: Option<&str>,
+        allow_float16: bool,
+        optimize: bool,
+        without: Vec<String>,
+    ) -> PyResult<Self> {
+        let asked = chip(soc)?;
+        let installed = device.map(|device| device.0.target()).filter(|own| asked.is_none_or(|chip| chip == own.chip));
+        let mut target = installed.unwrap_or_else(|| Target::new(asked.unwrap_or_default()));
+        let forced = interface
+            .map(str::parse)
+            .transpose()
+            .map_err(|fault: ir::Error| PyValueError::new_err(fault.to_string()))?;
+        target.interface = forced.or(target.interface);
         target.allow_float16 = allow_float16;
         let fewer = without.iter().try_fold(Pipeline::default(), |pipeline, pass| pipeline.without(pass));
         let fewer = fewer.map_err(|fault| PyValueError::new_err(fault.to_string()))?;

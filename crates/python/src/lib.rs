@@ -29,7 +29,7 @@ mod _native {
         Error, LoweringError,
         builder::{Builder, DType, Value, dtypes, formats, is_backward, knows, storage_bytes},
         compiler::{Compiler, Program},
-        runtime::{Device, Executable, Memory, forget_borrowed_devices},
+        runtime::{Device, Executable, Memory, forget_borrowed_devices, has_aclop},
     };
 
     /// Runs the command line and returns its exit status.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr};
 
 use jumar::cli::kernel_progress;
-use jumar::{Address, Bindings, Stage};
+use jumar::{Address, Bindings, Interface, Stage, Target};
 use pyo3::prelude::*;
 
 use crate::compiler::{Buffers, Program, chip, stage};
@@ -24,9 +24,15 @@ pub fn forget_borrowed_devices() {
     HOST_IS_GOING.store(true, Ordering::Relaxed);
 }
 
+/// Whether a chip has single-operator commands, and with them the blocked formats.
+#[pyfunction]
+pub fn has_aclop(soc: &str) -> PyResult<bool> {
+    Ok(Target::new(chip(Some(soc))?.unwrap_or_default()).offers(Interface::Aclop))
+}
+
 /// An Ascend device or its emulation.
 #[pyclass(frozen)]
-pub struct Device(jumar::Device);
+pub struct Device(pub(crate) jumar::Device);
 
 #[pymethods]
 impl Device {
@@ -98,6 +104,7 @@ pub struct Executable {
     streams: Mutex<BTreeSet<usize>>,
     /// Of the forward and of the backward stage.
     buffers: [Buffers; 2],
+    workspace_bytes: u64,
 }
 
 #[pymethods]
@@ -109,7 +116,18 @@ impl Executable {
         let buffers = [Stage::Forward, Stage::Backward].map(|stage| Buffers::of(&program.program, stage));
         let load = || jumar::Executable::load_with_progress(program.program.clone(), &device, kernel_progress());
         let loaded = py.detach(load).map_err(error)?;
-        Ok(Self { loaded: Arc::new(loaded), streams: Mutex::default(), buffers })
+        Ok(Self {
+            workspace_bytes: loaded.workspace_bytes(),
+            loaded: Arc::new(loaded),
+            streams: Mutex::default(),
+            buffers,
+        })
+    }
+
+    /// What a launch needs at the start of its scratch memory, before the stage's own.
+    #[getter]
+    fn workspace_bytes(&self) -> u64 {
+        self.workspace_bytes
     }
 
     fn precision_loss(&self, precision_mode: Option<&str>, allow_hf32: &str) -> Option<String> {
@@ -135,7 +153,9 @@ impl Executable {
         let launched = py.detach(|| {
             let (inputs, outputs) =
                 self.buffers[usize::from(backward)].scattered(self.loaded.program(), inputs, outputs);
-            let bindings = Bindings::new(&inputs, &outputs, Address(saved), Address(scratch)).with_slack();
+            let (workspace, scratch) = (Address(scratch), Address(scratch).offset(self.workspace_bytes as usize));
+            let bindings =
+                Bindings::new(&inputs, &outputs, Address(saved), scratch).with_slack().with_workspace(workspace);
             // SAFETY: the package has copied what lacks slack, and torch_npu reuses memory only in the stream's order.
             unsafe { launch(&self.loaded, stage(backward), &self.borrowed(stream), &bindings) }
         });

@@ -2,11 +2,12 @@
 
 mod prices;
 
-use jumar_ir::{Chip, DType, Engine, Family, Format, Graph, Node, Property, TensorType};
+use jumar_ir::{Chip, DType, Engine, Family, Format, Graph, Interface, Node, Property, TensorType};
 
 pub(crate) use prices::Prices;
 
 use crate::program::{Command, Operand, Program};
+use crate::toolbox::views::Views;
 
 /// The assumed fixed cost of a kernel.
 pub(crate) const LAUNCH_SECONDS: f64 = 2e-6;
@@ -59,19 +60,16 @@ impl Program {
     /// The cost of one of its commands.
     #[doc(hidden)]
     pub fn cost(&self, command: &Command) -> Cost {
-        // A copy that the memory plan adds has the node of the value that it copies.
-        let node = self.graph.node(command.node);
         match &command.outputs[..] {
-            [Operand::Device(copy, _)] if node.op() != command.op => Cost::of_copy(copy, &self.chip),
-            _ => Cost::of(&self.graph, node, &self.chip),
+            [Operand::Device(copy, _)] if command.is_copy => Cost::of_copy(copy, &self.chip),
+            _ => Cost::of(&self.graph, self.graph.node(command.node), &self.chip),
         }
     }
 
     /// Whether the AI CPU runs one of its commands.
     #[doc(hidden)]
     pub fn is_on_ai_cpu(&self, command: &Command) -> bool {
-        let node = self.graph.node(command.node);
-        node.op() == command.op && is_on_ai_cpu(&self.graph, node, &self.chip)
+        !command.is_copy && is_on_ai_cpu(&self.graph, self.graph.node(command.node), &self.chip)
     }
 }
 
@@ -132,6 +130,9 @@ fn hidden_conversions(graph: &Graph, node: &Node, chip: &Chip) -> Vec<HiddenConv
     if node.family() != Family::Convolution && !is_blocked_product {
         return Vec::new();
     }
+    if node.op().interface() == Some(Interface::Aclnn) {
+        return if chip.capabilities().convolves_in_blocks { around_aclnn(graph, node) } else { Vec::new() };
+    }
     let Some(kernel) = graph.kernels_for(node, chip).find(|kernel| !kernel.formats.is_empty()) else {
         return Vec::new();
     };
@@ -144,11 +145,30 @@ fn hidden_conversions(graph: &Graph, node: &Node, chip: &Chip) -> Vec<HiddenConv
     hidden.collect()
 }
 
+/// aclnn's convolutions convert every map and filter. The filter is their last such operand, and the second gradient.
+fn around_aclnn(graph: &Graph, node: &Node) -> Vec<HiddenConversion> {
+    let inputs: Vec<_> = node.operands().map(|operand| graph.ty(operand)).filter(|ty| ty.rank() > 1).collect();
+    let inputs = inputs.iter().enumerate().map(|(at, &ty)| (ty, at + 1 == inputs.len(), false));
+    let results = node.types.iter().enumerate().map(|(at, ty)| (ty, at == 1, true));
+    let hidden = inputs.chain(results).filter_map(|(ty, is_filter, is_result)| {
+        let formats =
+            if is_filter { [Format::FractalZ, Format::FractalZ3d] } else { [Format::Nc1hwc0, Format::Ndc1hwc0] };
+        Some(HiddenConversion { blocked: ty.with_format(*formats.get(ty.rank().checked_sub(4)?)?), is_result })
+    });
+    hidden.collect()
+}
+
 /// The bytes that its kernel reads and writes.
 fn traffic(graph: &Graph, node: &Node) -> u64 {
     let written = sum(node.types.iter().map(TensorType::bytes));
     if node.op().has_property(Property::ReadsWhatItWrites) {
         return 2 * written;
     }
-    sum(node.operands().map(|operand| graph.ty(operand).bytes()).chain([written]))
+    // A view may repeat what it views.
+    let read = |operand| {
+        let ty = graph.ty(operand);
+        let stored = Views::strides(graph, operand).map(|view| ty.with_shape([view.storage_len]).bytes());
+        ty.bytes().min(stored.unwrap_or(u64::MAX))
+    };
+    sum(node.operands().map(read).chain([written]))
 }

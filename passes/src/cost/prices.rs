@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, Target, TensorType, Value};
+use jumar_ir::{Builder, Call, Dialect, Format, Graph, InputKind, Interface, Target, TensorType, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Cost, is_on_ai_cpu};
@@ -33,7 +33,7 @@ pub(crate) struct Prices {
     lowered: Builder,
     /// An input of `lowered` for each position and type of operand, so that calls which differ only in values are equal.
     stand_ins: FxHashMap<(usize, TensorType), Value>,
-    known: FxHashMap<Call, Price>,
+    known: FxHashMap<(Interface, Call), Price>,
 }
 
 impl Prices {
@@ -45,20 +45,31 @@ impl Prices {
 
     /// Whether `new` lowers to commands that cost no more than those of the calls `old`. All read values of `graph`.
     pub(crate) fn is_no_dearer(&mut self, graph: &Graph, new: &Call, old: &[&Call]) -> bool {
-        let before = old.iter().fold(Price::default(), |sum, call| sum + self.of(graph, call));
-        self.of(graph, new) <= before
+        let usual = self.lowered.interface();
+        let before = old.iter().fold(Price::default(), |sum, call| sum + self.of(graph, call, usual));
+        self.of(graph, new, usual) <= before
     }
 
-    fn of(&mut self, graph: &Graph, call: &Call) -> Price {
+    /// Whether `call` has fewer commands for the AI CPU on aclnn than on aclop.
+    pub(crate) fn aclnn_spares_the_ai_cpu(&mut self, graph: &Graph, call: &Call) -> bool {
+        let on_aclop = self.of(graph, call, Interface::Aclop).ai_cpu_commands;
+        on_aclop > 0 && self.of(graph, call, Interface::Aclnn).ai_cpu_commands < on_aclop
+    }
+
+    fn of(&mut self, graph: &Graph, call: &Call, interface: Interface) -> Price {
         let mut call = call.clone();
         for (position, operand) in call.operands_mut().enumerate() {
             *operand = self.stand_in(position, graph.ty(*operand));
         }
-        if let Some(&price) = self.known.get(&call) {
+        let key = (interface, call);
+        if let Some(&price) = self.known.get(&key) {
             return price;
         }
-        let price = self.lower(call.clone());
-        self.known.insert(call, price);
+        let usual = self.lowered.interface();
+        self.lowered.prefer(interface);
+        let price = self.lower(key.1.clone());
+        self.lowered.prefer(usual);
+        self.known.insert(key, price);
         price
     }
 

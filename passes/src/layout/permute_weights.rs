@@ -2,6 +2,7 @@
 //!
 //! Nothing is kept between steps, since the owner of a parameter may change it. A constant's copy is hoisted later.
 
+use jumar_ir::handles::{ascend, core};
 use jumar_ir::{Family, Graph, InputKind, Target};
 
 use super::merge_moves;
@@ -25,6 +26,7 @@ fn forms_of_weights(graph: &Graph) -> Vec<bool> {
             Family::Cast | Family::Reshape | Family::Permute | Family::Conversion => {
                 node.operands().all(|operand| weights[operand.node().index()])
             }
+            _ if node.is(core::Strided | ascend::AclnnInplaceCopy) => weights[node.operand().node().index()],
             _ => node.input_kind() == Some(InputKind::Parameter),
         });
     }

@@ -1,7 +1,7 @@
 //! Vendor ops that stored graphs hold, but that a device refuses or runs wrongly as they stand.
 
 use jumar_ir::handles::{Draft, ascend, prim, vendor};
-use jumar_ir::{Builder, Call, DType, Format, Graph, Node, Op, Result, Target, Types, Values, shape};
+use jumar_ir::{Builder, Call, DType, Format, Graph, Interface, Node, Op, Result, Target, Types, Values, shape};
 
 use crate::toolbox::conversion::convert;
 
@@ -12,6 +12,7 @@ pub(crate) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target
         return Ok(None);
     }
     b.lower_for(*target);
+    b.prefer(Interface::Aclop);
     let mut call = call.clone();
     for operand in call.operands_mut() {
         *operand = convert(b, *operand, Format::Plain)?;

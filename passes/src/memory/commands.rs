@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use jumar_ir::handles::{ascend, core};
-use jumar_ir::{Arg, Chip, Error, Family, Format, Graph, Node, Op, Phase, TensorType, Value};
+use jumar_ir::{Arg, Chip, Error, Family, Format, Graph, Interface, Node, Op, Phase, Target, TensorType, Value};
 
 use super::arena::{self, Arena};
 use super::buffers::{self, Slot, Step, overwritten_operand};
@@ -19,15 +19,22 @@ type Arguments = (Vec<(Cow<'static, str>, Operand)>, Vec<Operand>, Vec<(&'static
 impl Program {
     /// Lays out a graph that has been lowered and given its formats.
     pub fn new(graph: Graph, chip: Chip) -> Result<Self> {
-        Self::planned(graph, chip, Planning::default())
+        let has_function = graph.nodes().any(|(_, node)| node.op().interface() == Some(Interface::Aclnn));
+        let mut target = Target::new(chip);
+        target.interface = Some(Interface::Aclop).filter(|&aclop| !has_function && target.offers(aclop));
+        Self::planned(graph, &target, Planning::default())
     }
 
-    pub(crate) fn planned(graph: Graph, chip: Chip, planning: Planning) -> Result<Self> {
+    pub(crate) fn planned(graph: Graph, target: &Target, planning: Planning) -> Result<Self> {
+        let chip = target.chip;
         graph.check_phase(Phase::Ready)?;
         check_strided_views(&graph)?;
         let plan = buffers::plan(&graph, chip, planning);
         let arena = arena::place(&plan);
-        let copy = Op::from(ascend::TensorMove);
+        let copy = match target.usual_interface()? {
+            Interface::Aclop => Op::from(ascend::TensorMove),
+            _ => Op::from(ascend::AclnnInplaceCopy),
+        };
         let command = |step: &Step| {
             let (op, (inputs, outputs, attrs)) = if step.is_copy {
                 (copy, copy_arguments(copy, step, &arena))
@@ -43,6 +50,7 @@ impl Program {
                 attrs,
                 node: step.node,
                 origin: graph.node(step.node).origin.clone(),
+                is_copy: step.is_copy,
                 workspace: step.workspace.map(workspace),
                 is_on_side_stream: step.is_on_side_stream,
                 waits_for: None,

@@ -1,12 +1,14 @@
 //! `jumar ops`: `docs/ops.md`, and the tables that it explains.
 
 use clap::Args;
-use jumar_ir::{DType, Dialect, Engine, Generation, Op};
+use jumar_ir::{DType, Dialect, Engine, Generation, Interface, Op};
 
 use super::{Outcome, console};
 
 const INTRODUCTION: &str = include_str!("../../../docs/ops.md");
 const EVIDENCE: &str = include_str!("evidence.txt");
+/// The aclnn functions that the library of torch_npu 2.13 does not name. `.ci/function_table.py` checks this.
+const NOT_IN_CLIENT: [&str; 2] = ["aclnnDigamma", "aclnnLgamma"];
 const FLOATS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
 
 #[derive(Args)]
@@ -83,6 +85,9 @@ fn kernels(op: Op, generation: Generation) -> String {
 }
 
 fn evidence(op: Op) -> String {
+    if op.interface() == Some(Interface::Aclnn) {
+        return if NOT_IN_CLIENT.contains(&op.op_type()) { "prototype" } else { "client" }.into();
+    }
     let issued = evidence_rows().filter_map(|(_, row)| row.split_once(' ')).find(|seen| seen.0 == op.op_type());
     issued.map_or_else(|| "prototype".into(), |(_, call)| format!("client, for `{call}`"))
 }

@@ -7,7 +7,7 @@ mod options;
 mod precision;
 
 use jumar_acl::{Address, BoundStream, Interface, Op};
-use jumar_ir::Dialect;
+
 use jumar_passes::{Command, Operand, Program};
 pub(super) use options::Options;
 pub use precision::precision_loss;
@@ -36,7 +36,7 @@ enum Slot {
 
 impl Launcher for Aclop {
     fn takes(&self, command: &Command) -> bool {
-        command.op.dialect() == Dialect::Ascend
+        command.op.interface() == Some(jumar_ir::Interface::Aclop)
     }
 
     fn prepare(

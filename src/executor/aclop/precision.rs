@@ -1,6 +1,6 @@
 //! What a host framework's compile options do to a program's float32 commands.
 
-use jumar_ir::{DType, Family};
+use jumar_ir::{DType, Family, Interface};
 use jumar_passes::{Command, Program};
 
 use crate::executor::command::{all_commands, device_operands, located};
@@ -34,5 +34,6 @@ pub fn precision_loss(program: &Program, precision_mode: Option<&str>, allow_hf3
         };
         Some(format!("{cause} in float32 commands such as {}", located(command)))
     };
-    all_commands(program).find_map(describe)
+    // Each aclnn call states its own precision.
+    all_commands(program).filter(|command| command.op.interface() == Some(Interface::Aclop)).find_map(describe)
 }

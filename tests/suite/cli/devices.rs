@@ -35,15 +35,15 @@ fn an_installed_device_is_used_and_its_trace_audited() {
     desk.expect("doctor", 0, &["Jumar's emulator, in", "Ascend910B2, with"]);
     desk.expect("run g.jir --inputs in --soc 910B1", 1, &["is for the Ascend910B1, but the device is an Ascend910B2"]);
     desk.expect("run g.jir --inputs in --expect expected", 0, &["cann/lib64", "3 of 3"]);
-    desk.expect("audit trace", 0, &["MatMulV2", "hidden conversions"]);
+    desk.expect("audit trace", 0, &["aclnn calls", "hidden conversions"]);
     desk.expect("audit trace --json", 0, &["\"sections\""]);
 }
 
 #[test]
 fn check_and_selftest_name_a_kernel_that_is_wrong_on_purpose() {
     let desk = Desk::with_drop_in("JUMAR_EMULATOR_BREAK", "Relu");
-    desk.expect("run g.jir --inputs in --check", 1, &["%y = Relu", "model.py:8"]);
-    desk.expect("selftest", 1, &["wrong results from: Relu\n", "jumar-selftest.md"]);
+    desk.expect("run g.jir --inputs in --check", 1, &["%y = aclnnRelu", "model.py:8"]);
+    desk.expect("selftest", 1, &["wrong results from: Relu, aclnnRelu\n", "jumar-selftest.md"]);
     let report = fs::read_to_string(desk.path("jumar-selftest.md")).unwrap();
     assert_mentions(&report, &["Relu(f16[2,18,6,6]@NC1HWC0)", "aten.relu", "- Conv2D: ", "f16@FRACTAL_Z"]);
     assert_mentions(&report, &["Relu(f16[2,18,2,3,6]@NDC1HWC0)", std::env::consts::ARCH]);
@@ -54,7 +54,7 @@ fn check_and_selftest_name_a_kernel_that_is_wrong_on_purpose() {
     assert!(!desk.path("jumar-selftest.md.unfinished").exists());
 
     desk.write("failure.jir", report.split("```\n").nth(1).unwrap());
-    desk.expect("run failure.jir --check --random-inputs", 1, &["= Relu(", "differs from the emulator's"]);
+    desk.expect("run failure.jir --check --random-inputs", 1, &["Relu(", "differs from the emulator's"]);
 }
 
 #[test]
@@ -93,8 +93,9 @@ fn a_cann_that_lacks_some_functions_loses_only_what_needs_them() {
     desk.expect("doctor", 0, &["events     missing", "aclrtCreateEventExWithFlag", "a matrix product ran"]);
 
     remove_functions(&desk.path("cann"), Interface::Aclop.functions());
-    desk.expect("doctor", 1, &["aclop      missing", "no function aclopCompile", "Ascend910B2, with", "with: trial"]);
-    desk.expect("run g.jir --inputs in", 1, &["cann/lib64 have no function aclopCompile"]);
+    desk.expect("doctor", 0, &["aclop      missing", "no function aclopCompile", "a matrix product ran"]);
+    desk.expect("run g.jir --inputs in --expect expected", 0, &["3 of 3"]);
+    desk.expect("run g.jir --inputs in --interface aclop", 1, &["cann/lib64 have no function aclopCompile"]);
     run_on_toolkit(&desk.path("cann"), "Ascend910B2", &["a_cann_that_lacks"]);
 
     remove_functions(&desk.path("cann"), &["aclrtSetDevice"]);

@@ -16,14 +16,22 @@ use desk::Desk;
 #[test]
 fn compile_prints_commands_a_table_json_or_a_graph() {
     let desk = Desk::new();
-    desk.expect("compile g.jir --soc 910b4", 0, &["%y = Relu(f32[1,2])", "Ascend910B4", "conversions", "peak memory"]);
+    desk.expect(
+        "compile g.jir --soc 910b4",
+        0,
+        &["%y = aclnnRelu(f32[1,2])", "Ascend910B4", "conversions", "peak memory"],
+    );
     let launches = |switches: &str| {
         let json = desk.expect(&format!("compile g.jir --json {switches}"), 0, &[]);
         serde_json::from_str::<serde_json::Value>(&json).unwrap()["step"]["launches"].as_u64().unwrap()
     };
     assert!(launches("") < launches("--unoptimized"));
     desk.expect("compile g.jir --after cse", 0, &["aten.relu"]);
-    desk.expect("compile g.jir --after lower --without cse,CSE", 0, &["ascend.Relu"]);
+    desk.expect("compile g.jir --after lower --without cse,CSE", 0, &["ascend.aclnnRelu"]);
+    desk.expect("compile g.jir --interface aclop", 0, &["%y = Relu(f32[1,2])"]);
+    desk.expect("compile g.jir --soc 950PR_9599", 0, &["%y = aclnnRelu(f32[1,2])", "Ascend950PR_9599"]);
+    desk.expect("compile g.jir --soc 950PR_9599 --interface aclop", 1, &["Ascend950PR_9599", "aclop"]);
+    desk.expect("compile g.jir --soc 910A --interface aclnn", 1, &["Ascend910A", "aclnn"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Seeded random graphs give the same results with each pass on and off, on both generations of chip.
+//! Seeded random graphs give the same results with each pass on and off, on every generation of chip and both interfaces.
 //!
 //! `JUMAR_RANDOM_GRAPHS` is a number of seeds, or a range of them such as `500..501`. A failure is shown reduced, as a
 //! file for `tests/cases/`.
@@ -14,7 +14,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::{env, panic};
 
-use jumar::{Chip, DType, Graph};
+use jumar::ir::Generation;
+use jumar::{Chip, DType, Format, Graph, Interface};
 
 use self::trial::{Setting, Trial, pipeline};
 use self::values::Values;
@@ -27,6 +28,18 @@ fn seeds() -> Range<u64> {
     let (start, end) = setting.split_once("..").unwrap_or(("0", &setting));
     let number = |text: &str| text.trim().parse().expect("JUMAR_RANDOM_GRAPHS is a number or a range");
     number(start)..number(end)
+}
+
+/// Every seed runs on the 910A and with the 910B's own choices. The other targets take turns.
+fn targets(seed: u64) -> [(Chip, Option<Interface>); 3] {
+    let (usual, newest) = (Chip::default(), "Ascend950PR_9599".parse().unwrap());
+    let others = [(newest, None), (usual, Some(Interface::Aclop)), (newest, None), (usual, Some(Interface::Aclnn))];
+    [(Chip::ALL[0], None), (usual, None), others[(seed / 3) as usize % others.len()]]
+}
+
+/// The 950 has only plain tensors.
+fn without_formats(case: String) -> String {
+    Format::ALL.iter().fold(case, |case, format| case.replace(&format!("@{format}\n"), "\n"))
 }
 
 /// The 910A's float16 has no infinity to keep.
@@ -103,26 +116,30 @@ fn reduce(case: &str, setting: Setting, mut failure: Failure) -> (String, Failur
 #[test]
 fn graphs_give_the_same_results_with_each_pass_on_and_off() {
     let (mut failed, mut tied, mut refused) = (Vec::new(), 0, 0);
-    for (seed, chip) in seeds().flat_map(|seed| [Chip::ALL[0], Chip::default()].map(|chip| (seed, chip))) {
+    for (seed, (chip, interface)) in seeds().flat_map(|seed| targets(seed).map(|target| (seed, target))) {
         let dtype = [DType::F16, DType::F32, DType::F16, DType::F32, DType::BF16][seed as usize % 5];
         let case = generator::case(seed, if chip.has_dtype(dtype) { dtype } else { DType::F16 });
-        let setting = Setting { chip, seed, wild: wild_values(seed, chip) };
+        let case = if chip.generation == Generation::Ascend950 { without_formats(case) } else { case };
+        let setting = Setting { chip, interface, seed, wild: wild_values(seed, chip) };
         match examine(&case, setting, Vec::from_iter) {
             Ok(Outcome::Agrees) => {}
             Ok(Outcome::Tied) => tied += 1,
             Ok(Outcome::Refused) => refused += 1,
             Err(failure) => {
-                failed.push((seed, chip.name));
+                failed.push((seed, chip.name, interface));
                 if failed.len() <= MOST_FAILURES_SHOWN {
                     let (case, Failure { without, message }) = reduce(&case, setting, failure);
                     let passes = without.map_or("every pass".to_owned(), |name| format!("all but {name}"));
-                    eprintln!("# Seed {seed} with {passes}: {message}\n# chip: {chip}\n# allow-float16: true\n{case}");
+                    let forced = interface.map_or(String::new(), |interface| format!("# interface: {interface}\n"));
+                    eprintln!(
+                        "# Seed {seed} with {passes}: {message}\n# chip: {chip}\n{forced}# allow-float16: true\n{case}"
+                    );
                 }
             }
         }
     }
     let count = seeds().count();
-    eprintln!("{count} graphs on two chips: {} failed, {tied} had a tie, and {refused} were refused", failed.len());
+    eprintln!("{count} graphs on three targets: {} failed, {tied} had a tie, and {refused} were refused", failed.len());
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     assert!(tied <= 1 + count / 50, "too many graphs have a tie for rounding to be the cause");
     assert!(refused <= 1 + count / 10, "too many graphs are refused for the test to mean much");

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use jumar::testing::{Samples, Tolerance};
-use jumar::{Chip, Device, Error, Executable, Graph, Pass, Pipeline, Program, Result, Stage, Target, Tensors};
+use jumar::{
+    Chip, Device, Error, Executable, Graph, Interface, Pass, Pipeline, Program, Result, Stage, Target, Tensors,
+};
 
 use super::ties::{TAP, Tapped};
 use super::values::Values;
@@ -22,6 +24,7 @@ pub(super) fn pipeline(without: Option<&str>) -> Pipeline {
 #[derive(Clone, Copy)]
 pub(super) struct Setting {
     pub chip: Chip,
+    pub interface: Option<Interface>,
     pub seed: u64,
     /// The inputs that it gets beside tame ones.
     pub wild: Values,
@@ -50,7 +53,7 @@ impl<'a> Trial<'a> {
     pub fn new(case: &'a str, setting: Setting) -> Result<Option<Self>> {
         let graph: Graph = case.parse()?;
         let mut target = Target::new(setting.chip);
-        target.allow_float16 = true;
+        (target.allow_float16, target.interface) = (true, setting.interface);
         let program = match Pipeline::unoptimized().verifying(true).compile(&graph, &target) {
             Err(jumar::passes::Error::Unsupported(_)) => return Ok(None),
             compiled => compiled?,
@@ -78,7 +81,7 @@ impl<'a> Trial<'a> {
             before = after;
         })?;
         assert_parses_back(&lowered, "the last pass");
-        let program = Program::new(lowered, self.target.chip)?;
+        let program = pipeline(None).lay_out(lowered, &self.target)?;
         let again = Pipeline::default().verifying(false).compile(&self.graph, &self.target)?;
         assert_eq!(again.graph().to_string(), before, "compiling twice gives two graphs");
         assert!(Stage::ALL.iter().all(|&stage| again.stage(stage) == program.stage(stage)), "or two plans");
@@ -154,7 +157,9 @@ fn a_relu_may_go_the_other_way_only_within_rounding() {
             "# range: x {margin}..{margin}\njir 1\n%x = input : f32[8]\n%y = aten.abs(%x)\nbackward:\n\
              %dy = input : f32[8]\n%dx = aten.threshold_backward(%dy, %y, 0)\noutput %dx"
         );
-        let trial = Trial::new(&case, Setting { chip: Chip::default(), seed: 0, wild: Values::Tame }).unwrap().unwrap();
+        let trial = Trial::new(&case, Setting { chip: Chip::default(), interface: None, seed: 0, wild: Values::Tame })
+            .unwrap()
+            .unwrap();
         trial.check(&miscompiling("aten.abs(", "aten.neg(")).map(|()| trial.has_tie.get())
     };
     assert!(is_tie(1e-6).unwrap());
@@ -166,7 +171,8 @@ fn a_rewrite_that_is_right_only_for_finite_values_is_found() {
     let case = "jir 1\n%x = input : f32[64]\n%y = aten.sub(%x, %x)\noutput %y";
     let is_found = |wild| {
         (0..32).any(|seed| {
-            let trial = Trial::new(case, Setting { chip: Chip::default(), seed, wild }).unwrap().unwrap();
+            let trial =
+                Trial::new(case, Setting { chip: Chip::default(), interface: None, seed, wild }).unwrap().unwrap();
             trial.check(&miscompiling("aten.sub(%x, %x)", "aten.zeros_like(%x)")).is_err()
         })
     };

@@ -61,6 +61,11 @@ impl VendorOp {
         }
     }
 
+    /// The function of this name in `functions.txt`. All take only plain tensors.
+    pub fn function(name: &'static str, shape_rule: ShapeRule) -> Self {
+        Self::new(name, shape_rule).formats(FormatRule::Plain, PaddingRule::Unknown)
+    }
+
     /// An elementwise op of the vendor's pattern `formatAgnostic`: its tensors have one shape, and any one format.
     pub fn agnostic(op_type: &'static str, padding: PaddingRule) -> Self {
         Self::new(op_type, shapes::alike).family(Family::Elementwise).formats(FormatRule::SameShape, padding)
@@ -135,6 +140,8 @@ impl VendorFacts {
     pub fn check(&self, graph: &Graph, call: &Call, types: &[TensorType]) -> Result<()> {
         self.check_result_count(types.len())?;
         for (param, arg) in call.known_args().take_while(|(param, _)| param.is_tensor()) {
+            let is_on_device = *arg == Arg::None || self.entry.function.is_none();
+            crate::check!(is_on_device, param.name, "must be a tensor on the device");
             let is_typed = matches!(arg, Arg::None | Arg::Literal(_));
             crate::check!(is_typed, param.name, "must be a tensor, or a host literal such as i32[2]{{4, 8}}");
         }

@@ -1,11 +1,14 @@
 //! The `ascend.*` dialect: the vendor's op types.
 //!
-//! Each has an entry in `operators.txt`, with the vendor's prototype and kernels, and a [`VendorOp`] that says what it means.
+//! Each has an entry with the vendor's prototype and kernels, and a [`VendorOp`] that says what it means. aclop's are in
+//! `operators.txt` and `ops`, and aclnn's in `functions.txt` and `functions`.
 
 mod command;
 mod definition;
+mod functions;
 mod kernel;
 mod ops;
+mod prototype;
 mod rules;
 mod shapes;
 mod support;
@@ -16,10 +19,11 @@ use smallvec::SmallVec;
 pub use definition::Sample;
 pub(crate) use definition::VendorFacts;
 pub use kernel::{Engine, Kernel};
-pub(crate) use ops::{definitions, is_tiled_layer_norm};
+pub(crate) use ops::is_tiled_layer_norm;
+pub use prototype::{CParameter, CType};
 pub use rules::{FormatRule, PaddingRule, Property};
 pub(crate) use support::Support;
-pub(crate) use table::require_definitions;
+pub(crate) use table::{FunctionSet, require_definitions};
 
 use self::command::Command;
 use crate::arg::Arg;
@@ -27,8 +31,9 @@ use crate::call::Call;
 use crate::chip::Chip;
 use crate::graph::{Graph, Node};
 use crate::literal::Literal;
-use crate::op::{Meaning, Op};
+use crate::op::{Meaning, Op, OpDef};
 use crate::signature::ParamKind;
+use crate::target::Interface;
 use crate::types::{DType, TensorType};
 
 /// What definitions are written in.
@@ -43,8 +48,40 @@ pub(crate) mod prelude {
 /// What the name of each vendor op starts with.
 const PREFIX: &str = "ascend.";
 
+pub(crate) fn definitions() -> impl Iterator<Item = OpDef> {
+    ops::definitions().chain(functions::definitions())
+}
+
 impl Op {
-    /// The name that ACL knows a vendor op by: `Conv2D`.
+    /// The vendor op that ACL knows by this name.
+    pub(crate) fn of_vendor(op_type: &str) -> crate::Result<Self> {
+        Self::find(&[PREFIX, op_type].concat())
+    }
+
+    /// The interface that runs a vendor op.
+    #[doc(hidden)]
+    pub fn interface(self) -> Option<Interface> {
+        self.vendor_facts()
+            .map(|facts| if facts.entry.function.is_some() { Interface::Aclnn } else { Interface::Aclop })
+    }
+
+    /// The parameters of an aclnn function's first phase, without its last two.
+    #[doc(hidden)]
+    pub fn c_parameters(self) -> &'static [CParameter] {
+        self.prototype().map_or(&[], |prototype| &prototype.parameters)
+    }
+
+    /// The first version of CANN that is known to have an aclnn function.
+    #[doc(hidden)]
+    pub fn first_cann(self) -> &'static str {
+        self.prototype().map_or("", |prototype| prototype.first_cann)
+    }
+
+    fn prototype(self) -> Option<&'static prototype::Prototype> {
+        self.vendor_facts()?.entry.function.as_ref()
+    }
+
+    /// The name that ACL knows a vendor op by: `Conv2D`, `aclnnAdd`.
     pub fn op_type(self) -> &'static str {
         self.name().strip_prefix(PREFIX).unwrap_or(self.name())
     }
@@ -103,7 +140,7 @@ impl Op {
         self.params().iter().any(|param| param.is_tensor() && param.name == result).then_some(result)
     }
 
-    fn vendor_facts(self) -> Option<&'static VendorFacts> {
+    pub(crate) fn vendor_facts(self) -> Option<&'static VendorFacts> {
         if let Meaning::Vendor(facts) = &self.def().meaning { Some(facts) } else { None }
     }
 }

@@ -1,23 +1,56 @@
-//! Reads `operators.txt`, whose head explains its form.
+//! Reads aclop's `operators.txt` and aclnn's `functions.txt`, whose heads explain their forms.
 
 use std::sync::{LazyLock, OnceLock};
 
 use super::PREFIX;
 use super::kernel::{Engine, Kernel, Tiling};
+use super::prototype::Prototype;
 use crate::chip::Generation;
+use crate::op::Op;
 use crate::signature::Signature;
 use crate::types::{DType, DTypeSet, Format};
 
 const PATTERNS: [&str; 4] = ["formatAgnostic", "broadcast", "reduce", "rangeAgnostic"];
 
-static ENTRIES: LazyLock<Vec<Entry>> =
-    LazyLock::new(|| entries(include_str!("operators.txt")).unwrap_or_else(|fault| panic!("{fault}")));
+const NAMED_SETS: [(&str, &[DType]); 2] =
+    [("ints", &[DType::U8, DType::I32, DType::I64]), ("floats", &[DType::F16, DType::BF16, DType::F32])];
+
+/// Sorted by name, which puts aclnn's after aclop's.
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let operators = entries("operators.txt", include_str!("operators.txt"), Entry::of_operator);
+    let functions = entries("functions.txt", include_str!("functions.txt"), Entry::of_function);
+    [operators, functions].into_iter().flat_map(|table| table.unwrap_or_else(|fault| panic!("{fault}"))).collect()
+});
+
+/// Some of aclnn's functions, each by its position in its table.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub(crate) struct FunctionSet([u64; 4]);
+
+impl FunctionSet {
+    /// The functions whose names `is_member` holds for.
+    pub fn those(is_member: impl Fn(&'static str) -> bool) -> Self {
+        let mut set = Self::default();
+        for entry in ENTRIES.iter().filter(|entry| entry.function.is_some() && is_member(entry.op_type)) {
+            set.0[entry.position / 64] |= 1 << (entry.position % 64);
+        }
+        set
+    }
+
+    pub fn contains(&self, op: Op) -> bool {
+        let entry = op.vendor_facts().map(|facts| facts.entry).filter(|entry| entry.function.is_some());
+        entry.is_some_and(|entry| self.0[entry.position / 64] >> (entry.position % 64) & 1 == 1)
+    }
+}
 
 /// What the table says of one op type.
 pub(super) struct Entry {
     op_type: &'static str,
     pub schema: &'static str,
     pub results: Vec<ResultSlot>,
+    /// Only an aclnn function has this.
+    pub function: Option<Prototype>,
+    /// Among the entries of its table.
+    position: usize,
     #[cfg_attr(not(test), expect(dead_code, reason = "a test holds the definitions' format rules to it"))]
     pattern: Option<&'static str>,
     head: Line,
@@ -36,20 +69,21 @@ pub(super) struct ResultSlot {
 
 #[derive(Clone, Copy)]
 struct Line {
+    file: &'static str,
     number: usize,
     text: &'static str,
 }
 
 impl Line {
     fn blame(self, fault: impl std::fmt::Display) -> String {
-        format!("operators.txt:{}: {fault}", self.number)
+        format!("{}:{}: {fault}", self.file, self.number)
     }
 }
 
 /// The entry of a built-in definition, which must have one.
 pub(super) fn entry(op_type: &str) -> &'static Entry {
     let position = ENTRIES.binary_search_by_key(&op_type, |entry| entry.op_type);
-    &ENTRIES[position.unwrap_or_else(|_| panic!("the vendor op {op_type} has no entry in operators.txt"))]
+    &ENTRIES[position.unwrap_or_else(|_| panic!("the vendor op {op_type} has no entry in a table"))]
 }
 
 /// Panics unless every entry's op is defined.
@@ -59,9 +93,13 @@ pub(crate) fn require_definitions(is_defined: impl Fn(&str) -> bool) {
     }
 }
 
-fn entries(table: &'static str) -> Result<Vec<Entry>, String> {
+fn entries(
+    file: &'static str,
+    table: &'static str,
+    parse: fn(Line) -> Result<Entry, String>,
+) -> Result<Vec<Entry>, String> {
     let mut entries = Vec::<Entry>::new();
-    for line in table.lines().zip(1..).map(|(text, number)| Line { number, text }) {
+    for line in table.lines().zip(1..).map(|(text, number)| Line { file, number, text }) {
         let content = line.text.trim_ascii_start();
         if content.is_empty() || content.starts_with('#') {
             continue;
@@ -70,7 +108,7 @@ fn entries(table: &'static str) -> Result<Vec<Entry>, String> {
             entries.last_mut().ok_or_else(|| line.blame("a row must follow a prototype"))?.rows.push(line);
             continue;
         }
-        let entry = Entry::of_prototype(line).map_err(|fault| line.blame(fault))?;
+        let entry = Entry { position: entries.len(), ..parse(line).map_err(|fault| line.blame(fault))? };
         if let Some(earlier) = entries.last().map(|earlier| earlier.op_type).filter(|&name| name >= entry.op_type) {
             return Err(line.blame(format_args!("{} follows {earlier}; list each op once, in order", entry.op_type)));
         }
@@ -80,7 +118,18 @@ fn entries(table: &'static str) -> Result<Vec<Entry>, String> {
 }
 
 impl Entry {
-    fn of_prototype(head: Line) -> Result<Self, String> {
+    fn new(head: Line, op_type: &'static str, schema: &'static str, results: Vec<ResultSlot>) -> Self {
+        let (rows, kernels) = (Vec::new(), OnceLock::new());
+        Self { op_type, schema, results, function: None, position: 0, pattern: None, head, rows, kernels }
+    }
+
+    fn of_function(head: Line) -> Result<Self, String> {
+        let mut function = Prototype::parse(head.text)?;
+        let entry = Self::new(head, function.name, std::mem::take(&mut function.schema).leak(), function.results());
+        Ok(Self { function: Some(function), ..entry })
+    }
+
+    fn of_operator(head: Line) -> Result<Self, String> {
         let malformed = "expected `ascend.OpType(parameters) -> results`, or an indented row";
         let end = head.text.rfind(')').ok_or(malformed)?;
         let (schema, tail) = head.text.split_at(end + 1);
@@ -97,7 +146,7 @@ impl Entry {
             if is_name { Ok(slot) } else { Err(format!("`{text}` is not the name of a result")) }
         };
         let results = results.split(',').map(str::trim_ascii).map(result).collect::<Result<_, _>>()?;
-        Ok(Self { op_type, schema, results, pattern, head, rows: Vec::new(), kernels: OnceLock::new() })
+        Ok(Self { pattern, ..Self::new(head, op_type, schema, results) })
     }
 
     pub fn kernels(&self) -> &[Kernel] {
@@ -125,11 +174,12 @@ impl Entry {
 fn parse_row(row: &str, slots: usize) -> Result<Vec<Kernel>, String> {
     let (head, lists) = row.split_once(':').ok_or("expected `chip engine [shapes] [formats]: dtypes, ...`")?;
     let mut words = head.split_whitespace().peekable();
-    let chip = words.next().unwrap_or_default();
-    let generation = Generation::from_label(chip).ok_or_else(|| {
-        let labels: Vec<_> = Generation::ALL.iter().map(|generation| generation.capabilities().label).collect();
-        format!("unknown chip `{chip}`; expected {}", labels.join(" or "))
-    })?;
+    let is_chip = |word: &&str| word.starts_with(|first: char| first.is_ascii_digit());
+    let generations: Vec<_> =
+        std::iter::from_fn(|| words.next_if(is_chip)).map(parse_chip).collect::<Result<_, _>>()?;
+    if generations.is_empty() {
+        return Err("a row must start with a chip".into());
+    }
     let engine = match words.next().unwrap_or_default() {
         "core" => Engine::AiCore,
         "cpu" => Engine::AiCpu,
@@ -140,40 +190,67 @@ fn parse_row(row: &str, slots: usize) -> Result<Vec<Kernel>, String> {
         Some(_) => Tiling::Untiled,
         None => Tiling::Any,
     };
+    // Without `T=`, the lists are read once.
+    let choices = words.next_if(|word| word.starts_with("T=")).map(|word| parse_dtypes(&word[2..])).transpose()?;
+    let choices: Vec<_> = choices.map_or(vec![None], |set| set.iter().map(Some).collect());
     let miscounted = |count, what| format!("{count} {what} are given, for {slots} inputs and results");
     let format = |name| Format::from_name(name).ok_or_else(|| format!("unknown format `{name}`"));
     let formats: Vec<_> = words.map(format).collect::<Result<_, _>>()?;
     if !formats.is_empty() && formats.len() != slots {
         return Err(miscounted(formats.len(), "formats"));
     }
-    let kernel = |list: &str| {
-        let dtypes: Vec<_> = list.split_whitespace().map(parse_dtypes).collect::<Result<_, _>>()?;
+    let mut kernels = Vec::new();
+    for (list, &choice) in lists.split(',').flat_map(|list| choices.iter().map(move |choice| (list, choice))) {
+        let cell = |cell| {
+            choice.filter(|_| cell == "T").map_or_else(|| parse_dtypes(cell), |dtype| Ok([dtype].into_iter().collect()))
+        };
+        let dtypes: Vec<_> = list.split_whitespace().map(cell).collect::<Result<_, _>>()?;
         if dtypes.len() != slots {
             return Err(miscounted(dtypes.len(), "dtypes"));
         }
-        Ok(Kernel { generation, engine, formats: formats.clone(), tiling, dtypes })
-    };
-    lists.split(',').map(kernel).collect()
+        let kernel =
+            |&generation| Kernel { generation, engine, formats: formats.clone(), tiling, dtypes: dtypes.clone() };
+        kernels.extend(generations.iter().map(kernel));
+    }
+    Ok(kernels)
+}
+
+fn parse_chip(label: &str) -> Result<Generation, String> {
+    Generation::from_label(label).ok_or_else(|| {
+        let labels: Vec<_> = Generation::ALL.iter().map(|generation| generation.capabilities().label).collect();
+        format!("unknown chip `{label}`; expected {}", labels.join(" or "))
+    })
 }
 
 fn parse_dtypes(cell: &str) -> Result<DTypeSet, String> {
-    let dtype = |name| DType::from_name(name).ok_or_else(|| format!("unknown dtype `{name}`"));
+    let dtypes = |name| match NAMED_SETS.iter().find(|set| set.0 == name) {
+        Some((_, members)) => Ok(members.to_vec()),
+        None => DType::from_name(name).map(|dtype| vec![dtype]).ok_or_else(|| format!("unknown dtype `{name}`")),
+    };
     match cell {
         "-" => Ok(DTypeSet::EMPTY),
         "*" => Ok(DTypeSet::ANY),
-        names => names.split('|').map(dtype).collect(),
+        names => Ok(names.split('|').map(dtypes).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect()),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{FormatRule, Op};
+    use crate::FormatRule;
 
     #[test]
     fn every_row_is_well_formed() {
         let faults: Vec<_> = ENTRIES.iter().filter_map(|entry| entry.parse_rows().err()).collect();
         assert!(faults.is_empty(), "{}", faults.join("\n"));
+    }
+
+    #[test]
+    fn a_set_has_room_for_every_function() {
+        let all = FunctionSet::those(|_| true);
+        for op in Op::all() {
+            assert_eq!(all.contains(op), op.interface() == Some(crate::Interface::Aclnn), "{op}");
+        }
     }
 
     #[test]
@@ -191,7 +268,8 @@ mod tests {
     #[test]
     fn a_fault_is_named_with_its_line() {
         let after_abs = [
-            ("  950 core: f16 f16", "3: unknown chip `950`; expected 910A or 910B"),
+            ("  310 core: f16 f16", "3: unknown chip `310`; expected 910A or 910B or 950"),
+            ("  core: f16 f16", "3: a row must start with a chip"),
             ("  910B vector: f16 f16", "3: unknown engine `vector`"),
             ("  910B core: f16 f61", "3: unknown dtype `f61`"),
             ("  910B core NZ NZ: f16 f16", "3: unknown format `NZ`"),
@@ -208,7 +286,8 @@ mod tests {
         ];
         for (line, expected) in after_abs {
             let table = format!("ascend.Abs(Input x) -> y\r\n  910A core: f16 f16\n{line}").leak();
-            let parsed = entries(table).and_then(|all| all.iter().try_for_each(|entry| entry.parse_rows().map(drop)));
+            let parsed = entries("operators.txt", table, Entry::of_operator)
+                .and_then(|all| all.iter().try_for_each(|entry| entry.parse_rows().map(drop)));
             let fault = parsed.unwrap_err();
             assert!(fault.starts_with(&format!("operators.txt:{expected}")), "{fault}");
         }

@@ -4,13 +4,14 @@ use super::Builder;
 use crate::arg::{Arg, Args};
 use crate::ascend::{self, Engine, Support};
 use crate::call::Call;
-use crate::chip::Chip;
+
 use crate::error::{Error, Result};
 use crate::graph::{Value, Values};
 use crate::literal::Literal;
-use crate::lowering::Lowerings;
-use crate::op::{Family, Op};
+
+use crate::op::{Family, Lower, Op};
 use crate::signature::Param;
+use crate::target::{Interface, Target};
 use crate::types::{DType, Format, TensorType, Types};
 use crate::{args, refuse};
 
@@ -26,23 +27,6 @@ const WIDENINGS: [(DType, DType); 6] = [
     (DType::U8, DType::I32),
     (DType::I32, DType::I64),
 ];
-
-/// What a graph is lowered for.
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
-#[non_exhaustive]
-pub struct Target {
-    /// The chip.
-    pub chip: Chip,
-    /// Whether a float32 op that the chip has only in float16 may run in that.
-    pub allow_float16: bool,
-}
-
-impl Target {
-    /// A chip, with no loss of precision allowed.
-    pub fn new(chip: Chip) -> Self {
-        Self { chip, allow_float16: false }
-    }
-}
 
 /// A change of dtype around a vendor op.
 #[derive(Clone, Copy)]
@@ -74,6 +58,20 @@ impl Builder {
     #[doc(hidden)]
     pub fn lower_for(&mut self, target: Target) {
         self.target = Some(target);
+        self.interface = target.usual_interface().unwrap_or(Interface::Aclop);
+    }
+
+    /// Asks the lowerings to come for `interface`, if the target offers it.
+    #[doc(hidden)]
+    pub fn prefer(&mut self, interface: Interface) {
+        if self.target().offers(interface) {
+            self.interface = interface;
+        }
+    }
+
+    /// The interface whose operators a lowering should issue, if it has the choice.
+    pub fn interface(&self) -> Interface {
+        self.interface
     }
 
     /// What is being lowered for.
@@ -92,8 +90,8 @@ impl Builder {
         Ok(self.ascend_many(op_type, args, std::slice::from_ref(ty))?[0])
     }
 
-    /// Adds a vendor op: inputs in the prototype's order, then attributes by name. All types are taken as plain, since
-    /// formats are chosen later.
+    /// Adds a vendor op, such as `Relu` of aclop or `aclnnRelu`: inputs in the prototype's order, then attributes. All
+    /// types are taken as plain, since formats are chosen later.
     ///
     /// An input may be on the host: a [`Literal`]; a list of integers, which takes the width that the kernel wants; or a
     /// number, which takes the dtype of the first tensor. Where the chip lacks a dtype the op runs in a wider one,
@@ -101,6 +99,7 @@ impl Builder {
     /// the [`Target`] allows it.
     pub fn ascend_many(&mut self, op_type: &str, args: Args, types: &[TensorType]) -> Result<Values> {
         let mut call = self.vendor_call(op_type, args, types)?;
+        self.target().admit(call.op())?;
         let ranks = call.operands().map(|operand| self.rank(operand)).chain(types.iter().map(TensorType::rank));
         if let Some(rank) = ranks.max().filter(|&rank| rank > DEVICE_RANK) {
             refuse!("{op_type} would get a tensor of rank {rank}, and the device's limit is {DEVICE_RANK}");
@@ -116,6 +115,9 @@ impl Builder {
         for operand in call.operands_mut() {
             *operand = self.cast(*operand, retyping.operand(self.dtype(*operand)))?;
         }
+        if call.op().interface() == Some(Interface::Aclnn) {
+            self.place_host_inputs(&mut call)?;
+        }
         let computed: Types = types.iter().map(|ty| ty.with_dtype(retyping.result(ty.dtype))).collect();
         let results = self.emit(call, computed)?;
         results.into_iter().zip(types).map(|(result, ty)| self.cast(result, ty.dtype)).collect()
@@ -123,7 +125,7 @@ impl Builder {
 
     /// Where the chip would run this vendor op in exactly these dtypes, if it can.
     pub(crate) fn engine_for(&self, op_type: &str, args: Args, types: &[TensorType]) -> Option<Engine> {
-        let call = self.vendor_call(op_type, args, types).ok()?;
+        let call = self.vendor_call(op_type, args, types).ok().filter(|call| self.target().has(call.op()))?;
         [Engine::AiCore, Engine::AiCpu]
             .into_iter()
             .find(|&on| self.list_dtype(&call, types, Retyping::NONE, on).is_some())
@@ -132,7 +134,7 @@ impl Builder {
     /// Whether the AI Core would run this vendor op, in these dtypes or in wider ones.
     pub(crate) fn runs_on_core(&self, op_type: &str, args: Args, types: &[TensorType]) -> bool {
         self.vendor_call(op_type, args, types)
-            .is_ok_and(|call| self.lossless_on(Engine::AiCore, &call, types).is_some())
+            .is_ok_and(|call| self.target().has(call.op()) && self.lossless_on(Engine::AiCore, &call, types).is_some())
     }
 
     /// Gives the bytes of `x` from `offset` on another type, at no cost. The offset must be a multiple of 64.
@@ -144,7 +146,7 @@ impl Builder {
     }
 
     /// Runs a primitive's lowering for the target, and holds it to the types that its shape rule gave.
-    pub(super) fn lower(&mut self, call: &Call, types: &Types, lowerings: &Lowerings) -> Result<Values> {
+    pub(super) fn lower(&mut self, call: &Call, types: &Types, lowering: &Lower) -> Result<Values> {
         let chip = self.target().chip;
         let mut dtypes = call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype));
         if let Some(dtype) = dtypes.find(|&dtype| !chip.has_dtype(dtype)) {
@@ -153,8 +155,7 @@ impl Builder {
         if types.iter().all(|ty| ty.numel() == 0) {
             return types.iter().map(|ty| self.constant(Literal::from_bytes(ty.dtype, &ty.shape, [])?)).collect();
         }
-        let lowering = lowerings.select(&self.target())?;
-        let results = lowering(self, call, types)?;
+        let results = self.on_either_interface(|b| lowering(b, call, types))?;
         if results.len() != types.len() {
             return Err(Error::Invalid(format!("its lowering gave {} results, not {}", results.len(), types.len())));
         }
@@ -167,8 +168,21 @@ impl Builder {
         Ok(results)
     }
 
+    /// Runs `lower` for the interface that is wanted, and if it refuses, for the target's other one.
+    fn on_either_interface(&mut self, lower: impl Fn(&mut Self) -> Result<Values>) -> Result<Values> {
+        let (wanted, lowered) = (self.interface, lower(self));
+        let is_refused = lowered.as_ref().is_err_and(|fault| matches!(fault.cause(), Error::Unsupported(_)));
+        let Some(other) = self.target().interfaces().find(|&other| is_refused && other != wanted) else {
+            return lowered;
+        };
+        self.interface = other;
+        let again = lower(self);
+        self.interface = wanted;
+        again.or(lowered)
+    }
+
     fn vendor_call(&self, op_type: &str, args: Args, types: &[TensorType]) -> Result<Call> {
-        let mut call = Call::new(Op::find(&["ascend.", op_type].concat())?, args)?;
+        let mut call = Call::new(Op::of_vendor(op_type)?, args)?;
         let first_tensor =
             call.operands().map(|operand| self.dtype(operand)).chain(types.iter().map(|ty| ty.dtype)).next();
         ascend::settle_numbers(&mut call, first_tensor.unwrap_or(DType::F32));
@@ -180,7 +194,7 @@ impl Builder {
         if let Some(found) = engines.into_iter().find_map(|engine| self.lossless_on(engine, call, types)) {
             return Ok(found);
         }
-        let Target { chip, allow_float16 } = self.target();
+        let Target { chip, allow_float16, .. } = self.target();
         let op_type = call.op().op_type();
         match self.first_on(Engine::AiCore, call, types, Retyping::both_ways((DType::F32, DType::F16))) {
             Some(found) if allow_float16 => Ok(found),

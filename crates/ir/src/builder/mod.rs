@@ -1,5 +1,6 @@
 //! The one way to make a graph.
 
+mod aclnn;
 mod device;
 mod shorthand;
 
@@ -8,7 +9,8 @@ use std::ops::Deref;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-pub use device::{DEVICE_RANK, Target};
+pub(crate) use aclnn::Twins;
+pub use device::DEVICE_RANK;
 
 use crate::arg::Args;
 use crate::call::{ArgumentPool, Call};
@@ -17,6 +19,7 @@ use crate::graph::{Graph, InputKind, Node, Output, Stage, Value, Values};
 use crate::literal::Literal;
 use crate::op::{Family, Meaning, Op};
 use crate::origin::Origin;
+use crate::target::{Interface, Target};
 use crate::types::{DType, TensorType, Types, plain};
 use crate::{args, call, verify};
 
@@ -43,6 +46,8 @@ pub struct Builder {
     random_streams: i64,
     /// Set while lowering: each primitive is then lowered as it is added.
     target: Option<Target>,
+    /// The interface that lowerings are asked for.
+    interface: Interface,
     /// The results of the op being lowered that nothing reads.
     unread: SmallVec<[usize; 4]>,
 }
@@ -80,6 +85,7 @@ impl Builder {
             arguments: ArgumentPool::default(),
             random_streams: 0,
             target: None,
+            interface: Interface::Aclop,
             unread: SmallVec::new(),
         }
     }
@@ -217,10 +223,10 @@ impl Builder {
         }
         match &def.meaning {
             Meaning::Composite(expand) => expand(self, &call),
-            Meaning::Primitive { infer, lowerings } => {
+            Meaning::Primitive { infer, lower } => {
                 let types = plain(infer(self, &call)?);
                 types.iter().try_for_each(TensorType::check_limits)?;
-                if self.target.is_some() { self.lower(&call, &types, lowerings) } else { Ok(self.push(call, types)) }
+                if self.target.is_some() { self.lower(&call, &types, lower) } else { Ok(self.push(call, types)) }
             }
             Meaning::Core if call.op().family() == Family::Constant => {
                 let ty = call.literal("value").ty().clone();

@@ -1,6 +1,6 @@
 //! What each generation of chips can do. No other module tells one generation from another.
 
-use crate::lowering::Interface;
+use crate::target::Interface;
 use crate::types::DType;
 
 /// Chips of one generation share their kernels.
@@ -11,6 +11,8 @@ pub enum Generation {
     Ascend910,
     /// The 910B series and the A3: float32 and bfloat16 on the cube unit too, plain matrices, and Inf and NaN.
     Ascend910B,
+    /// The 950: only aclnn, and convolutions on plain tensors.
+    Ascend950,
 }
 
 /// What lowerings, passes and the executor may ask of a chip, beside its rates and its rows of the operator table.
@@ -19,7 +21,7 @@ pub enum Generation {
 pub struct Capabilities {
     /// What the operator table and the docs call these chips.
     pub label: &'static str,
-    /// The interfaces that it offers, the preferred one first.
+    /// The interfaces that it offers, the usual one first.
     pub interfaces: &'static [Interface],
     /// The float dtypes that it computes in.
     pub floats: &'static [DType],
@@ -46,6 +48,12 @@ pub struct Capabilities {
     pub largest_unpadded_image: (i64, i64),
     /// The shapes of tables that the gather kernel leaves to the AI CPU for some shapes of indices.
     pub tables_gathered_on_cpu: &'static [[i64; 2]],
+    /// Whether the convolution kernels take only blocked tensors, so that aclnn converts every operand and result.
+    pub convolves_in_blocks: bool,
+    /// Whether aclnn's batch norm saves the inverse deviation for its gradient, and not the variance.
+    pub saves_inverse_deviation: bool,
+    /// The fewest channels for which aclnn's batch norm centres its input before it squares it.
+    pub channels_for_exact_variance: i64,
 }
 
 const FIRST_GENERATION: Capabilities = Capabilities {
@@ -63,11 +71,14 @@ const FIRST_GENERATION: Capabilities = Capabilities {
     has_whole_layer_norm_gradient: false,
     largest_unpadded_image: (960, 1920),
     tables_gathered_on_cpu: &[[7709, 512], [17191, 512]],
+    convolves_in_blocks: true,
+    saves_inverse_deviation: false,
+    channels_for_exact_variance: i64::MAX,
 };
 
 const SECOND_GENERATION: Capabilities = Capabilities {
     label: "910B",
-    interfaces: &[Interface::Aclop],
+    interfaces: &[Interface::Aclnn, Interface::Aclop],
     floats: &[DType::F16, DType::BF16, DType::F32],
     saturates: false,
     cube_has_float32: true,
@@ -80,12 +91,25 @@ const SECOND_GENERATION: Capabilities = Capabilities {
     has_whole_layer_norm_gradient: true,
     largest_unpadded_image: (800, 1500),
     tables_gathered_on_cpu: &[],
+    convolves_in_blocks: true,
+    saves_inverse_deviation: false,
+    channels_for_exact_variance: 64,
+};
+
+/// What it inherits beside its dtypes is asked only of aclop's kernels.
+const THIRD_GENERATION: Capabilities = Capabilities {
+    label: "950",
+    interfaces: &[Interface::Aclnn],
+    convolves_in_blocks: false,
+    saves_inverse_deviation: true,
+    channels_for_exact_variance: 0,
+    ..SECOND_GENERATION
 };
 
 impl Generation {
     /// Every generation, oldest first.
     #[doc(hidden)]
-    pub const ALL: &[Self] = &[Self::Ascend910, Self::Ascend910B];
+    pub const ALL: &[Self] = &[Self::Ascend910, Self::Ascend910B, Self::Ascend950];
 
     /// What its chips can do.
     #[doc(hidden)]
@@ -93,6 +117,7 @@ impl Generation {
         match self {
             Self::Ascend910 => &FIRST_GENERATION,
             Self::Ascend910B => &SECOND_GENERATION,
+            Self::Ascend950 => &THIRD_GENERATION,
         }
     }
 

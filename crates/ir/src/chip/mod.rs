@@ -49,6 +49,12 @@ impl Chip {
         Self::new("Ascend910ProA", Generation::Ascend910, 32, 1100),
         Self::new("Ascend910ProB", Generation::Ascend910, 30, 1150),
         Self::new("Ascend910PremiumA", Generation::Ascend910, 32, 1220),
+        Self::new("Ascend950PR_9579", Generation::Ascend950, 28, 1650).with_bandwidth(1432e9),
+        Self::new("Ascend950PR_9589", Generation::Ascend950, 32, 1650).with_bandwidth(1637e9),
+        Self::new("Ascend950PR_9599", Generation::Ascend950, 36, 1800).with_bandwidth(2009e9),
+        Self::new("Ascend950DT_9571", Generation::Ascend950, 28, 1650).with_bandwidth(3696e9),
+        Self::new("Ascend950DT_9581", Generation::Ascend950, 32, 1650).with_bandwidth(4224e9),
+        Self::new("Ascend950DT_9591", Generation::Ascend950, 36, 1800).with_bandwidth(5184e9),
     ];
 
     /// Each cycle a core multiplies two 16×16 matrices and moves 32 bytes.
@@ -61,6 +67,11 @@ impl Chip {
             memory_bandwidth: core_cycles * 32.0,
             priced_as: None,
         }
+    }
+
+    /// For a chip whose cores move more or fewer bytes a cycle.
+    const fn with_bandwidth(self, memory_bandwidth: f64) -> Self {
+        Self { memory_bandwidth, ..self }
     }
 
     /// The chip whose rates it is given, if it is not among [`ALL`](Self::ALL).
@@ -103,8 +114,8 @@ impl Default for Chip {
 impl FromStr for Chip {
     type Err = Error;
 
-    /// Accepts any letter case, with or without `Ascend`. A name of the 910B series or the A3 with a suffix that is not
-    /// listed gives a chip of that name, [priced as](Self::priced_as) a listed one.
+    /// Accepts any letter case, with or without `Ascend`. A name of the 910B series, the A3 or the 950 with a suffix that
+    /// is not listed gives a chip of that name, [priced as](Self::priced_as) a listed one.
     fn from_str(name: &str) -> Result<Self, Error> {
         let capitals = name.trim().to_ascii_uppercase();
         let model = capitals.strip_prefix("ASCEND").unwrap_or(&capitals);
@@ -123,7 +134,7 @@ fn typical_of_family(model: &str) -> Option<&'static str> {
         suffix.starts_with(|c: char| c.is_ascii_digit())
             && suffix.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
-    let families = [("910B", "910B2"), ("910_93", "910_9382")];
+    let families = [("910B", "910B2"), ("910_93", "910_9382"), ("950PR_", "950PR_9599"), ("950DT_", "950DT_9591")];
     families
         .into_iter()
         .find(|(family, _)| model.strip_prefix(family).is_some_and(is_suffix))

@@ -107,6 +107,14 @@ pub mod ascend {
     use crate::handles::declare::prelude::*;
 
     ops! {
+        AclnnAddLayerNorm = "ascend.aclnnAddLayerNorm";
+        AclnnAdds = "ascend.aclnnAdds" { other: f64 };
+        AclnnBatchNormBackward = "ascend.aclnnBatchNormBackward";
+        AclnnCast = "ascend.aclnnCast";
+        AclnnFlashAttentionScore = "ascend.aclnnFlashAttentionScore";
+        AclnnFlashAttentionScoreV4 = "ascend.aclnnFlashAttentionScoreV4";
+        AclnnInplaceCopy = "ascend.aclnnInplaceCopy";
+        AclnnPowTensorScalar = "ascend.aclnnPowTensorScalar" { exponent: f64 };
         AddLayerNorm = "ascend.AddLayerNorm";
         Axpy = "ascend.Axpy" { alpha: f64 };
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };

@@ -1,6 +1,6 @@
 //! Elementwise arithmetic on two or more operands, apart from division.
 
-use super::pointwise::{Promotion, direct, operands, pointwise, promote, promote_scaling};
+use super::pointwise::{Promotion, direct, operands, pointwise, promote, promote_scaling, unwidened_operands};
 use super::precision::{computed_in, fits_attribute, is_half, lacks_integer_instructions};
 use crate::facts::{Autocast, OnInfinity};
 use crate::gradient::{Gradients, Site, Term};
@@ -40,28 +40,24 @@ pub(super) fn definitions() -> Vec<OpDef> {
             .prefers_number()
             .scales()
             .on_infinity(OnInfinity::Computes),
-        direct("aten.maximum(Operand self, Operand other)", Common, "Maximum")
+        direct("aten.maximum(Operand self, Operand other)", Common, ["Maximum", "aclnnMaximum"])
             .normalized(commute)
             .gradients(|s| vec![shared_on_ties(s, "lt"), shared_on_ties(s, "gt")])
             .commutes()
             .on_infinity(OnInfinity::Picks),
-        direct("aten.minimum(Operand self, Operand other)", Common, "Minimum")
+        direct("aten.minimum(Operand self, Operand other)", Common, ["Minimum", "aclnnMinimum"])
             .normalized(commute)
             .gradients(|s| vec![shared_on_ties(s, "gt"), shared_on_ties(s, "lt")])
             .commutes()
             .on_infinity(OnInfinity::Picks),
-        direct("aten.atan2(Operand self, Operand other)", Float, "Atan2").gradients(atan2_gradients),
+        direct("aten.atan2(Operand self, Operand other)", Float, ["Atan2", "aclnnAtan2"]).gradients(atan2_gradients),
         pointwise("aten.pow{Tensor_Tensor,Tensor_Scalar,Scalar}(Operand self, Operand exponent)", Common, lower_pow)
             .gradients(pow_gradients)
             .autocast(Autocast::AsStated)
             .pole_if("self", 1.0, |call| !is_polynomial(call)),
-        pointwise("aten.clamp{default,Tensor}(Tensor self, Operand? min, Operand? max)", Common, |b, call, ty| {
-            check!(call.has("min") || call.has("max"), "min", "or `max` must be given");
-            let one_sided = if call.has("min") { "Maximum" } else { "Minimum" };
-            b.ascend(if call.has("min") && call.has("max") { "ClipByValueV2" } else { one_sided }, operands(call), ty)
-        })
-        .gradients(clamp_gradients)
-        .on_infinity(OnInfinity::Computes),
+        pointwise("aten.clamp{default,Tensor}(Tensor self, Operand? min, Operand? max)", Common, lower_clamp)
+            .gradients(clamp_gradients)
+            .on_infinity(OnInfinity::Computes),
         OpDef::composite("aten.clamp_min{default,Tensor}(Tensor self, Operand min)", |b, call| {
             b.op("aten.clamp", args![call.operand(); min = call.arg("min")])
         }),
@@ -98,31 +94,37 @@ fn lower_add(b: &mut Builder, call: &Call, ty: &TensorType, subtracts: bool) -> 
     let factor = if subtracts { -alpha.as_f64() } else { alpha.as_f64() };
     let other: Arg = match call.arg("other") {
         _ if ty.dtype == DType::Bool && factor == 0.0 => return Ok(x),
-        _ if ty.dtype == DType::Bool => return b.ascend("LogicalOr", operands(call), ty),
+        _ if ty.dtype == DType::Bool => return b.either(["LogicalOr", "aclnnLogicalOr"], operands(call), ty),
         Arg::Scalar(Scalar::Float(number)) => {
             // PyTorch rounds an addend, unlike a factor, to the tensor's dtype.
             let number = if is_half(ty.dtype) { Scalar::Float(number).rounded_to(ty.dtype).as_f64() } else { number };
             if fits_attribute(number * factor, ty.dtype) {
-                return b.ascend("Adds", args![x; value = number * factor], ty);
+                return b.either(["Adds", "aclnnAdds"], args![x, number * factor], ty);
             }
             (number * alpha.as_f64()).into()
         }
         Arg::Scalar(number) => number.as_i64().wrapping_mul(alpha.as_i64()).into(),
+        _ if factor == 1.0 && b.uses_aclnn() => return b.ascend("aclnnAdd", unwidened_operands(b, call), ty),
         ref other if alpha.as_f64() == 1.0 => other.clone(),
-        ref other if fits_attribute(factor, ty.dtype) => return b.ascend("Axpy", args![x, other; alpha = factor], ty),
+        ref other if fits_attribute(factor, ty.dtype) => {
+            return b.either(["Axpy", "aclnnAdd"], args![x, other, factor], ty);
+        }
         _ => {
             let scaled = b.mul(call.tensor("other"), alpha)?;
             b.cast(scaled, ty.dtype)?.into()
         }
     };
-    b.ascend(if subtracts { "Sub" } else { "Add" }, args![x, other], ty)
+    b.either(if subtracts { ["Sub", "aclnnSub"] } else { ["Add", "aclnnAdd"] }, args![x, other], ty)
 }
 
 fn lower_mul(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     match call.arg("other").as_scalar().map(Scalar::as_f64) {
-        Some(number) if fits_attribute(number, ty.dtype) => b.ascend("Muls", args![call.operand(); value = number], ty),
+        Some(number) if fits_attribute(number, ty.dtype) => {
+            b.either(["Muls", "aclnnMuls"], args![call.operand(), number], ty)
+        }
         Some(number) if ty.dtype == DType::F16 && number.is_finite() => computed_in(b, call, DType::F32, ty.dtype),
-        _ => b.ascend(if ty.dtype == DType::Bool { "LogicalAnd" } else { "Mul" }, operands(call), ty),
+        _ if ty.dtype == DType::Bool => b.either(["LogicalAnd", "aclnnLogicalAnd"], operands(call), ty),
+        _ => b.either(["Mul", "aclnnMul"], unwidened_operands(b, call), ty),
     }
 }
 
@@ -132,17 +134,29 @@ fn lower_pow(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
         return integer_power(b, x, times);
     }
     let goes_through_floats = matches!(ty.dtype, DType::I32 | DType::U8) && lacks_integer_instructions(b);
-    let op_type = match exponent.map(Scalar::as_f64) {
+    let twins = match exponent.map(Scalar::as_f64) {
         Some(0.0) => return b.full(&ty.shape, 1, ty.dtype),
         Some(1.0) => return Ok(x),
-        Some(2.0) => "Square",
-        Some(0.5) => "Sqrt",
-        Some(-0.5) => "Rsqrt",
-        Some(-1.0) if ty.dtype.is_float() => "Reciprocal",
+        Some(2.0) if !b.uses_aclnn() => return b.ascend("Square", args![x], ty),
+        Some(0.5) => ["Sqrt", "aclnnSqrt"],
+        Some(-0.5) => ["Rsqrt", "aclnnRsqrt"],
+        Some(-1.0) if ty.dtype.is_float() => ["Reciprocal", "aclnnReciprocal"],
         _ if goes_through_floats => return computed_in(b, call, DType::I64, ty.dtype),
-        _ => return b.ascend("Pow", operands(call), ty),
+        Some(_) if ty.dtype.is_float() => return b.either(["Pow", "aclnnPowTensorScalar"], operands(call), ty),
+        _ => return b.either(["Pow", "aclnnPowTensorTensor"], operands(call), ty),
     };
-    b.ascend(op_type, args![x], ty)
+    b.either(twins, args![x], ty)
+}
+
+fn lower_clamp(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    check!(call.has("min") || call.has("max"), "min", "or `max` must be given");
+    let twins = match (call.has("min"), call.has("max")) {
+        (true, false) => ["Maximum", "aclnnMaximum"],
+        (false, _) => ["Minimum", "aclnnMinimum"],
+        _ if call.operands().count() == 1 && ty.dtype.is_float() => ["ClipByValueV2", "aclnnClamp"],
+        _ => ["ClipByValueV2", "aclnnClampTensor"],
+    };
+    b.either(twins, operands(call), ty)
 }
 
 /// By repeated squaring, which is exact and stays on the AI Core.

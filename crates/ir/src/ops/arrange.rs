@@ -1,6 +1,7 @@
 //! Ops that join, repeat, reverse or blank a tensor's elements.
 
 use super::axes::{self, DEVICE_RANK};
+use crate::builder::Twins;
 use crate::facts::{Autocast, OnInfinity};
 use crate::gradient::{Gradients, Site};
 use crate::shape::{self, Shape};
@@ -21,13 +22,13 @@ pub(super) fn definitions() -> Vec<OpDef> {
             b.op("aten.cat", args![parts, call.arg("dim")])
         }),
         OpDef::primitive("aten.repeat(Tensor self, int[] repeats)", infer_repeat, |b, call, types| {
-            b.ascend("Tile", args![call.operand(), call.arg("repeats")], &types[0])
+            b.either(["Tile", "aclnnRepeat"], args![call.operand(), call.arg("repeats")], &types[0])
         })
         .normalized(normalize_repeat)
         .gradients(repeat_gradients)
         .autocast(Autocast::FollowFirst),
         OpDef::primitive("aten.flip(Tensor self, int[] dims)", same_type, |b, call, types| {
-            b.ascend("ReverseV2", args![call.operand(), call.arg("dims")], &types[0])
+            b.either(["ReverseV2", "aclnnFlip"], args![call.operand(), call.arg("dims")], &types[0])
         })
         .normalized(|b, call| {
             let size = b.shape(call.operand());
@@ -40,8 +41,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
         .gradient_by("aten.flip")
         .autocast(Autocast::FollowFirst),
         OpDef::composite("aten.roll(Tensor self, int[] shifts, int[] dims=[])", roll),
-        triangle("aten.tril(Tensor self, int diagonal=0)", "Tril"),
-        triangle("aten.triu(Tensor self, int diagonal=0)", "Triu"),
+        triangle("aten.tril(Tensor self, int diagonal=0)", ["Tril", "aclnnTril"]),
+        triangle("aten.triu(Tensor self, int diagonal=0)", ["Triu", "aclnnTriu"]),
     ]
 }
 
@@ -80,6 +81,9 @@ fn infer_cat(g: &Graph, call: &Call) -> Result<TensorType> {
 }
 
 fn lower_cat(b: &mut Builder, parts: Vec<Value>, axis: usize, ty: &TensorType) -> Result<Value> {
+    if ty.rank() <= DEVICE_RANK && b.uses_aclnn() {
+        return b.ascend("aclnnCat", args![&parts[..], axis], ty);
+    }
     if ty.rank() <= DEVICE_RANK {
         return b.ascend("ConcatD", args![&parts[..]; concat_dim = axis, N = parts.len()], ty);
     }
@@ -141,14 +145,14 @@ fn roll(b: &mut Builder, call: &Call) -> Result<Value> {
     b.reshape(x, whole)
 }
 
-fn triangle(signature: &'static str, op_type: &'static str) -> OpDef {
+fn triangle(signature: &'static str, twins: Twins) -> OpDef {
     let infer = |g: &Graph, call: &Call| {
         check!(g.rank(call.operand()) >= 2, "self", "must have at least 2 axes, but is {}", g.ty(call.operand()));
         same_type(g, call)
     };
     OpDef::primitive(signature, infer, move |b, call, types| {
         let (rows, columns) = (types[0].shape[types[0].rank() - 2], types[0].shape[types[0].rank() - 1]);
-        b.ascend(op_type, args![call.operand(); diagonal = call.int("diagonal").clamp(-rows, columns)], &types[0])
+        b.either(twins, args![call.operand(); diagonal = call.int("diagonal").clamp(-rows, columns)], &types[0])
     })
     .gradients(|s| s.backward(s.op().name(), args![s.grad()]))
     .on_infinity(OnInfinity::Picks)

@@ -105,7 +105,9 @@ fn lower_full(b: &mut Builder, value: Scalar, ty: &TensorType) -> Result<Value> 
         return b.constant(Literal::new(ty.dtype, &ty.shape, (0..ty.numel()).map(|_| value))?);
     }
     let flat = if ty.rank() > DEVICE_RANK { ty.with_shape([ty.numel()]) } else { ty.clone() };
-    let filled = b.ascend("Fill", args![&flat.shape, value], &flat)?;
+    // aclnn refuses a number that its dtype cannot hold.
+    let args = if b.uses_aclnn() { args![value.rounded_to(ty.dtype)] } else { args![&flat.shape, value] };
+    let filled = b.either(["Fill", "aclnnInplaceFillScalar"], args, &flat)?;
     b.reshape(filled, &ty.shape)
 }
 
@@ -158,7 +160,7 @@ fn lower_sequence(b: &mut Builder, start: Scalar, step: Scalar, ty: &TensorType)
     }
     // Only whole numbers go to Range, so that its length cannot differ from ours by rounding.
     let counter = if step.dtype().is_float() && ty.numel() <= i32::MAX.into() { DType::I32 } else { DType::I64 };
-    let mut sequence = b.ascend("Range", args![0, ty.numel(), 1], &ty.with_dtype(counter))?;
+    let mut sequence = b.either(["Range", "aclnnArange"], args![0, ty.numel(), 1], &ty.with_dtype(counter))?;
     if step != Scalar::Int(1) {
         sequence = b.mul(sequence, step)?;
     }

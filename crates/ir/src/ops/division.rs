@@ -1,6 +1,8 @@
 //! Quotients and remainders. The int32 kernels for these all divide in float32, so integers use the int64 ones.
 
-use super::pointwise::{Promotion, operands, pointwise, promote, promote_scaling, widen_for_scalar};
+use super::pointwise::{
+    Promotion, operands, pointwise, promote, promote_scaling, unwidened_operands, widen_for_scalar,
+};
 use super::precision::{computed_in, fits_attribute, is_exact_in, is_half};
 use crate::facts::OnInfinity;
 use crate::{Builder, Call, DType, OpDef, Result, Scalar, TensorType, Value, args, check};
@@ -25,14 +27,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
         pointwise("aten.remainder{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", Common, {
             |b, call, ty| match ty.dtype {
                 DType::I32 | DType::U8 => computed_in(b, call, DType::I64, ty.dtype),
-                _ => b.ascend("FloorMod", operands(call), ty),
+                _ => b.either(["FloorMod", "aclnnRemainderTensorTensor"], operands(call), ty),
             }
         })
         .gradients(|s| vec![s.grad(), -s.grad() * s.x().with("floor_divide", s.term("other"))]),
         pointwise("aten.fmod{Tensor,Scalar}(Operand self, Operand other)", Common, |b, call, ty| match ty.dtype {
             DType::I32 => computed_in(b, call, DType::I64, ty.dtype),
             DType::I64 => lower_integer_fmod(b, call),
-            _ => b.ascend("Mod", operands(call), ty),
+            _ => b.either(["Mod", "aclnnFmodTensor"], operands(call), ty),
         })
         .gradients(|s| vec![s.grad(), -s.grad() * (s.x() / s.term("other")).apply("trunc")]),
     ]
@@ -40,7 +42,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
 
 fn lower_div(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let Some(divisor) = call.arg("other").as_scalar().map(Scalar::as_f64) else {
-        return b.ascend("RealDiv", operands(call), ty);
+        return b.either(["RealDiv", "aclnnDiv"], unwidened_operands(b, call), ty);
     };
     let reciprocal = f64::from(divisor.recip() as f32);
     let multiplies = (reciprocal as f32).is_normal() && fits_attribute(reciprocal, ty.dtype);
@@ -49,7 +51,7 @@ fn lower_div(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let is_harmless = reciprocal * divisor == 1.0 || ty.dtype == DType::BF16;
     match (multiplies, divides) {
         (true, _) if is_harmless => b.mul(call.operand(), divisor.recip()),
-        (_, true) => b.ascend("RealDiv", operands(call), ty),
+        (_, true) => b.either(["RealDiv", "aclnnDiv"], operands(call), ty),
         (true, false) => b.mul(call.operand(), divisor.recip()),
         (false, false) => computed_in(b, call, DType::F32, ty.dtype),
     }
@@ -82,7 +84,7 @@ fn lower_floor_divide(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<V
         DType::F32 => lower_real_floor_divide(b, call),
         DType::F16 | DType::BF16 => computed_in(b, call, DType::F32, ty.dtype),
         DType::I32 => computed_in(b, call, DType::I64, ty.dtype),
-        _ => b.ascend("FloorDiv", operands(call), ty),
+        _ => b.either(["FloorDiv", "aclnnFloorDivide"], operands(call), ty),
     }
 }
 

@@ -10,6 +10,13 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "aten.index_select(Tensor self, int dim, Tensor index)",
             |g, call| Ok(selected_type(g, call)),
             |b, call, types| {
+                if b.uses_aclnn() {
+                    return b.ascend(
+                        "aclnnIndexSelect",
+                        args![call.operand(), call.arg("index"), call.arg("dim")],
+                        &types[0],
+                    );
+                }
                 let args = args![call.operand(), call.arg("index"), [call.int("dim")]; batch_dims = 0];
                 b.ascend("GatherV2", args, &types[0])
             },
@@ -26,7 +33,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let axis = call.int("dim") as usize;
                 let reached = axes::resized(&types[0].shape, axis, b.shape(call.operand())[axis]);
                 let x = corner(b, call.operand(), &reached)?;
-                lower_gather(b, x, call.tensor("index"), axis)
+                match (b.uses_aclnn(), b.has("aclnnGather")) {
+                    (false, _) => lower_gather(b, x, call.tensor("index"), axis),
+                    (true, true) => b.ascend("aclnnGather", args![x, call.arg("index"), axis], &types[0]),
+                    (true, false) => gather_by_selecting(b, x, call.tensor("index"), axis),
+                }
             },
         )
         .normalized(normalize_gather)
@@ -49,6 +60,24 @@ fn lower_gather(b: &mut Builder, x: Value, index: Value, axis: usize) -> Result<
         }
     }
     b.ascend("GatherElements", args![x, index; dim = axis], &gathered(b, index)[0])
+}
+
+/// Picks from the flattened `x`, which is as large as `index` along every other axis. An index that is out of range
+/// gives a position that is too.
+fn gather_by_selecting(b: &mut Builder, x: Value, index: Value, axis: usize) -> Result<Value> {
+    let ([outer, size, inner], result) = (axes::around(&b.shape(x), axis), b.shape(index));
+    let index = b.reshape(index, axes::around(&result, axis))?;
+    let index = b.cast(index, DType::I64)?;
+    let (rows, columns) = (b.op("aten.arange", args![outer])?, b.op("aten.arange", args![inner])?);
+    let rows = b.reshape(rows, [outer, 1, 1])?;
+    let starts = b.op("aten.add", args![columns, rows, size * inner])?;
+    let positions = b.op("aten.add", args![starts, index, inner])?;
+    let nearest = b.op("aten.clamp", args![index, 0, size - 1])?;
+    let is_stray = b.op("aten.ne", args![index, nearest])?;
+    let positions = b.op("aten.masked_fill", args![positions, is_stray, outer * size * inner])?;
+    let (flat, positions) = (b.reshape(x, [-1])?, b.reshape(positions, [-1])?);
+    let picked = b.op("aten.index_select", args![flat, 0, positions])?;
+    b.reshape(picked, result)
 }
 
 /// The type of the slices that a call's vector `index` names along `dim`.

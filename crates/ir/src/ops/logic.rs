@@ -2,24 +2,37 @@
 
 use super::pointwise::{Promotion, as_tensor, direct, operands, pointwise, result_type};
 use super::precision::{computed_in, lacks_integer_instructions};
+use crate::builder::Twins;
 use crate::facts::OnInfinity;
 use crate::gradient::NoGradient;
 use crate::{Builder, Call, DType, OpDef, Result, TensorType, Value, args};
 
-const COMPARISONS: [(&str, &str); 6] = [
-    ("aten.eq{Tensor,Scalar}(Operand self, Operand other)", "Equal"),
-    ("aten.ne{Tensor,Scalar}(Operand self, Operand other)", "NotEqual"),
-    ("aten.lt{Tensor,Scalar}(Operand self, Operand other)", "Less"),
-    ("aten.le{Tensor,Scalar}(Operand self, Operand other)", "LessEqual"),
-    ("aten.gt{Tensor,Scalar}(Operand self, Operand other)", "Greater"),
-    ("aten.ge{Tensor,Scalar}(Operand self, Operand other)", "GreaterEqual"),
+const COMPARISONS: [(&str, Twins); 6] = [
+    ("aten.eq{Tensor,Scalar}(Operand self, Operand other)", ["Equal", "aclnnEqTensor"]),
+    ("aten.ne{Tensor,Scalar}(Operand self, Operand other)", ["NotEqual", "aclnnNeTensor"]),
+    ("aten.lt{Tensor,Scalar}(Operand self, Operand other)", ["Less", "aclnnLtTensor"]),
+    ("aten.le{Tensor,Scalar}(Operand self, Operand other)", ["LessEqual", "aclnnLeTensor"]),
+    ("aten.gt{Tensor,Scalar}(Operand self, Operand other)", ["Greater", "aclnnGtTensor"]),
+    ("aten.ge{Tensor,Scalar}(Operand self, Operand other)", ["GreaterEqual", "aclnnGeTensor"]),
 ];
 
 /// Each with its vendor op for bools, and for integers.
-const BITWISE: [(&str, &str, &str); 3] = [
-    ("aten.bitwise_and{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", "LogicalAnd", "BitwiseAnd"),
-    ("aten.bitwise_or{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", "LogicalOr", "BitwiseOr"),
-    ("aten.bitwise_xor{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)", "NotEqual", "BitwiseXor"),
+const BITWISE: [(&str, Twins, Twins); 3] = [
+    (
+        "aten.bitwise_and{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)",
+        ["LogicalAnd", "aclnnLogicalAnd"],
+        ["BitwiseAnd", "aclnnBitwiseAndTensor"],
+    ),
+    (
+        "aten.bitwise_or{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)",
+        ["LogicalOr", "aclnnLogicalOr"],
+        ["BitwiseOr", "aclnnBitwiseOrTensor"],
+    ),
+    (
+        "aten.bitwise_xor{Tensor,Scalar,Scalar_Tensor}(Operand self, Operand other)",
+        ["NotEqual", "aclnnNeTensor"],
+        ["BitwiseXor", "aclnnBitwiseXorTensor"],
+    ),
 ];
 
 /// Each with the op that it is on bools.
@@ -34,21 +47,21 @@ pub(super) fn definitions() -> Vec<OpDef> {
     use Promotion::{Bits, Common, Comparison};
     let mut definitions = vec![
         pointwise("aten.bitwise_not(Tensor self)", Bits, |b, call, ty| match ty.dtype {
-            DType::Bool => b.ascend("LogicalNot", operands(call), ty),
+            DType::Bool => b.either(["LogicalNot", "aclnnLogicalNot"], operands(call), ty),
             // Invert runs only on the AI CPU.
-            _ => b.ascend("Sub", args![-1, call.operand()], ty),
+            _ => b.either(["Sub", "aclnnSub"], args![-1, call.operand()], ty),
         })
         .without_gradient(NoGradient::GivesNoFloats),
         direct(
             "aten.bitwise_left_shift{Tensor,Tensor_Scalar,Scalar_Tensor}(Operand self, Operand other)",
             Bits,
-            "LeftShift",
+            ["LeftShift", "aclnnLeftShift"],
         )
         .without_gradient(NoGradient::GivesNoFloats),
         direct(
             "aten.bitwise_right_shift{Tensor,Tensor_Scalar,Scalar_Tensor}(Operand self, Operand other)",
             Bits,
-            "RightShift",
+            ["RightShift", "aclnnRightShift"],
         )
         .without_gradient(NoGradient::GivesNoFloats),
         // IsNan and IsInf have no AI Core kernels on the 910A.
@@ -74,14 +87,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
             b.op("aten.where", args![call.arg("mask"), value, call.operand()])
         }),
     ];
-    definitions.extend(COMPARISONS.map(|(signature, op_type)| {
-        pointwise(signature, Comparison, move |b, call, ty| lower_comparison(b, call, op_type, ty))
+    definitions.extend(COMPARISONS.map(|(signature, twins)| {
+        pointwise(signature, Comparison, move |b, call, ty| lower_comparison(b, call, twins, ty))
             .without_gradient(NoGradient::GivesNoFloats)
             .on_infinity(OnInfinity::Reads)
     }));
     definitions.extend(BITWISE.map(|(signature, on_bools, on_integers)| {
         pointwise(signature, Bits, move |b, call, ty| {
-            b.ascend(if ty.dtype == DType::Bool { on_bools } else { on_integers }, operands(call), ty)
+            b.either(if ty.dtype == DType::Bool { on_bools } else { on_integers }, operands(call), ty)
         })
         .without_gradient(NoGradient::GivesNoFloats)
     }));
@@ -97,25 +110,25 @@ pub(super) fn definitions() -> Vec<OpDef> {
     definitions
 }
 
-fn lower_comparison(b: &mut Builder, call: &Call, op_type: &str, ty: &TensorType) -> Result<Value> {
+fn lower_comparison(b: &mut Builder, call: &Call, twins: Twins, ty: &TensorType) -> Result<Value> {
     // Without an instruction these round to float32, or take a difference that can overflow.
-    let is_inexact = matches!(op_type, "Less" | "Greater" | "GreaterEqual") && lacks_integer_instructions(b);
+    let is_inexact = matches!(twins[0], "Less" | "Greater" | "GreaterEqual") && lacks_integer_instructions(b);
     if is_inexact && b.dtype(call.operand()) == DType::I32 {
         return computed_in(b, call, DType::I64, ty.dtype);
     }
-    b.ascend(op_type, operands(call), ty)
+    b.either(twins, operands(call), ty)
 }
 
 fn lower_where(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let dtype = match ty.dtype {
         // No kernel selects bools, and they take int32 through float32.
-        DType::Bool => DType::U8,
+        DType::Bool if !b.uses_aclnn() => DType::U8,
         DType::I32 => DType::I64,
         dtype => dtype,
     };
     let given = [call.operand(), b.cast(call.tensor("self"), dtype)?, b.cast(call.tensor("other"), dtype)?];
     // Select takes blocked formats, and SelectV2 broadcasts.
     let op_type = if given.iter().all(|&operand| b.shape(operand) == ty.shape) { "Select" } else { "SelectV2" };
-    let selected = b.ascend(op_type, args![given[0], given[1], given[2]], &ty.with_dtype(dtype))?;
+    let selected = b.either([op_type, "aclnnSWhere"], args![given[0], given[1], given[2]], &ty.with_dtype(dtype))?;
     b.cast(selected, ty.dtype)
 }

@@ -7,7 +7,7 @@ use crate::shape::{self, Shape};
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check};
 
 /// The highest rank that the batched kernels take.
-const BATCHED_KERNEL_RANK: usize = 6;
+pub(super) const BATCHED_KERNEL_RANK: usize = 6;
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -174,6 +174,9 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     if !b.dtype(left).is_float() {
         return super::integer_matmul::lower(b, call, ty);
     }
+    if b.uses_aclnn() {
+        return super::matmul_aclnn::lower(b, call, ty);
+    }
     // The cube unit has no bfloat16 bias.
     let bias =
         bias.map(|bias| b.cast(bias, if ty.dtype == DType::BF16 { DType::F32 } else { ty.dtype })).transpose()?;
@@ -193,7 +196,7 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     b.reshape(y, &ty.shape)
 }
 
-fn with_one_batch_axis(b: &mut Builder, x: Value, batch: &[i64]) -> Result<Value> {
+pub(super) fn with_one_batch_axis(b: &mut Builder, x: Value, batch: &[i64]) -> Result<Value> {
     let edges = Shape::from(&b.shape(x)[b.rank(x) - 2..]);
     let whole = b.expand(x, [batch, &edges].concat())?;
     b.reshape(whole, [shape::numel(batch), edges[0], edges[1]])

@@ -17,16 +17,31 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive(
             "prim.square_sum(Tensor self)",
             |g, call| Ok(vectors_and_numbers(g, call, 1)?.with_shape([1])),
-            |b, call, types| b.ascend("SquareSumV1", args![call.operand(); axis = [0], keep_dims = true], &types[0]),
+            |b, call, types| {
+                if b.uses_aclnn() {
+                    let norm = b.ascend("aclnnLinalgVectorNorm", args![call.operand(), 2.0, [0], true], &types[0])?;
+                    return b.mul(norm, norm);
+                }
+                b.ascend("SquareSumV1", args![call.operand(); axis = [0], keep_dims = true], &types[0])
+            },
         )
-        .without_gradient(NoGradient::Update),
+        .without_gradient(NoGradient::Update)
+        .prefers_aclop(),
         // A product that is zero if `factor` is, even where `self` is Inf or NaN.
         OpDef::primitive(
             "prim.mul_no_nan(Tensor self, Tensor factor)",
             |g, call| vectors_and_numbers(g, call, 1),
-            |b, call, types| b.ascend("MulNoNan", args![call.operand(), call.arg("factor")], &types[0]),
+            |b, call, types| {
+                let (x, factor) = (call.operand(), call.tensor("factor"));
+                if b.uses_aclnn() {
+                    let (product, is_zero) = (b.mul(x, factor)?, b.op("aten.eq", args![factor, 0.0])?);
+                    return b.op("aten.masked_fill", args![product, is_zero, 0.0]);
+                }
+                b.ascend("MulNoNan", args![x, factor], &types[0])
+            },
         )
-        .without_gradient(NoGradient::Update),
+        .without_gradient(NoGradient::Update)
+        .prefers_aclop(),
         // PyTorch's SGD without dampening. It gives the new weights and velocity.
         OpDef::primitive(
             "prim.sgd_update(Tensor weights, Tensor velocity, Tensor gradient, Tensor rate, Tensor momentum, \
@@ -34,7 +49,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |g, call| Ok(Types::from_elem(vectors_and_numbers(g, call, 3)?, 2)),
             lower_sgd,
         )
-        .without_gradient(NoGradient::Update),
+        .without_gradient(NoGradient::Update)
+        .prefers_aclop(),
         // Adam with `epsilon` added before the bias is corrected. The powers are those of the betas at this step.
         // It gives the new weights and moments.
         OpDef::primitive(
@@ -42,13 +58,17 @@ pub(super) fn definitions() -> Vec<OpDef> {
              Tensor power2, Tensor rate, Tensor beta1, Tensor beta2, Tensor epsilon)",
             |g, call| Ok(Types::from_elem(vectors_and_numbers(g, call, 4)?, 3)),
             |b, call, types| {
+                if b.uses_aclnn() {
+                    return adam_on_aclnn(b, call, types);
+                }
                 let mut inputs = crate::Args::new(call.args().collect(), Vec::new());
                 // The kernel takes the gradient last.
                 inputs.positional[3..].rotate_left(1);
                 b.ascend_many("ApplyAdamD", inputs, types)
             },
         )
-        .without_gradient(NoGradient::Update),
+        .without_gradient(NoGradient::Update)
+        .prefers_aclop(),
     ]
 }
 
@@ -100,9 +120,48 @@ fn unpacked(g: &Graph, call: &Call) -> Result<TensorType> {
 fn lower_sgd(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     let [weights, velocity, mut gradient, rate, momentum] =
         ["weights", "velocity", "gradient", "rate", "momentum"].map(|name| call.tensor(name));
+    if b.uses_aclnn() {
+        if let Some(decay) = call.optional("decay", Call::tensor) {
+            gradient = add_product(b, gradient, [weights, decay], 1.0)?;
+        }
+        let velocity = add_product(b, gradient, [velocity, momentum], 1.0)?;
+        let step = if call.flag("nesterov") { add_product(b, gradient, [velocity, momentum], 1.0)? } else { velocity };
+        return Ok([add_product(b, weights, [step, rate], -1.0)?, velocity].into());
+    }
     if call.has("decay") {
         gradient = b.ascend("FusedMulAddN", args![weights, gradient, call.arg("decay")], &types[0])?;
     }
     let inputs = args![weights, velocity, rate, gradient, momentum; use_nesterov = call.arg("nesterov")];
     b.ascend_many("ApplyMomentumD", inputs, types)
+}
+
+/// `x + sign * left * right`, in one pass.
+fn add_product(b: &mut Builder, x: Value, [left, right]: [Value; 2], sign: f64) -> Result<Value> {
+    b.ascend("aclnnAddcmul", args![x, left, right, sign], &b.ty(x).clone())
+}
+
+/// The function corrects the bias before it adds `epsilon`. So it gets powers of zero, and the correction in its rate.
+fn adam_on_aclnn(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    let [weights, mean, square_mean, gradient, beta1, beta2, epsilon] =
+        ["weights", "mean", "square_mean", "gradient", "beta1", "beta2", "epsilon"].map(|name| call.tensor(name));
+    let rest = |b: &mut Builder, name| b.op("aten.rsub", args![call.tensor(name), 1.0]);
+    let (first, second) = (rest(b, "power1")?, rest(b, "power2")?);
+    let root = b.op("aten.sqrt", args![second])?;
+    let correction = b.div(root, first)?;
+    let rate = b.mul(call.tensor("rate"), correction)?;
+    if b.has("aclnnApplyAdamW") {
+        let zero = b.full([1], 0.0, DType::F32)?;
+        let args = args![weights, mean, square_mean, zero, zero, rate, zero, beta1, beta2, epsilon, gradient];
+        return b.ascend_many("aclnnApplyAdamW", args, types);
+    }
+    let squares = b.op("aten.pow", args![gradient, 2])?;
+    let mut moved = |moment, toward, beta| {
+        let (distance, share) = (b.sub(toward, moment)?, rest(b, beta)?);
+        add_product(b, moment, [distance, share], 1.0)
+    };
+    let (mean, square_mean) = (moved(mean, gradient, "beta1")?, moved(square_mean, squares, "beta2")?);
+    let deviation = b.op("aten.sqrt", args![square_mean])?;
+    let deviation = b.add(deviation, epsilon)?;
+    let step = b.div(mean, deviation)?;
+    Ok([add_product(b, weights, [step, rate], -1.0)?, mean, square_mean][..].into())
 }

@@ -4,6 +4,7 @@ use super::arrange::same_type;
 use super::axes;
 use super::pointwise::{as_tensor, result_type};
 use super::reduce::accumulated_dtype;
+use crate::builder::Twins;
 use crate::gradient::{Gradients, NoGradient, Site, Term};
 use crate::shape;
 use crate::{
@@ -23,8 +24,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
         })
     };
     vec![
-        extreme("aten.max.dim(Tensor self, int dim, bool keepdim=false)", "ArgMaxWithValue", "aten.amax"),
-        extreme("aten.min.dim(Tensor self, int dim, bool keepdim=false)", "ArgMinWithValue", "aten.amin"),
+        extreme("aten.max.dim(Tensor self, int dim, bool keepdim=false)", ["ArgMaxWithValue", "aclnnMaxDim"], "aten.amax"),
+        extreme("aten.min.dim(Tensor self, int dim, bool keepdim=false)", ["ArgMinWithValue", "aclnnMinDim"], "aten.amin"),
         position_of("aten.argmax(Tensor self, int? dim, bool keepdim=false)", "aten.max.dim"),
         position_of("aten.argmin(Tensor self, int? dim, bool keepdim=false)", "aten.min.dim"),
         along_axis(
@@ -32,10 +33,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |g, call| Ok(with_positions(same_type(g, call)?)),
             // A stable order also serves a sort that asks for none.
             |b, call, types| {
-                along_last_axis(
-                    b,
-                    call,
-                    "Sort",
+                if b.uses_aclnn() {
+return b.ascend_many("aclnnSort", args![call.operand(), true, call.arg("dim"), call.arg("descending")], types);
+}
+along_last_axis(b, call, "Sort",
                     &types[0],
                     |x| args![x; axis = -1, descending = call.arg("descending"), stable = true],
                 )
@@ -44,10 +45,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
         .gradients(|s| sent_back(s, "aten.scatter")),
         along_axis("aten.topk(Tensor self, int k, int dim=-1, bool largest=true, bool sorted=true)", infer_topk, {
             |b, call, types| {
-                along_last_axis(
-                    b,
-                    call,
-                    "TopKV2",
+                if b.uses_aclnn() {
+let [count, axis, largest] = ["k", "dim", "largest"].map(|name| call.arg(name));
+return b.ascend_many("aclnnTopk", args![call.operand(), count, axis, largest, true], types);
+}
+along_last_axis(b, call, "TopKV2",
                     &types[0],
                     |x| args![x, [call.int("k")]; dim = -1, largest = call.arg("largest"), sorted = true],
                 )
@@ -62,7 +64,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 Ok(g.ty(call.tensor("self")).with_dtype(dtype))
             },
             |b, call, types| {
-                let args = args![call.operand(), call.arg("self"); dtype = types[0].dtype, right = call.arg("right")];
+                if b.uses_aclnn() {
+let args = args![call.operand(), call.arg("self"); outInt32 = call.arg("out_int32"), right = call.arg("right")];
+return b.ascend("aclnnSearchSorted", args, &types[0]);
+}
+let args = args![call.operand(), call.arg("self"); dtype = types[0].dtype, right = call.arg("right")];
                 b.ascend("SearchSorted", args, &types[0])
             },
         )
@@ -76,11 +82,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 b.op("aten.searchsorted", args![boundaries, values, narrow, right])
             },
         ),
-        scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", "Cumsum")
+        scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", ["Cumsum", "aclnnCumsum"])
             .gradients(|s| vec![sum_of_later(s, s.grad())]),
-        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", "Cumprod").gradients(cumprod_gradients),
-        running_extreme("aten.cummax(Tensor self, int dim)", "Cummax", |x, axis| args![x; dim = axis]),
-        running_extreme("aten.cummin(Tensor self, int dim)", "Cummin", |x, axis| args![x; axis = axis]),
+        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", ["Cumprod", "aclnnCumprod"]).gradients(cumprod_gradients),
+        running_extreme("aten.cummax(Tensor self, int dim)", ["Cummax", "aclnnCummax"], |x, axis| args![x; dim = axis]),
+        running_extreme("aten.cummin(Tensor self, int dim)", ["Cummin", "aclnnCummin"], |x, axis| args![x; axis = axis]),
     ]
 }
 
@@ -133,7 +139,7 @@ fn infer_topk(g: &Graph, call: &Call) -> Result<Types> {
 }
 
 /// Its node always keeps the axis.
-fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static str) -> OpDef {
+fn extreme(signature: &'static str, twins: Twins, values_only: &'static str) -> OpDef {
     let infer = |g: &Graph, call: &Call| {
         let (ty, axis) = (g.ty(call.operand()), call.int("dim") as usize);
         check!(ty.shape[axis] > 0, "dim", "names an axis of size 0 in {ty}");
@@ -146,8 +152,13 @@ fn extreme(signature: &'static str, op_type: &'static str, values_only: &'static
         }
         // No kernel takes bytes, and float16 holds them all.
         let x = if b.dtype(x) == DType::U8 { b.cast(x, DType::F16)? } else { x };
+        if b.uses_aclnn() {
+            let results =
+                b.ascend_many(twins[1], args![x, axis, true], &with_positions(types[0].with_dtype(b.dtype(x))))?;
+            return Ok([b.cast(results[0], types[0].dtype)?, results[1]].into());
+        }
         let computed = [types[1].with_dtype(DType::I32), types[0].with_dtype(b.dtype(x))];
-        let results = b.ascend_many(op_type, args![x; dimension = axis, keep_dims = true], &computed)?;
+        let results = b.ascend_many(twins[0], args![x; dimension = axis, keep_dims = true], &computed)?;
         Ok([b.cast(results[1], types[0].dtype)?, b.cast(results[0], DType::I64)?].into())
     };
     along_axis(signature, infer, lower)
@@ -182,12 +193,17 @@ fn normalize_search(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> 
     axes::without_scalars(b, call, &sought)
 }
 
-fn scan(signature: &'static str, op_type: &'static str) -> OpDef {
+fn scan(signature: &'static str, twins: Twins) -> OpDef {
     let lower = move |b: &mut Builder, call: &Call, types: &Types| {
         // PyTorch carries the running total in float32.
         let ty = if types[0].dtype.is_float() { types[0].with_dtype(DType::F32) } else { types[0].clone() };
         let x = b.cast(call.operand(), ty.dtype)?;
-        let totals = b.ascend(op_type, args![x, [call.int("dim")]], &ty)?;
+        let axis = call.int("dim");
+        let totals = match b.uses_aclnn() {
+            true if twins[1] == "aclnnCumprod" && !b.has(twins[1]) => products_by_doubling(b, x, axis as usize)?,
+            true => b.ascend(twins[1], args![x, axis], &ty)?,
+            false => b.ascend(twins[0], args![x, [axis]], &ty)?,
+        };
         Ok(b.cast(totals, types[0].dtype)?.into())
     };
     along_axis(signature, |g, call| Ok(same_type(g, call)?.into()), lower).normalized(|b, call| {
@@ -198,13 +214,39 @@ fn scan(signature: &'static str, op_type: &'static str) -> OpDef {
     })
 }
 
-fn running_extreme(signature: &'static str, op_type: &'static str, args: fn(Value, i64) -> Args) -> OpDef {
+fn running_extreme(signature: &'static str, twins: Twins, args: fn(Value, i64) -> Args) -> OpDef {
     along_axis(
         signature,
         |g, call| Ok(with_positions(same_type(g, call)?)),
-        move |b, call, types| values_and_positions(b, op_type, args(call.operand(), call.int("dim")), &types[0]),
+        move |b, call, types| {
+            let (x, axis) = (call.operand(), call.int("dim"));
+            match b.uses_aclnn() {
+                true if twins[1] == "aclnnCummax" && !b.has(twins[1]) => running_maximum_by_minimum(b, x, axis),
+                true => b.ascend_many(twins[1], args![x, axis], types),
+                false => values_and_positions(b, twins[0], args(x, axis), &types[0]),
+            }
+        },
     )
     .gradients(|s| sent_back(s, "aten.scatter_add"))
+}
+
+/// Running products without a kernel: each step multiplies by the products that end twice as far back.
+fn products_by_doubling(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
+    let size = b.shape(x)[axis];
+    let mut distances = std::iter::successors(Some(1), |distance| Some(distance * 2)).take_while(|&it| it < size);
+    distances.try_fold(x, |products, distance| {
+        let mut pad = vec![0; 2 * (b.rank(x) - 1 - axis)];
+        pad.extend([distance, -distance]);
+        let earlier = b.op("aten.constant_pad_nd", args![products, pad, 1])?;
+        b.mul(products, earlier)
+    })
+}
+
+fn running_maximum_by_minimum(b: &mut Builder, x: Value, axis: i64) -> Result<Values> {
+    let reverse = if b.dtype(x).is_float() { "aten.neg" } else { "aten.bitwise_not" };
+    let reversed = b.op(reverse, args![x])?;
+    let minima = b.call("aten.cummin", args![reversed, axis])?;
+    Ok([b.op(reverse, args![minima[0]])?, minima[1]].into())
 }
 
 /// Sends the gradient of each value to the position that it came from, by the op `scatter`.

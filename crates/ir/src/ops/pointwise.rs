@@ -2,7 +2,9 @@
 
 use super::axes::{self, DEVICE_RANK};
 use super::precision::is_half;
+use crate::builder::Twins;
 use crate::facts::Autocast;
+use crate::handles::ascend;
 use crate::shape::{self, Shape};
 use crate::{Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, TensorType, Value, Values, check};
 
@@ -44,13 +46,29 @@ pub(super) fn pointwise(
 }
 
 /// An elementwise primitive that is one vendor op on the same operands.
-pub(super) fn direct(signature: &'static str, promotion: Promotion, op_type: &'static str) -> OpDef {
-    pointwise(signature, promotion, move |b, call, ty| b.ascend(op_type, operands(call), ty))
+pub(super) fn direct(signature: &'static str, promotion: Promotion, twins: Twins) -> OpDef {
+    pointwise(signature, promotion, move |b, call, ty| b.either(twins, operands(call), ty))
 }
 
 /// The operands of a call, as the inputs of a vendor op.
 pub(super) fn operands(call: &Call) -> Args {
     Args::new(promoted_names(call).map(|name| call.arg(name)).collect(), Vec::new())
+}
+
+/// Like [`operands`], for aclnn's sum, product and quotient. Their kernels widen a 16-bit operand beside a float32 one.
+pub(super) fn unwidened_operands(b: &Builder, call: &Call) -> Args {
+    let mut given = operands(call);
+    let source = |operand: &Arg| {
+        let cast = b.producer(operand.as_value()?).view(ascend::AclnnCast)?;
+        Some(cast.operand()).filter(|&source| is_half(b.dtype(source)))
+    };
+    if b.uses_aclnn() && call.operands().filter(|&operand| b.dtype(operand) == DType::F32).count() == 2 {
+        let widened = given.positional.iter_mut().filter_map(|operand| Some((source(operand)?, operand)));
+        if let Some((source, operand)) = widened.max_by_key(|(source, _)| b.ty(*source).numel()) {
+            *operand = source.into();
+        }
+    }
+    given
 }
 
 /// PyTorch's `result_type`: a tensor with axes outranks one without, which outranks a number, unless the lesser is
@@ -173,7 +191,7 @@ fn align(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<(Call, TensorT
         }
         return Ok((call, ty.with_shape(axes::merged(&ty.shape, &runs))));
     }
-    if matches!(ty.rank(), 4 | 5) {
+    if matches!(ty.rank(), 4 | 5) && !b.uses_aclnn() {
         for operand in call.operands_mut() {
             let is_number = b.ty(*operand).numel() == 1 && ty.numel() > 1;
             let shape = if is_number { Shape::new() } else { shape::with_rank(&b.shape(*operand), ty.rank()) };

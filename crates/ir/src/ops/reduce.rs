@@ -1,6 +1,7 @@
 //! Reductions over any set of axes.
 
 use super::axes::{self, DEVICE_RANK};
+use crate::builder::Twins;
 use crate::facts::{Autocast, OnInfinity};
 use crate::gradient::{Site, Term};
 use crate::shape::{self, Shape};
@@ -57,15 +58,15 @@ enum Kind {
 }
 
 impl Kind {
-    fn op_type(self, dtype: DType) -> &'static str {
+    fn twins(self, dtype: DType) -> Twins {
         match self {
-            Self::Sum => "ReduceSum",
-            Self::Mean => "ReduceMean",
-            Self::Product => "ReduceProd",
-            Self::Max if dtype == DType::Bool => "ReduceAny",
-            Self::Min if dtype == DType::Bool => "ReduceAll",
-            Self::Max => "ReduceMax",
-            Self::Min => "ReduceMin",
+            Self::Sum => ["ReduceSum", "aclnnReduceSum"],
+            Self::Mean => ["ReduceMean", "aclnnMean"],
+            Self::Product => ["ReduceProd", "aclnnProdDim"],
+            Self::Max if dtype == DType::Bool => ["ReduceAny", "aclnnAny"],
+            Self::Min if dtype == DType::Bool => ["ReduceAll", "aclnnAll"],
+            Self::Max => ["ReduceMax", "aclnnAmax"],
+            Self::Min => ["ReduceMin", "aclnnAmin"],
         }
     }
 
@@ -139,12 +140,15 @@ fn normalize(b: &mut Builder, call: &mut Call, kind: Kind) -> Result<Option<Valu
 }
 
 fn lower(b: &mut Builder, call: &Call, ty: &TensorType, kind: Kind) -> Result<Value> {
-    let (x, axes, op_type) = (call.operand(), call.ints("dim"), kind.op_type(ty.dtype));
+    let (x, axes, twins) = (call.operand(), call.ints("dim"), kind.twins(ty.dtype));
+    if kind == Kind::Product && b.uses_aclnn() {
+        return product_on_aclnn(b, x, &axes, ty);
+    }
     if b.rank(x) <= DEVICE_RANK {
         // A feature map stays blocked only if it keeps its rank.
-        let keep = call.flag("keepdim") || matches!(b.rank(x), 4 | 5);
+        let keep = call.flag("keepdim") || (matches!(b.rank(x), 4 | 5) && !b.uses_aclnn());
         let computed = ty.with_shape(shape::reduced(&b.shape(x), &axes, keep));
-        let result = b.ascend(op_type, args![x, axes; keep_dims = keep], &computed)?;
+        let result = b.either(twins, args![x, axes, keep], &computed)?;
         return b.reshape(result, &ty.shape);
     }
     let is_reduced = |axis: usize| axes.contains(&(axis as i64));
@@ -152,8 +156,22 @@ fn lower(b: &mut Builder, call: &Call, ty: &TensorType, kind: Kind) -> Result<Va
     let merged = axes::merged(&b.shape(x), &runs);
     let axes: Shape = (0..runs.len() as i64).filter(|&run| is_reduced(runs[run as usize].start)).collect();
     let (x, fewer) = (b.reshape(x, &merged)?, ty.with_shape(shape::reduced(&merged, &axes, false)));
-    let result = b.ascend(op_type, args![x, axes; keep_dims = false], &fewer)?;
+    let result = b.either(twins, args![x, axes, false], &fewer)?;
     b.reshape(result, &ty.shape)
+}
+
+/// The function takes one axis, so the reduced ones are merged into one.
+fn product_on_aclnn(b: &mut Builder, x: Value, axes: &[i64], ty: &TensorType) -> Result<Value> {
+    let x = if let [axis] = *axes {
+        b.reshape(x, axes::around(&b.shape(x), axis as usize))?
+    } else {
+        let order: Shape =
+            (0..b.rank(x) as i64).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect();
+        let gathered = b.permute(x, order)?;
+        b.reshape(gathered, [ty.numel(), -1, 1])?
+    };
+    let products = b.ascend("aclnnProdDim", args![x, 1, true], &ty.with_shape(axes::resized(&b.shape(x), 1, 1)))?;
+    b.reshape(products, &ty.shape)
 }
 
 fn gradient<'s>(s: &'s Site<'s>, kind: Kind) -> Term<'s> {

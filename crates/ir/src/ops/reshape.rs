@@ -84,6 +84,10 @@ fn lower_expand(b: &mut Builder, x: Value, ty: &TensorType) -> Result<Value> {
         // The first two runs merge once they are full, which leaves fewer.
         let partly = b.expand(x, [&to[..2], &from[2..]].concat())?;
         b.expand(partly, &to)?
+    } else if b.uses_aclnn() {
+        let strides: Shape =
+            shape::strides(&from).into_iter().zip(&from).map(|(step, &size)| step * i64::from(size > 1)).collect();
+        b.copy_of_view(x, &to, &strides, 0)?
     } else {
         b.ascend("BroadcastTo", args![x, &to], &ty.with_shape(&to))?
     };

@@ -67,6 +67,9 @@ fn normalize_scatter(b: &mut Builder, call: &mut Call) -> Result<Option<Values>>
 
 fn lower_scatter(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let reduction = match call.optional("reduce", Call::str) {
+        Some(extreme @ ("amax" | "amin")) if b.uses_aclnn() => {
+            return extreme_by_sorting(b, call, extreme == "amax", ty);
+        }
         Some("amax") => return lower_extreme(b, call, "UnsortedSegmentMax", f64::NEG_INFINITY, ty),
         Some("amin") => return lower_extreme(b, call, "UnsortedSegmentMin", f64::INFINITY, ty),
         Some("add") => "add",
@@ -74,11 +77,16 @@ fn lower_scatter(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value>
         None => "none",
     };
     let [x, index, src] = ["self", "index", "src"].map(|name| call.arg(name));
+    if b.uses_aclnn() {
+        let code = ["none", "add", "mul"].iter().position(|&name| name == reduction);
+        return b.ascend("aclnnScatter", args![x, index, src, call.arg("dim"), code], ty);
+    }
     b.ascend("ScatterElements", args![x, index, src; axis = call.arg("dim"), reduction = reduction], ty)
 }
 
-/// ScatterElements cannot keep an extreme, so each element becomes a segment: itself, and whatever is sent to it.
-fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, neutral: f64, ty: &TensorType) -> Result<Value> {
+/// A scatter's kernel cannot keep an extreme, so each element becomes a segment: itself, and whatever is sent to it.
+/// Gives all the values, and the segment of each.
+fn in_segments(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<(Value, Value)> {
     let own = b.op("aten.arange", args![ty.numel()])?;
     let numbered = b.reshape(own, &ty.shape)?;
     let targets = b.op("aten.gather", args![numbered, call.arg("dim"), call.arg("index")])?;
@@ -86,7 +94,26 @@ fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, neutral: f64, ty: 
         let flat = [b.reshape(parts[0], [-1])?, b.reshape(parts[1], [-1])?];
         b.cat(&flat, 0)
     };
-    let (values, segments) = (joined([call.operand(), call.tensor("src")])?, joined([own, targets])?);
+    Ok((joined([call.operand(), call.tensor("src")])?, joined([own, targets])?))
+}
+
+/// Sorted by value and then by segment, each segment ends with its largest value, or with NaN.
+fn extreme_by_sorting(b: &mut Builder, call: &Call, is_largest: bool, ty: &TensorType) -> Result<Value> {
+    let (values, segments) = in_segments(b, call, ty)?;
+    let reverse = if ty.dtype.is_float() { "aten.neg" } else { "aten.bitwise_not" };
+    let keys = if is_largest { values } else { b.op(reverse, args![values])? };
+    let by_value = b.call("aten.sort", args![keys])?[1];
+    let segments = b.op("aten.index_select", args![segments, 0, by_value])?;
+    let (by_segment, own) = (b.call("aten.sort", args![segments])?, b.op("aten.arange", args![ty.numel()])?);
+    let ends = b.op("aten.searchsorted", args![by_segment[0], own; right = true])?;
+    let lasts = b.sub(ends, 1)?;
+    let pick = |positions, from| b.op("aten.index_select", args![from, 0, positions]);
+    let extremes = [by_segment[1], by_value, values].into_iter().try_fold(lasts, pick)?;
+    b.reshape(extremes, &ty.shape)
+}
+
+fn lower_extreme(b: &mut Builder, call: &Call, op_type: &str, neutral: f64, ty: &TensorType) -> Result<Value> {
+    let (values, segments) = in_segments(b, call, ty)?;
     let flat = ty.with_shape([ty.numel()]);
     let mut extremes = b.ascend(op_type, args![values, segments, [ty.numel()]], &flat)?;
     let has_infinities = ty.dtype.is_float() && !b.target().chip.capabilities().saturates;
@@ -179,13 +206,22 @@ fn lower_index_add(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Valu
             source = b.mul(source, factor)?;
         }
     }
-    let args = args![x, call.arg("index"), source, alpha; axis = call.arg("dim")];
-    let sums = b.ascend("InplaceIndexAdd", args, &ty.with_dtype(b.dtype(x)))?;
+    let (index, axis) = (call.arg("index"), call.arg("dim"));
+    let args = if b.uses_aclnn() {
+        args![x, index, source, axis, alpha.unwrap_or(Scalar::Int(1))]
+    } else {
+        args![x, index, source, alpha; axis = axis]
+    };
+    let sums = b.either(["InplaceIndexAdd", "aclnnIndexAdd"], args, &ty.with_dtype(b.dtype(x)))?;
     b.cast(sums, ty.dtype)
 }
 
 fn lower_index_copy(b: &mut Builder, call: &Call) -> Result<Value> {
     let axis = call.int("dim");
+    if b.uses_aclnn() {
+        let args = args![call.operand(), call.arg("index"), call.arg("source"), axis];
+        return b.ascend("aclnnInplaceIndexCopy", args, &b.ty(call.operand()).clone());
+    }
     let (rows, source) = (b.transpose(call.operand(), 0, axis)?, b.transpose(call.tensor("source"), 0, axis)?);
     let (index, ty) = (b.reshape(call.tensor("index"), [-1, 1])?, b.ty(rows).with_shape(b.shape(rows)));
     let updated = b.ascend("ScatterNdUpdate", args![rows, index, source; use_locking = false], &ty)?;

@@ -34,7 +34,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
         )
         .normalized(normalize_slice_backward)
         .backward()
-        .gradient_by("aten.slice"),
+        .gradient_by("aten.slice")
+        .follows_neighbours(),
         OpDef::composite(
             "aten.slice_scatter(Tensor self, Tensor src, int dim=0, int? start, int? end, int step=1)",
             |b, call| replace(b, call.operand(), call.tensor("src"), Span::of(call, &b.shape(call.operand()))?),
@@ -76,7 +77,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             let parts: Vec<_> = (0..s.types.len()).filter_map(|part| s.gradient(part).value()).collect();
             s.backward("aten.cat", args![parts])
         })
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .follows_neighbours(),
         OpDef::composite("aten.split{Tensor}(Tensor self, int split_size, int dim=0)", |b, call| {
             let (size, each) = (size_along(b, call)?, call.int("split_size"));
             check!(each > 0 || (each == 0 && size == 0), "split_size", "must be positive, not {each}");
@@ -179,6 +181,12 @@ fn lower_slice(b: &mut Builder, x: Value, span: Span, ty: &TensorType) -> Result
         let part = b.op("aten.slice", args![x, 1, span.start, span.end(), span.step])?;
         return b.reshape(part, &ty.shape);
     }
+    if b.uses_aclnn() {
+        let mut strides = shape::strides(&whole);
+        let offset = span.start * strides[span.axis];
+        strides[span.axis] *= span.step;
+        return b.copy_of_view(x, &ty.shape, &strides, offset);
+    }
     let [starts, ends, steps] = span.bounds_in(&whole);
     if span.step == 1 {
         b.ascend("Slice", args![x, starts, &ty.shape], ty)
@@ -210,6 +218,16 @@ fn lower_spread(b: &mut Builder, part: Value, span: Span, ty: &TensorType) -> Re
         return b.reshape(whole, &ty.shape);
     }
     let [starts, ends, steps] = span.bounds_in(&ty.shape);
+    if span.step > 1 && b.uses_aclnn() {
+        // Each element is padded to a whole step, and then the axis to its ends.
+        let [outer, count, inner] = axes::around(&b.shape(part), span.axis);
+        let single = b.reshape(part, [outer, count, 1, inner])?;
+        let steps = b.op("aten.constant_pad_nd", args![single, [0, 0, 0, span.step - 1]])?;
+        let (steps, length) = (b.reshape(steps, [outer, count * span.step, inner])?, ty.shape[span.axis]);
+        let pad = [0, 0, span.start, length - span.start - count * span.step];
+        let whole = b.op("aten.constant_pad_nd", args![steps, pad])?;
+        return b.reshape(whole, &ty.shape);
+    }
     if span.step > 1 {
         // The AI Core takes only an axis of whole steps.
         let size = ty.shape[span.axis];
@@ -266,7 +284,7 @@ fn lower_split(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     let (x, sizes, axis) = (call.operand(), call.ints("split_sizes"), call.int("dim") as usize);
     let is_free = |start| view_offset(b.ty(x), axis, start).is_some();
     let copies = starts_of(&sizes).enumerate().filter(|&(part, start)| b.is_read(part) && !is_free(start)).count();
-    if copies < 2 || b.rank(x) > DEVICE_RANK {
+    if copies < 2 || b.uses_aclnn() || b.rank(x) > DEVICE_RANK {
         split_by_slices(b, call)
     } else if sizes.iter().all(|&size| size == sizes[0]) {
         b.ascend_many("SplitD", args![x; split_dim = axis, num_split = sizes.len()], types)

@@ -91,6 +91,8 @@ fn lower(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let window = if size.len() > DEVICE_RANK {
         let positions = positions(b, &size, &stride, offset)?;
         b.op("aten.index_select", args![call.operand(), 0, positions])?
+    } else if b.uses_aclnn() {
+        b.copy_of_view(call.operand(), &size, &stride, offset)?
     } else {
         b.ascend("AsStrided", args![call.operand(), &size, stride, [offset]], &ty.with_shape(&size))?
     };

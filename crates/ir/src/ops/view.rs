@@ -59,6 +59,9 @@ pub(super) fn definitions() -> Vec<OpDef> {
 }
 
 fn lower_cast(b: &mut Builder, mut x: Value, ty: &TensorType) -> Result<Value> {
+    if b.uses_aclnn() {
+        return b.ascend("aclnnCast", args![x], ty);
+    }
     // These casts would pass through float16.
     match (b.dtype(x), ty.dtype) {
         (DType::I64, DType::Bool) if lacks_integer_instructions(b) => return b.op("aten.ne", args![x, 0]),
@@ -104,6 +107,8 @@ fn lower_permute(b: &mut Builder, x: Value, order: &[i64], ty: &TensorType) -> R
     let x = b.reshape(x, &merged)?;
     let moved = if merged.len() > DEVICE_RANK {
         permute_in_steps(b, x, &order)?
+    } else if b.uses_aclnn() {
+        b.copy_of_view(x, &shape::permuted(&merged, &order), &shape::permuted(&shape::strides(&merged), &order), 0)?
     } else {
         b.ascend("Transpose", args![x, &order], &ty.with_shape(shape::permuted(&merged, &order)))?
     };

@@ -1,7 +1,7 @@
 //! Gives layer norms and RMS norms the work around them: casts, which their kernels do anyway, and residual sums.
 
 use jumar_ir::handles::{View, ascend, aten, group, prim};
-use jumar_ir::{Builder, Call, DEVICE_RANK, DType, Family, Graph, NodeId, Op, Result, Target, Value, Values, call};
+use jumar_ir::{Builder, Call, DEVICE_RANK, DType, Family, Graph, NodeId, Result, Target, Value, Values, call};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::optimize::peephole::{aten_producer, need};
@@ -13,7 +13,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     }
     let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
     let mut done: FxHashMap<NodeId, Values> = FxHashMap::default();
-    let has_add_layer_norm = Op::from(ascend::AddLayerNorm).runs_on(&target.chip);
+    let has_add_layer_norm = target.has(ascend::AclnnAddLayerNorm) || target.has(ascend::AddLayerNorm);
     graph.rewrite(|b, id, call| {
         if let Some(norm) = call.view(group::Norm) {
             let narrow = narrowed_to(graph, &outputs, id.result(0), 0);

@@ -16,7 +16,7 @@ mod reduce;
 mod resize;
 mod slice;
 mod training;
-mod window;
+pub(super) mod window;
 
 pub(crate) use layer_norm::is_tiled_layer_norm;
 

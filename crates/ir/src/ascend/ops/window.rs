@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 /// A sliding window, with an entry for each spatial axis in every list.
-pub(super) struct Window {
+pub(in crate::ascend) struct Window {
     pub kernel: Shape,
     pub strides: Shape,
     pub dilations: Shape,
@@ -35,13 +35,13 @@ impl Window {
 }
 
 /// The `count` entries of a list attribute, each at least `least`, which is also what they default to.
-pub(super) fn entries(c: &Command, name: &str, count: usize, least: i64) -> Result<Shape> {
+pub(in crate::ascend) fn entries(c: &Command, name: &str, count: usize, least: i64) -> Result<Shape> {
     let list = c.list_of(name, count)?.unwrap_or_else(|| Shape::from_elem(least, count));
     check!(list.iter().all(|&entry| entry >= least), name, "must be at least {least}, not {list:?}");
     Ok(list)
 }
 
 /// The spatial entries of an attribute that has a positive one for each axis of a map of `rank`.
-pub(super) fn spatial(c: &Command, name: &str, rank: usize) -> Result<Shape> {
+pub(in crate::ascend) fn spatial(c: &Command, name: &str, rank: usize) -> Result<Shape> {
     Ok(Shape::from_slice(&entries(c, name, rank, 1)?[2..]))
 }

@@ -1,38 +1,61 @@
-//! Attention that never stores its scores. Only the 910B series has it.
+//! Attention that never stores its scores. The 910A lacks it.
 
 use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
 use crate::ops::nn::dropout::{bits_for, keep_probability};
-use crate::{Args, Call, DType, Graph, OpDef, Result, TensorType, Values, args, check};
+use crate::{Args, Builder, Call, DType, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check, refuse};
 
 /// The kernel stores each row's maximum and sum this many times over.
 const STATISTIC_COPIES: i64 = 8;
+const MOST_FEATURES: i64 = 768;
+/// The same for aclop's kernel.
+const MOST_FEATURES_COMPILED: i64 = 512;
+
+/// The side of the one mask that aclnn's causal mode takes for any length.
+const TRIANGLE: i64 = 2048;
+/// What the vendor's client passes for a band that has no end.
+const ENDLESS: i64 = i32::MAX as i64;
+
+/// The forward and the backward function. The 950 has the second pair.
+const FUNCTIONS: [[&str; 2]; 2] = [
+    ["aclnnFlashAttentionScore", "aclnnFlashAttentionScoreGrad"],
+    ["aclnnFlashAttentionScoreV4", "aclnnFlashAttentionScoreGradV4"],
+];
+
+/// The parameters that both directions end with, and that only aclnn takes.
+///
+/// `shift` is added to the products before they are scaled. No row sees a key more than `before` places before its own
+/// or `after` places after it: `hidden` must say so too, but for `after=0` alone, which needs no mask. With
+/// `empties_rows`, a row that sees no key gives zeros.
+macro_rules! with_modes {
+    ($head:literal) => {
+        concat!($head, ", Tensor? shift, int? before, int? after, bool empties_rows=false)")
+    };
+}
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
         // Gives `dropout(softmax(query keyᵀ scale)) value` without the scores that are `hidden`, then each row's maximum
         // and sum. Tensors are `[batch, heads, rows, features]`, or `[batch, rows, heads, features]` if `rows_first`.
+        // Neighbouring heads of the query may share one of the key and the value.
         OpDef::primitive(
-            "prim.flash_attention(Tensor query, Tensor key, Tensor value, Tensor? hidden, Tensor? dropout_mask, \
-             float scale=1.0, float p=0.0, bool rows_first=false)",
+            with_modes!(
+                "prim.flash_attention(Tensor query, Tensor key, Tensor value, Tensor? hidden, Tensor? dropout_mask, \
+                 float scale=1.0, float p=0.0, bool rows_first=false"
+            ),
             |g, call| {
                 let statistic = check_arguments(g, call)?;
                 Ok(vec![g.ty(call.operand()).clone(), statistic.clone(), statistic])
             },
-            |b, call, types| {
-                let [query, key, value, mask, hidden] =
-                    ["query", "key", "value", "dropout_mask", "hidden"].map(|name| call.arg(name));
-                let inputs = args![query, key, value; drop_mask = mask, atten_mask = hidden];
-                let results = [types[1].clone(), types[2].clone(), types[0].with_shape([0]), types[0].clone()];
-                let results = b.ascend_many("FlashAttentionScore", with_attributes(b, call, inputs)?, &results)?;
-                Ok(Values::from_slice(&[results[3], results[0], results[1]]))
-            },
+            lower,
         )
         .without_gradient(NoGradient::Fused),
         OpDef::primitive(
-            "prim.flash_attention_backward(Tensor query, Tensor key, Tensor value, Tensor? hidden, \
-             Tensor? dropout_mask, float scale=1.0, float p=0.0, bool rows_first=false, Tensor grad_output, \
-             Tensor output, Tensor maximum, Tensor sum)",
+            with_modes!(
+                "prim.flash_attention_backward(Tensor query, Tensor key, Tensor value, Tensor? hidden, \
+                 Tensor? dropout_mask, float scale=1.0, float p=0.0, bool rows_first=false, Tensor grad_output, \
+                 Tensor output, Tensor maximum, Tensor sum"
+            ),
             |g, call| {
                 let (statistic, query) = (check_arguments(g, call)?, g.ty(call.operand()));
                 for (name, ty) in
@@ -42,15 +65,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 }
                 Ok(["query", "key", "value"].map(|name| g.ty(call.tensor(name)).clone()).to_vec())
             },
-            |b, call, types| {
-                let arg = |name| call.arg(name);
-                let inputs = args![arg("query"), arg("key"), arg("value"), arg("grad_output");
-                    drop_mask = arg("dropout_mask"), atten_mask = arg("hidden"), softmax_max = arg("maximum"),
-                    softmax_sum = arg("sum"), attention_in = arg("output")];
-                let results = [&types[..], &[types[0].with_shape([0])]].concat();
-                let results = b.ascend_many("FlashAttentionScoreGrad", with_attributes(b, call, inputs)?, &results)?;
-                Ok(Values::from_slice(&results[..3]))
-            },
+            lower_backward,
         )
         .backward(),
     ]
@@ -66,21 +81,27 @@ fn sizes(g: &Graph, call: &Call, name: &str) -> Result<[i64; 4]> {
 fn check_arguments(g: &Graph, call: &Call) -> Result<TensorType> {
     let ([batch, heads, rows, features], key_sizes) = (sizes(g, call, "query")?, sizes(g, call, "key")?);
     let (query, key, columns) = (g.ty(floating(g, call, "query")?), g.ty(call.tensor("key")), key_sizes[2]);
-    check!(
-        query.numel() > 0 && features <= 512,
-        "query",
-        "must have elements and at most 512 features, but is {query}"
-    );
-    let fits = key_sizes == [batch, heads, columns, features] && key.dtype == query.dtype && columns > 0;
-    check!(fits, "key", "is {key}, which does not fit the query, {query}");
+    let fits = query.numel() > 0 && features <= MOST_FEATURES;
+    check!(fits, "query", "must have elements and at most {MOST_FEATURES} features, but is {query}");
+    let fits = [key_sizes[0], key_sizes[3]] == [batch, features] && heads.checked_rem(key_sizes[1]) == Some(0);
+    check!(fits && key.dtype == query.dtype && columns > 0, "key", "is {key}, which does not fit the query, {query}");
     typed(g, call, "value", key)?;
     let scores = TensorType::new(DType::Bool, [batch, heads, rows, columns]);
     scores.check_limits()?;
-    if let Some(hidden) = call.optional("hidden", Call::tensor).map(|hidden| g.ty(hidden)) {
-        let fits =
-            [[1, 1], [batch, 1], [batch, heads]].iter().any(|[n, h]| hidden.shape[..] == [*n, *h, rows, columns]);
-        check!(fits && hidden.dtype == DType::Bool, "hidden", "is {hidden}, which is no mask for {scores}");
-    }
+    let require = |name, dtype: DType, shapes: [[i64; 3]; 3]| {
+        let Some(ty) = call.optional(name, Call::tensor).map(|given| g.ty(given)) else { return Ok(()) };
+        let fits = shapes.iter().any(|[n, h, s]| ty.shape[..] == [*n, *h, *s, columns]);
+        check!(fits && ty.dtype == dtype, name, "is {ty}, which is no mask for {scores}");
+        Ok(())
+    };
+    require("hidden", DType::Bool, [[1, 1, rows], [batch, 1, rows], [batch, heads, rows]])?;
+    require("shift", query.dtype, [[1, heads, rows], [batch, heads, 1], [batch, heads, rows]])?;
+    let is_causal = !call.has("before") && call.optional("after", Call::int) == Some(0);
+    check!(
+        call.has("hidden") || is_causal || !(call.has("before") || call.has("after")),
+        "hidden",
+        "must show the band"
+    );
     check!(
         call.has("dropout_mask") == (keep_probability(call)? < 1.0),
         "dropout_mask",
@@ -92,10 +113,86 @@ fn check_arguments(g: &Graph, call: &Call) -> Result<TensorType> {
     Ok(TensorType::new(DType::F32, [batch, heads, rows, STATISTIC_COPIES]))
 }
 
-fn with_attributes(g: &Graph, call: &Call, mut inputs: Args) -> Result<Args> {
-    let layout = if call.flag("rows_first") { "BSND" } else { "BNSD" };
-    let attributes = args![; scale_value = call.float("scale"), keep_prob = keep_probability(call)?,
-        head_num = sizes(g, call, "query")?[1], input_layout = layout];
-    inputs.named.extend(attributes.named);
+fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    let [query, key, value] = ["query", "key", "value"].map(|name| call.arg(name));
+    let (op_type, args) = if b.uses_aclnn() {
+        (
+            functions(b)[0],
+            with_function_arguments(b, call, args![query, key, value; realShiftOptional = call.arg("shift")])?,
+        )
+    } else {
+        ("FlashAttentionScore", with_operator_arguments(b, call, args![query, key, value])?)
+    };
+    let results = [types[1].clone(), types[2].clone(), types[0].with_shape([0]), types[0].clone()];
+    let results = b.ascend_many(op_type, args, &results)?;
+    Ok(Values::from_slice(&[results[3], results[0], results[1]]))
+}
+
+fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    let [query, key, value, grad, maximum, sum, output] =
+        ["query", "key", "value", "grad_output", "maximum", "sum", "output"].map(|name| call.arg(name));
+    let mut results = [&types[..], &[types[0].with_shape([0])]].concat();
+    let (op_type, args) = if b.uses_aclnn() {
+        // The later function has three more gradients that are not wanted, the last in float32.
+        if functions(b) == FUNCTIONS[1] {
+            results.extend([results[3].clone(), results[3].clone(), TensorType::new(DType::F32, [0])]);
+        }
+        let inputs = args![query, key, value, grad;
+            pseShiftOptional = call.arg("shift"), softmaxMaxOptional = maximum, softmaxSumOptional = sum,
+            attentionInOptional = output,
+        ];
+        (functions(b)[1], with_function_arguments(b, call, inputs)?)
+    } else {
+        let inputs = args![query, key, value, grad; softmax_max = maximum, softmax_sum = sum, attention_in = output];
+        ("FlashAttentionScoreGrad", with_operator_arguments(b, call, inputs)?)
+    };
+    Ok(Values::from_slice(&b.ascend_many(op_type, args, &results)?[..3]))
+}
+
+fn functions(b: &Builder) -> [&'static str; 2] {
+    FUNCTIONS[usize::from(b.has(FUNCTIONS[1][0]))]
+}
+
+fn layout(call: &Call) -> &'static str {
+    if call.flag("rows_first") { "BSND" } else { "BNSD" }
+}
+
+fn with_operator_arguments(g: &Graph, call: &Call, mut inputs: Args) -> Result<Args> {
+    let [_, heads, _, features] = sizes(g, call, "query")?;
+    let needs_mode = call.has("shift") || call.flag("empties_rows") || (call.has("after") && !call.has("hidden"));
+    if needs_mode || features > MOST_FEATURES_COMPILED {
+        refuse!(
+            "only aclnn has attention with a shift, a causal mode, emptied rows or over {MOST_FEATURES_COMPILED} features"
+        );
+    }
+    let others = args![;
+        drop_mask = call.arg("dropout_mask"), atten_mask = call.arg("hidden"), scale_value = call.float("scale"),
+        keep_prob = keep_probability(call)?, head_num = heads, input_layout = layout(call),
+    ];
+    inputs.named.extend(others.named);
     Ok(inputs)
+}
+
+fn with_function_arguments(b: &mut Builder, call: &Call, mut inputs: Args) -> Result<Args> {
+    let ([_, heads, rows, _], columns) = (sizes(b, call, "query")?, sizes(b, call, "key")?[2]);
+    let [before, after] = ["before", "after"].map(|name| call.optional(name, Call::int).unwrap_or(ENDLESS));
+    let (mask, mode) = match call.optional("hidden", Call::tensor) {
+        None if after == ENDLESS => (None, 0),
+        // The manual advises a mask of the scores' own size for short sequences.
+        None if rows.max(columns) < TRIANGLE => (Some(upper_triangle(b, [rows, columns])?), 0),
+        None => (Some(upper_triangle(b, [TRIANGLE; 2])?), 2),
+        given => (given, 0),
+    };
+    let others = args![;
+        dropMaskOptional = call.arg("dropout_mask"), attenMaskOptional = mask, scaleValue = call.float("scale"),
+        keepProb = keep_probability(call)?, preTokens = before, nextTokens = after, headNum = heads,
+        inputLayout = layout(call), innerPrecise = if call.flag("empties_rows") { 2 } else { 0 }, sparseMode = mode,
+    ];
+    inputs.named.extend(others.named);
+    Ok(inputs)
+}
+
+fn upper_triangle(b: &mut Builder, size: [i64; 2]) -> Result<Value> {
+    let all = b.full(size, true, DType::Bool)?;
+    b.op("aten.triu", args![all, 1])
 }

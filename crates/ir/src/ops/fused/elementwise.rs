@@ -17,9 +17,15 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 check!(common.is_some(), "tensors", "must be one or more tensors of one type");
                 Ok(common.into_iter().collect::<Vec<_>>())
             },
-            |b, call, types| b.ascend("AddN", args![call.tensors("tensors"); N = call.operands().count()], &types[0]),
+            |b, call, types| {
+                if b.uses_aclnn() {
+                    return call.operands().skip(1).try_fold(call.operand(), |sum, addend| b.add(sum, addend));
+                }
+                b.ascend("AddN", args![call.tensors("tensors"); N = call.operands().count()], &types[0])
+            },
         )
-        .without_gradient(NoGradient::Fused),
+        .without_gradient(NoGradient::Fused)
+        .follows_neighbours(),
         // The sum of a matrix's rows, in float32.
         OpDef::primitive(
             "prim.sum_rows(Tensor self)",
@@ -28,7 +34,12 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 check!(matrix.numel() > 0, "self", "must have elements, but is {matrix}");
                 Ok(TensorType::new(DType::F32, [matrix.shape[1]]))
             },
-            |b, call, types| b.ascend("BiasAddGrad", args![call.operand(); data_format = "NHWC"], &types[0]),
+            |b, call, types| {
+                if b.uses_aclnn() {
+                    return b.cast(call.operand(), DType::F32).and_then(|wide| b.sum(wide, [0], false));
+                }
+                b.ascend("BiasAddGrad", args![call.operand(); data_format = "NHWC"], &types[0])
+            },
         )
         .without_gradient(NoGradient::Fused),
         // Gives the ReLU of a feature map, and a bit for each element that says whether it was positive. Only

@@ -1,4 +1,4 @@
-//! A residual sum with the layer norm that follows it. Only the 910B series has it.
+//! A residual sum with the layer norm that follows it. The 910A lacks it.
 
 use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
@@ -26,6 +26,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
             },
             |b, call, types| {
                 let [x, other, weight, bias] = ["self", "other", "weight", "bias"].map(|name| call.tensor(name));
+                if b.uses_aclnn() {
+                    let args =
+                        args![x, other, weight, bias; epsilon = call.float("eps"), additionalOutput = b.is_read(3)];
+                    return b.ascend_many("aclnnAddLayerNorm", args, types);
+                }
                 let args = args![x, other, weight, bias; epsilon = call.float("eps"), additional_output = b.is_read(3)];
                 b.ascend_many("AddLayerNorm", args, types)
             },

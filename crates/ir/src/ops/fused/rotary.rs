@@ -4,6 +4,8 @@ use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
 use crate::{Builder, Call, Family, Graph, OpDef, Result, TensorType, Types, Value, args, check, shape};
 
+const FUNCTION: &str = "aclnnRotaryPositionEmbedding";
+
 pub(super) fn definitions() -> Vec<OpDef> {
     // `x * cos + cat(-x₂, x₁) * sin`, where `x₁` and `x₂` are the halves of `x` along `dim`.
     let signature = "prim.rotary(Tensor self, Tensor cos, Tensor sin, int dim)";
@@ -33,9 +35,25 @@ fn has_kernel(x: &[i64], table: &[i64]) -> bool {
         && !(repeats(0) && table[1] > 1 && table[2] > 1)
 }
 
+/// Likewise for aclnn's function, which takes any even number of features below 896.
+fn has_function(x: &[i64], table: &[i64]) -> bool {
+    let (&[.., features], 4) = (x, x.len()) else { return false };
+    let repeated = || (0..3).filter(|&axis| table[axis] != x[axis]);
+    let repeats_only_the_batch = table[0] != x[0] && table[1] > 1 && table[2] > 1;
+    features < 896
+        && table[3] == features
+        && x[..3].iter().filter(|&&size| size >= 1000).count() <= 1
+        && repeated().all(|axis| x[axis] < 1000)
+        && repeated().count() < 3
+        && !repeats_only_the_batch
+}
+
 fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let ([x, cos, sin], axis) = (["self", "cos", "sin"].map(|name| call.tensor(name)), call.int("dim") as usize);
-    if axis == 3 && has_kernel(&types[0].shape, &b.shape(cos)) {
+    if axis == 3 && b.uses_aclnn() && b.has(FUNCTION) && has_function(&types[0].shape, &b.shape(cos)) {
+        return b.ascend(FUNCTION, args![x, cos, sin; mode = 0], &types[0]);
+    }
+    if axis == 3 && !b.uses_aclnn() && has_kernel(&types[0].shape, &b.shape(cos)) {
         return b.ascend("RotaryMul", args![x, cos, sin], &types[0]);
     }
     let half = types[0].shape[axis] / 2;

@@ -38,14 +38,16 @@ pub(super) fn definitions() -> Vec<OpDef> {
             lower,
         )
         .gradients(|s| s.backward("prim.avg_pool_backward", args![s.grad(), s.x().shape()]))
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .prefers_aclop(),
         OpDef::primitive(
             "prim.avg_pool_backward(Tensor grad_output, int[] input_size, int[] kernel_size, int[] stride, \
              int[] padding, bool ceil_mode, bool count_include_pad=true, int? divisor_override)",
             |g, call| Ok(Pool::of_backward(g, call)?.input),
             lower_backward,
         )
-        .backward(),
+        .backward()
+        .prefers_aclop(),
     ]
 }
 
@@ -92,6 +94,8 @@ enum Kernel {
     Planar,
     /// Any dtype on the 910B, where a plane counts as a volume one element deep. Float16 volumes on the 910A.
     Volumetric,
+    /// aclnn's, for planes or for volumes.
+    Function,
 }
 
 impl Pool {
@@ -126,11 +130,23 @@ impl Pool {
         let is_half = self.input.dtype == DType::F16;
         if !within_limits(&self.window) || self.window.ceil_mode || !has_divisor {
             None
+        } else if b.uses_aclnn() {
+            let is_within_input =
+                self.window.kernel.iter().zip(&self.input.shape[2..]).all(|(kernel, size)| kernel <= size);
+            is_within_input.then_some(Kernel::Function)
         } else if is_half && self.input.rank() == 4 {
             Some(Kernel::Planar)
         } else {
             (is_half || b.target().chip.capabilities().pools_every_float).then_some(Kernel::Volumetric)
         }
+    }
+
+    /// Adds aclnn's function for planes or the one for volumes. It takes zero for no divisor.
+    fn issue(&self, b: &mut Builder, functions: [&str; 2], mut args: Args, ty: &TensorType) -> Result<Value> {
+        let Window { kernel, stride, padding, .. } = &self.window;
+        args.positional
+            .extend(args![kernel, stride, padding, false, self.counts_padding, self.divisor.unwrap_or(0)].positional);
+        b.ascend(functions[self.input.rank() - 4], args, ty)
     }
 
     fn with_planar_attributes(&self, mut args: Args) -> Args {
@@ -190,6 +206,7 @@ fn lower(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
             let y = b.ascend("AvgPool3D", pool.with_volumetric_attributes(args![volume]), &as_volume(&pool.output))?;
             b.reshape(y, pool.output.shape)
         }
+        Some(Kernel::Function) => pool.issue(b, ["aclnnAvgPool2d", "aclnnAvgPool3d"], args![x], &pool.output),
         None => taps::resample(b, x, &pool.taps()?),
     }
 }
@@ -204,6 +221,10 @@ fn lower_backward(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
             let (input, grad) = (as_volume(&pool.input), b.reshape(grad, as_volume(&pool.output).shape)?);
             let y = b.ascend("AvgPool3DGrad", pool.with_volumetric_attributes(args![&input.shape, grad]), &input)?;
             b.reshape(y, pool.input.shape)
+        }
+        Some(Kernel::Function) => {
+            let input = b.stand_in(&pool.input, grad)?;
+            pool.issue(b, ["aclnnAvgPool2dBackward", "aclnnAvgPool3dBackward"], args![grad, input], &pool.input)
         }
         _ => taps::resample_backward(b, grad, &pool.taps()?),
     }

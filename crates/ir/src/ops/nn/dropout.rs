@@ -4,6 +4,7 @@ use super::arguments::{floating, typed, zeros};
 use crate::facts::Autocast;
 use crate::gradient::NoGradient;
 use crate::handles::{aten, prim};
+use crate::ops::random::with_generator;
 use crate::{Builder, Call, DType, Literal, OpDef, Result, TensorType, Value, Values, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -21,7 +22,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 keep_probability(call).and(Ok(bits_for(&call.ints("size"))))
             },
             |b, call, types| {
-                let (keep, seed) =
+if b.uses_aclnn() {
+let args = args![; shape = [shape::numel(&call.ints("size"))], prob = call.arg("p"), probDataType = DType::F32];
+return b.ascend("aclnnDropoutGenMaskV2Tensor", with_generator(call, args), &types[0]);
+}
+let (keep, seed) =
                     (Literal::scalar(DType::F32, keep_probability(call)?), b.reshape(call.operand(), [])?);
                 // Streams start far apart in the generator's counter, so that their draws never overlap.
                 let offset = Literal::vector(DType::I64, [0, call.int("stream") << 32]);
@@ -43,15 +48,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 keep_probability(call).and(Ok(ty.clone()))
             },
             |b, call, types| {
-                b.ascend(
-                    "DropOutDoMask",
-                    args![call.operand(), call.tensor("mask"), keep_probability(call)?],
-                    &types[0],
-                )
+                // aclop takes the chance to keep, and aclnn the chance to drop.
+let chance = if b.uses_aclnn() { call.float("p") } else { keep_probability(call)? };
+b.either(["DropOutDoMask", "aclnnDropoutDoMask"], args![call.operand(), call.tensor("mask"), chance], &types[0])
             },
         )
         .gradient_by("prim.apply_dropout")
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+.follows_neighbours(),
     ]
 }
 

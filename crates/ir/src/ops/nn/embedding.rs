@@ -22,7 +22,13 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let (table, indices) = (ranked(g, call, "weight", 2..=2)?, g.ty(call.tensor("indices")));
                 Ok(g.ty(table).with_shape([indices.numel(), g.shape(table)[1]]))
             },
-            |b, call, _| b.op("aten.index_select", args![call.operand(), 0, call.arg("indices")]),
+            |b, call, types| {
+                let indices = flat_indices(b, call)?;
+                if b.uses_aclnn() {
+                    return b.ascend("aclnnEmbedding", args![call.operand(), indices], &types[0]);
+                }
+                b.op("aten.index_select", args![call.operand(), 0, indices])
+            },
         )
         .gradients(|s| s.backward("prim.embedding_backward", args![s.grad(); num_weights = s.x().shape()[0]])),
         OpDef::composite(
@@ -40,6 +46,16 @@ pub(super) fn definitions() -> Vec<OpDef> {
                     return zeros(b, &types[0]);
                 }
                 let (grad, indices) = (b.cast(call.operand(), DType::F32)?, call.tensor("indices"));
+                if b.uses_aclnn() {
+                    let (grad, indices) = (b.reshape(grad, [-1, types[0].shape[1]])?, b.reshape(indices, [-1])?);
+                    let [rows, padding, by_frequency] =
+                        ["num_weights", "padding_idx", "scale_grad_by_freq"].map(|n| call.arg(n));
+                    return b.ascend(
+                        "aclnnEmbeddingDenseBackward",
+                        args![grad, indices, rows, padding, by_frequency],
+                        &types[0],
+                    );
+                }
                 let args = args![grad, indices;
                     num_weights = call.int("num_weights"), padding_idx = call.int("padding_idx"),
                     scale_grad_by_freq = call.flag("scale_grad_by_freq"),

@@ -35,8 +35,12 @@ pub(super) fn definitions() -> Vec<OpDef> {
              bool align_corners)",
             sampled,
             |b, call, types| {
-                let op_type = if types[0].rank() == 4 { "GridSampler2D" } else { "GridSampler3D" };
-                b.ascend(op_type, vendor_args(call), &types[0])
+                let volumetric = types[0].rank() - 4;
+                if b.uses_aclnn() {
+                    let args = Args::new(call.args().collect(), Vec::new());
+                    return b.ascend(["aclnnGridSampler2D", "aclnnGridSampler3D"][volumetric], args, &types[0]);
+                }
+                b.ascend(["GridSampler2D", "GridSampler3D"][volumetric], vendor_args(call), &types[0])
             },
         )
         .gradient_by("prim.grid_sample_backward"),
@@ -51,8 +55,16 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 if b.ty(call.operand()).numel() == 0 {
                     return types.iter().map(|ty| zeros(b, ty)).collect();
                 }
-                let op_type = if types[0].rank() == 4 { "GridSampler2DGrad" } else { "GridSampler3DGrad" };
-                b.ascend_many(op_type, vendor_args(call), types)
+                let volumetric = types[0].rank() - 4;
+                if b.uses_aclnn() {
+                    let args = Args::new(call.args().chain([[b.is_read(0), true][..].into()]).collect(), Vec::new());
+                    return b.ascend_many(
+                        ["aclnnGridSampler2DBackward", "aclnnGridSampler3DBackward"][volumetric],
+                        args,
+                        types,
+                    );
+                }
+                b.ascend_many(["GridSampler2DGrad", "GridSampler3DGrad"][volumetric], vendor_args(call), types)
             },
         )
         .backward(),

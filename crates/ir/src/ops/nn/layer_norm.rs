@@ -74,11 +74,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             "prim.rms_norm(Tensor input, Tensor weight, float eps)",
             |g, call| Norm::new(g, call).map(|norm| vec![norm.input, norm.statistic]),
             |b, call, types| {
-                b.ascend_many(
-                    "RmsNorm",
-                    args![call.operand(), call.tensor("weight"); epsilon = call.float("eps")],
-                    types,
-                )
+                let args = args![call.operand(), call.tensor("weight"); epsilon = call.float("eps")];
+                b.ascend_many(if b.uses_aclnn() { "aclnnRmsNorm" } else { "RmsNorm" }, args, types)
             },
         )
         .gradients(|s| s.backward("prim.rms_norm_backward", args![s.grad(); rstd = s.result(1)]))
@@ -87,12 +84,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive(
             "prim.rms_norm_backward(Tensor grad_out, Tensor input, Tensor rstd, Tensor weight)",
             |g, call| Norm::of_backward(g, call).map(|norm| vec![norm.input, norm.parameter]),
-            |b, call, types| {
-                if types[0].numel() == 0 {
-                    return types.iter().map(|ty| zeros(b, ty)).collect();
-                }
-                b.ascend_many("RmsNormGrad", crate::Args::new(call.args().collect(), vec![]), types)
-            },
+            lower_rms_backward,
         )
         .backward()
         .norm(),
@@ -163,6 +155,9 @@ fn lower_layer(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
         return types.iter().zip([0.0, 0.0, f64::NAN]).map(|(ty, fill)| b.full(&ty.shape, fill, ty.dtype)).collect();
     }
     let [x, weight, bias] = ["input", "weight", "bias"].map(|name| call.tensor(name));
+    if b.uses_aclnn() {
+        return b.ascend_many("aclnnLayerNorm", args![x, weight, bias, b.shape(weight), call.float("eps")], types);
+    }
     let (x, eps) = (b.reshape(x, issued_shape(b, call, &types[0]))?, call.float("eps"));
     let first = b.rank(x) - b.rank(weight);
     let args = args![x, weight, bias; begin_norm_axis = first, begin_params_axis = first, epsilon = eps];
@@ -188,6 +183,13 @@ fn lower_layer_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<V
     if types[0].numel() == 0 {
         return types.iter().map(|ty| zeros(b, ty)).collect();
     }
+    if b.uses_aclnn() {
+        let [grad, x, mean, rstd, weight] =
+            ["grad_out", "input", "mean", "rstd", "weight"].map(|name| call.tensor(name));
+        // The bias is not read, and has the weight's type.
+        let args = args![grad, x, mean, rstd, weight, weight, b.shape(weight), &[true; 3][..]];
+        return b.ascend_many("aclnnLayerNormBackward", args, types);
+    }
     let args = crate::Args::new(call.args().collect(), vec![]);
     if b.engine_for("LayerNormGradV3", args.clone(), types) == Some(Engine::AiCore) {
         return b.ascend_many("LayerNormGradV3", args, types);
@@ -199,6 +201,23 @@ fn lower_layer_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<V
     let args = args![grad, first[1]; shape_gamma = &types[1].shape];
     let sums = b.ascend_many("LayerNormBetaGammaBackpropV2", args, &types[1..])?;
     Ok([b.reshape(first[0], &types[0].shape)?, sums[0], sums[1]][..].into())
+}
+
+fn lower_rms_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    if types[0].numel() == 0 {
+        return types.iter().map(|ty| zeros(b, ty)).collect();
+    }
+    if !b.uses_aclnn() {
+        return b.ascend_many("RmsNormGrad", crate::Args::new(call.args().collect(), vec![]), types);
+    }
+    // The function needs an axis of rows.
+    let (rows, width) = (types[0].numel() / types[1].numel(), types[1].numel());
+    let mut flat = |name, shape: &[i64]| b.reshape(call.tensor(name), shape);
+    let (grad, x) = (flat("grad_out", &[rows, width])?, flat("input", &[rows, width])?);
+    let args = args![grad, x, flat("rstd", &[rows, 1])?, flat("weight", &[width])?];
+    let grads =
+        b.ascend_many("aclnnRmsNormGrad", args, &[types[0].with_shape([rows, width]), types[1].with_shape([width])])?;
+    grads.into_iter().zip(types).map(|(grad, ty)| b.reshape(grad, &ty.shape)).collect()
 }
 
 /// A group norm is a layer norm of `[N, groups, rest]` without parameters, then a factor and an offset for each channel.

@@ -1,6 +1,7 @@
 //! Losses. They run in float32, because a mean's factor can be too small for half precision.
 
 use super::arguments::{floating, parameter_or, ranked, typed};
+use crate::builder::Twins;
 use crate::gradient::{Gradients, Site, Term};
 use crate::{
     Args, Builder, Call, DType, Graph, OpDef, Result, Shape, TensorType, Types, Value, Values, args, check, shape,
@@ -11,24 +12,27 @@ const REDUCTIONS: [&str; 3] = ["none", "mean", "sum"];
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
-        pointwise("aten.mse_loss(Tensor self, Tensor target, int reduction=1)", "MseLoss")
+        pointwise("aten.mse_loss(Tensor self, Tensor target, int reduction=1)", ["MseLoss", "aclnnMseLoss"])
             .gradients(|s| of_difference(s, "aten.mse_loss_backward")),
         pointwise(
             "aten.mse_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction)",
-            "MseLossGrad",
+            ["MseLossGrad", "aclnnMseLossBackward"],
         )
         .backward(),
         pointwise(
             "aten.binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight, Tensor? pos_weight, \
              int reduction=1)",
-            "SigmoidCrossEntropyWithLogitsV2",
+            ["SigmoidCrossEntropyWithLogitsV2", "aclnnBinaryCrossEntropyWithLogits"],
         )
         .gradients(cross_entropy_gradients),
-        pointwise("aten.smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.0)", "SmoothL1LossV2")
-            .gradients(|s| of_difference(s, "aten.smooth_l1_loss_backward")),
+        pointwise(
+            "aten.smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.0)",
+            ["SmoothL1LossV2", "aclnnSmoothL1Loss"],
+        )
+        .gradients(|s| of_difference(s, "aten.smooth_l1_loss_backward")),
         pointwise(
             "aten.smooth_l1_loss_backward(Tensor grad_output, Tensor self, Tensor target, int reduction, float beta)",
-            "SmoothL1LossGradV2",
+            ["SmoothL1LossGradV2", "aclnnSmoothL1LossBackward"],
         )
         .backward(),
         OpDef::composite(
@@ -56,7 +60,12 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::primitive(
             "prim.nll_loss(Tensor self, Tensor target, Tensor weight, int reduction, int ignore_index)",
             |g, call| Ok(vec![infer_likelihood(g, call)?, TensorType::new(DType::F32, [])]),
-            |b, call, types| b.ascend_many("NLLLoss", likelihood_args(call, call.operands())?, types),
+            |b, call, types| {
+                if b.uses_aclnn() {
+                    return b.ascend_many("aclnnNLLLoss", Args::new(call.args().collect(), Vec::new()), types);
+                }
+                b.ascend_many("NLLLoss", likelihood_args(call, call.operands())?, types)
+            },
         )
         .gradients(|s| s.backward("prim.nll_loss_backward", args![s.x(), s.grad(); total_weight = s.result(1)])),
         OpDef::primitive(
@@ -71,6 +80,12 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 // The AI Core takes only int32 targets.
                 let mut narrowed = call.clone();
                 narrowed.set("target", b.cast(call.tensor("target"), DType::I32)?)?;
+                if b.uses_aclnn() {
+                    let mut args = Args::new(narrowed.args().collect(), Vec::new());
+                    // The function takes the gradient first.
+                    args.positional.swap(0, 1);
+                    return b.ascend("aclnnNLLLossBackward", args, &types[0]);
+                }
                 b.ascend("NLLLossGrad", likelihood_args(call, narrowed.operands())?, &types[0])
             },
         )
@@ -84,25 +99,34 @@ fn reduction(call: &Call) -> Result<&'static str> {
     Ok(REDUCTIONS[code as usize])
 }
 
+/// aclop takes the reduction by its name, and aclnn by ATen's number.
+fn vendor_reduction(b: &Builder, call: &Call) -> Result<crate::Arg> {
+    reduction(call).map(|name| if b.uses_aclnn() { call.arg("reduction") } else { name.into() })
+}
+
 /// The loss of no elements.
 fn of_nothing(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     b.full(&ty.shape, if reduction(call)? == "mean" { f64::NAN } else { 0.0 }, ty.dtype)
 }
 
 /// A loss of each element on its own, or the gradient of one.
-fn pointwise(signature: &'static str, op_type: &'static str) -> OpDef {
+fn pointwise(signature: &'static str, twins: Twins) -> OpDef {
     let infer = |g: &Graph, call: &Call| {
         let (common, is_reduced) = (common_type(g, call)?, reduction(call)? != "none");
         Ok(if is_reduced && !call.has("grad_output") { common.with_shape([]) } else { common })
     };
     let lower = move |b: &mut Builder, call: &Call, types: &Types| {
-        let (common, mut args) = (common_type(b, call)?, args![; reduction = reduction(call)?]);
+        let (common, mut args) = (common_type(b, call)?, args![; reduction = vendor_reduction(b, call)?]);
         if common.numel() == 0 {
             return of_nothing(b, call, &types[0]);
         }
         let elements = shape::with_rank(&common.shape, 1);
         let has_param = |name: &&str| call.op().params().iter().any(|param| param.name == *name);
-        for name in ["self", "target", "grad_output", "weight", "pos_weight"].into_iter().filter(has_param) {
+        let mut order = ["self", "target", "grad_output", "weight", "pos_weight"];
+        if b.uses_aclnn() {
+            order[..3].rotate_right(1);
+        }
+        for name in order.into_iter().filter(has_param) {
             let Some(operand) = call.optional(name, Call::tensor) else {
                 args.positional.push(crate::Arg::None);
                 continue;
@@ -112,11 +136,10 @@ fn pointwise(signature: &'static str, op_type: &'static str) -> OpDef {
             args.positional.push(if stays_scalar { wide } else { b.expand(wide, &elements)? }.into());
         }
         if call.has("beta") {
-            args.named.push(("sigma".into(), call.arg("beta").clone()));
+            args.named.push((if b.uses_aclnn() { "beta" } else { "sigma" }.into(), call.arg("beta").clone()));
         }
         let is_scalar = reduction(call)? != "none" && !call.has("grad_output");
-        let loss =
-            b.ascend(op_type, args, &TensorType::new(DType::F32, if is_scalar { &[][..] } else { &elements }))?;
+        let loss = b.either(twins, args, &TensorType::new(DType::F32, if is_scalar { &[][..] } else { &elements }))?;
         let loss = b.reshape(loss, &types[0].shape)?;
         b.cast(loss, types[0].dtype)
     };

@@ -1,4 +1,4 @@
-//! Max pooling. The device records the maxima in a bit mask, so PyTorch's indices are computed only if they are read.
+//! Max pooling. aclop records the maxima in a bit mask, so PyTorch's indices are computed only if they are read.
 
 use super::arguments::{batched, joined, ranked, typed, unbatched, zeros};
 use super::taps::{self, Taps};
@@ -45,7 +45,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             lower,
         )
         .gradient_by("prim.max_pool_backward")
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .prefers_aclop(),
         OpDef::primitive(
             "prim.max_pool_indices(Tensor self, int[] kernel_size, int[] stride, int[] padding, int[]? dilation, \
              bool ceil_mode)",
@@ -62,7 +63,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             },
             lower_backward,
         )
-        .backward(),
+        .backward()
+        .prefers_aclop(),
     ]
 }
 
@@ -139,7 +141,54 @@ fn by_gathering(b: &mut Builder, call: &Call) -> Result<(Value, Value)> {
 /// The 910A pools only float16, no kernel dilates, and the 3-D gradient has no `ceil_mode`.
 fn has_kernel(b: &Builder, window: &Window, dtype: DType) -> bool {
     let has_dtype = dtype == DType::F16 || (dtype.is_float() && b.target().chip.capabilities().pools_every_float);
-    has_dtype && within_limits(window) && !window.is_dilated() && !(window.ceil_mode && window.kernel.len() == 3)
+    !b.uses_aclnn()
+        && has_dtype
+        && within_limits(window)
+        && !window.is_dilated()
+        && !(window.ceil_mode && window.kernel.len() == 3)
+}
+
+/// aclnn's functions dilate only on some chips.
+fn has_function(window: &Window, dtype: DType) -> bool {
+    dtype.is_float() && !window.is_dilated()
+}
+
+/// A pool as aclnn is given it. Where a chip has no function for planes, a plane is a volume one element deep.
+struct Function {
+    names: [&'static str; 2],
+    x: Value,
+    output: TensorType,
+    attributes: Args,
+}
+
+impl Function {
+    fn new(b: &mut Builder, window: &Window, x: Value, output: &TensorType) -> Result<Self> {
+        const PLANAR: [&str; 2] = ["aclnnMaxPool2dWithIndices", "aclnnMaxPool2dWithIndicesBackward"];
+        const VOLUMETRIC: [&str; 2] = ["aclnnMaxPool3dWithArgmax", "aclnnMaxPool3dWithArgmaxBackward"];
+        let (names, axes) = if output.rank() == 4 && b.has(PLANAR[0]) { (PLANAR, 2) } else { (VOLUMETRIC, 3) };
+        let deepened = |map: &[i64]| joined(&map[..2], &shape::with_rank(&map[2..], axes));
+        let [kernel, stride, dilation] =
+            [&window.kernel, &window.stride, &window.dilation].map(|it| shape::with_rank(it, axes));
+        let padding = joined(&[0][..axes - window.padding.len()], &window.padding);
+        Ok(Self {
+            names,
+            x: b.reshape(x, deepened(&b.shape(x)))?,
+            output: output.with_shape(deepened(&output.shape)),
+            attributes: args![; kernelSize = kernel, stride = stride, padding = padding, dilation = dilation, ceilMode = window.ceil_mode],
+        })
+    }
+
+    /// The maxima and their positions.
+    fn forward(&self, b: &mut Builder) -> Result<Values> {
+        let args = Args::new(vec![self.x.into()], self.attributes.named.clone());
+        b.ascend_many(self.names[0], args, &[self.output.clone(), self.output.with_dtype(DType::I32)])
+    }
+
+    fn backward(self, b: &mut Builder, grad: Value) -> Result<Value> {
+        let (grad, positions) = (b.reshape(grad, &self.output.shape)?, self.forward(b)?[1]);
+        let args = Args::new(args![grad, self.x, positions].positional, self.attributes.named);
+        b.ascend(self.names[1], args, &b.ty(self.x).clone())
+    }
 }
 
 fn with_attributes(window: &Window, mut args: Args) -> Args {
@@ -169,6 +218,10 @@ fn on_kernel(b: &mut Builder, x: Value, window: &Window, output: &TensorType) ->
 
 fn lower(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
     let (window, output) = pooled(b, call)?;
+    if b.uses_aclnn() && has_function(&window, output.dtype) {
+        let maxima = Function::new(b, &window, call.operand(), &output)?.forward(b)?[0];
+        return b.reshape(maxima, output.shape);
+    }
     if has_kernel(b, &window, output.dtype) {
         return Ok(on_kernel(b, call.operand(), &window, &output)?.0);
     }
@@ -186,6 +239,10 @@ fn saved_anyway(g: &Graph, x: Value) -> Option<Value> {
 /// Builds the forward op again, which is then merged with the forward pass's own.
 fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let (grad, x, (window, output)) = (call.operand(), call.tensor("self"), pooled(b, call)?);
+    if b.uses_aclnn() && has_function(&window, output.dtype) {
+        let input_grad = Function::new(b, &window, x, &output)?.backward(b, grad)?;
+        return b.reshape(input_grad, &types[0].shape);
+    }
     if !has_kernel(b, &window, output.dtype) {
         let indices = by_gathering(b, call)?.1;
         return scatter_back(b, grad, indices, &types[0], window.kernel.len());

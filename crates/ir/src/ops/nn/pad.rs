@@ -40,13 +40,15 @@ pub(super) fn definitions() -> Vec<OpDef> {
             lower,
         )
         .gradients(gradients)
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .follows_neighbours(),
         OpDef::primitive(
             "prim.pad_backward(Tensor grad_output, int[] paddings, str mode)",
             |g, call| Ok(g.ty(call.operand()).with_shape(Padding::of_backward(g, call)?.input)),
             lower_backward,
         )
-        .backward(),
+        .backward()
+        .follows_neighbours(),
     ];
     let modes = [
         mode!("replication_pad1d", "edge", 1),
@@ -124,6 +126,11 @@ impl Padding {
         self.axes().map(|(size, before, after)| size + before + after).collect()
     }
 
+    /// The amounts of the last `axes` in PyTorch's order, which is also aclnn's.
+    fn last_axes_first(&self, axes: usize) -> Shape {
+        self.amounts.rchunks(2).take(axes).flatten().copied().collect()
+    }
+
     /// The amounts with the negative ones taken as zero, or none if nothing is added.
     fn added(&self) -> Option<Shape> {
         self.amounts
@@ -198,6 +205,8 @@ fn lower(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
     let Some(planes) = padding.on_planes() else { return taps::resample(b, x, &padding.taps(mode)?) };
     let (x, padded) = (b.reshape(x, &planes.input)?, ty.with_shape(planes.output()));
     let y = match mode {
+        "edge" if b.uses_aclnn() => b.ascend("aclnnReplicationPad2d", args![x, planes.last_axes_first(2)], &padded)?,
+        _ if b.uses_aclnn() => b.ascend("aclnnReflectionPad2d", args![x, planes.last_axes_first(2)], &padded)?,
         "edge" => b.ascend("PadV3", pad_arguments(b, x, &planes, mode, value), &padded)?,
         _ => b.ascend(
             "MirrorPad",
@@ -215,6 +224,13 @@ fn pad_arguments(g: &Graph, x: Value, padding: &Padding, mode: &str, value: Scal
 /// Pads with a constant. For int64, which only the AI CPU pads, the margins are joined on instead.
 fn surround(b: &mut Builder, mut x: Value, padding: &Padding, value: Scalar) -> Result<Value> {
     let (args, ty) = (pad_arguments(b, x, padding, "constant", value), b.ty(x).with_shape(padding.output()));
+    if b.uses_aclnn() && ty.rank() <= axes::DEVICE_RANK {
+        return b.ascend(
+            "aclnnConstantPadNd",
+            args![x, padding.last_axes_first(ty.rank()), value.rounded_to(ty.dtype)],
+            &ty,
+        );
+    }
     if b.runs_on_core("PadV3", args.clone(), std::slice::from_ref(&ty)) {
         return b.ascend("PadV3", args, &ty);
     }
@@ -230,8 +246,16 @@ fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> 
     let (grad, mode, padding) = (call.operand(), call.str("mode"), Padding::of_backward(b, call)?);
     if let Some(planes) = padding.on_planes() {
         let (grad, ty) = (b.reshape(grad, planes.output())?, types[0].with_shape(&planes.input));
+        if b.uses_aclnn() && ty.dtype.is_float() && planes.axes().all(|(size, before, after)| before.max(after) < size)
+        {
+            let function =
+                if mode == "edge" { "aclnnReplicationPad2dBackward" } else { "aclnnReflectionPad2dBackward" };
+            let input = b.stand_in(&ty, grad)?;
+            let y = b.ascend(function, args![grad, input, planes.last_axes_first(2)], &ty)?;
+            return b.reshape(y, &types[0].shape);
+        }
         let args = args![grad, planes.amounts; mode = mode, paddings_contiguous = true];
-        if b.runs_on_core("PadV3Grad", args.clone(), std::slice::from_ref(&ty)) {
+        if !b.uses_aclnn() && b.runs_on_core("PadV3Grad", args.clone(), std::slice::from_ref(&ty)) {
             let y = b.ascend("PadV3Grad", args, &ty)?;
             return b.reshape(y, &types[0].shape);
         }

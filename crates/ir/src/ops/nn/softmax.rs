@@ -1,6 +1,7 @@
 //! Softmax and its logarithm.
 
 use super::arguments::{floating, typed};
+use crate::builder::Twins;
 use crate::facts::OnInfinity;
 use crate::gradient::{Site, Term};
 use crate::handles::aten;
@@ -9,19 +10,24 @@ use crate::{Args, Builder, Call, DType, Family, Graph, OpDef, Result, Scalar, Ty
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
-        forward("aten._softmax(Tensor self, int dim, bool half_to_float=false)", "SoftmaxV2")
+        forward("aten._softmax(Tensor self, int dim, bool half_to_float=false)", ["SoftmaxV2", "aclnnSoftmax"])
             .gradients(|s| {
                 s.backward("aten._softmax_backward_data", args![s.grad(), with_rows_emptied(s).unwrap_or(s.y())])
             })
             .rounds_once(),
-        forward("aten._log_softmax(Tensor self, int dim, bool half_to_float=false)", "LogSoftmaxV2")
-            .gradients(|s| s.backward("aten._log_softmax_backward_data", args![s.grad(), s.y()])),
+        forward(
+            "aten._log_softmax(Tensor self, int dim, bool half_to_float=false)",
+            ["LogSoftmaxV2", "aclnnLogSoftmax"],
+        )
+        .gradients(|s| s.backward("aten._log_softmax_backward_data", args![s.grad(), s.y()])),
         backward(
             "aten._softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType? input_dtype)",
+            "aclnnSoftmaxBackward",
             |grad, y, axes| ("SoftmaxGrad", args![y, grad; axes = axes]),
         ),
         backward(
             "aten._log_softmax_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType? input_dtype)",
+            "aclnnLogSoftmaxBackward",
             |grad, y, axes| ("LogSoftmaxGrad", args![grad, y; axis = axes]),
         ),
         OpDef::composite("aten._safe_softmax(Tensor self, int dim, ScalarType? dtype)", |b, call| {
@@ -31,9 +37,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
     ]
 }
 
-fn forward(signature: &'static str, op_type: &'static str) -> OpDef {
+fn forward(signature: &'static str, twins: Twins) -> OpDef {
     let lower = move |b: &mut Builder, call: &Call, types: &Types| {
-        b.ascend(op_type, args![call.operand(); axes = [call.int("dim")]], &types[0])
+        let (x, axis) = (call.operand(), call.int("dim"));
+        b.either(twins, if b.uses_aclnn() { args![x, axis] } else { args![x; axes = [axis]] }, &types[0])
     };
     OpDef::primitive(signature, |g, call| Ok(g.ty(floating(g, call, "self")?).clone()), lower)
         .normalized(|b, call| {
@@ -47,10 +54,17 @@ fn forward(signature: &'static str, op_type: &'static str) -> OpDef {
         .on_infinity(OnInfinity::Reads)
 }
 
-fn backward(signature: &'static str, vendor: fn(Value, Value, [i64; 1]) -> (&'static str, Args)) -> OpDef {
+fn backward(
+    signature: &'static str,
+    function: &'static str,
+    vendor: fn(Value, Value, [i64; 1]) -> (&'static str, Args),
+) -> OpDef {
     let infer =
         |g: &Graph, call: &Call| Ok(g.ty(typed(g, call, "grad_output", g.ty(floating(g, call, "output")?))?).clone());
     let lower = move |b: &mut Builder, call: &Call, types: &Types| {
+        if b.uses_aclnn() {
+            return b.ascend(function, args![call.operand(), call.arg("output"), call.arg("dim")], &types[0]);
+        }
         let (op_type, args) = vendor(call.operand(), call.tensor("output"), [call.int("dim")]);
         b.ascend(op_type, args, &types[0])
     };

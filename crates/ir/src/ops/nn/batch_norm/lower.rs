@@ -1,22 +1,32 @@
 //! Batch normalisation on the vendor's kernels, with the steps that keep its variance exact.
 
 use super::super::arguments::{along_channels, parameter_or, zeros};
-use super::RUNNING;
+use super::{RUNNING, aclnn};
 use crate::{Builder, Call, DType, Family, Graph, Result, Shape, TensorType, Types, Value, Values, args, shape};
 
 /// The sum of each channel, and the sum of its squares.
-pub(super) fn lower_sums(b: &mut Builder, x: Value) -> Result<Values> {
+fn lower_sums(b: &mut Builder, x: Value) -> Result<Values> {
+    if b.uses_aclnn() {
+        let wide = b.cast(x, DType::F32)?;
+        let squares = b.op("aten.pow", args![wide, 2])?;
+        return [x, squares].into_iter().map(|terms| aclnn::channel_sum(b, terms)).collect();
+    }
     let vector = TensorType::new(DType::F32, [b.shape(x)[1]]);
     let op_type = if b.rank(x) == 4 { "BNTrainingReduce" } else { "BN3DTrainingReduce" };
     b.ascend_many(op_type, args![x], &[vector.clone(), vector])
 }
 
-/// The kernels take the variance as E[x²] − E[x]² in float32, which loses its digits where the mean is large beside the
+pub(super) fn lower_sum(b: &mut Builder, x: Value) -> Result<Value> {
+    if b.uses_aclnn() { aclnn::channel_sum(b, x) } else { Ok(lower_sums(b, x)?[0]) }
+}
+
+/// Most kernels take the variance as E[x²] − E[x]² in float32, which loses its digits where the mean is large beside the
 /// spread. So the input is centred first, at the cost of three more passes over it. A 16-bit map straight from a
 /// convolution without a bias is spared that: nothing has given it an offset.
 pub(super) fn lower_training(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     let x = call.operand();
-    if b.dtype(x) != DType::F32 && is_unbiased_convolution(b, x) {
+    let is_exact = b.uses_aclnn() && b.shape(x)[1] >= b.target().chip.capabilities().channels_for_exact_variance;
+    if is_exact || (b.dtype(x) != DType::F32 && is_unbiased_convolution(b, x)) {
         return lower_update(b, call, x, types);
     }
     let shift = centres(b, x)?;
@@ -77,6 +87,9 @@ fn without_overflow(b: &mut Builder, x: Value, sums: Value) -> Result<Value> {
 }
 
 fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result<Values> {
+    if b.uses_aclnn() {
+        return aclnn::train(b, call, x, types);
+    }
     let (mut sums, eps) = (lower_sums(b, x)?, call.float("eps"));
     // The 3-D kernel has no form without running statistics.
     let tracks = b.rank(x) != 4 || call.has("running_mean");
@@ -103,8 +116,32 @@ fn lower_update(b: &mut Builder, call: &Call, x: Value, types: &Types) -> Result
     Ok([0, 3, 4, 1, 2][..types.len()].iter().map(|&at| results[at]).collect())
 }
 
-/// Issues the kernel for 2-D or for 3-D maps, which takes the primitive's operands in their order.
-pub(super) fn lower_as_is(b: &mut Builder, call: &Call, op_types: [&str; 2], types: &Types) -> Result<Values> {
+pub(super) fn lower_inference(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> {
+    if b.uses_aclnn() { aclnn::infer(b, call, &types[0]) } else { lower_on_planes(b, call, "BNInfer") }
+}
+
+pub(super) fn lower_inference_backward(b: &mut Builder, call: &Call, _: &Types) -> Result<Value> {
+    if b.uses_aclnn() { aclnn::infer_backward(b, call) } else { lower_on_planes(b, call, "BNInferGrad") }
+}
+
+pub(super) fn lower_parameter_grads(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    if b.uses_aclnn() && b.ty(call.operand()).numel() > 0 {
+        return aclnn::parameter_grads(b, call, types);
+    }
+    let mut unweighted = call.clone();
+    unweighted.set("weight", None::<Value>)?;
+    lower_as_is(b, &unweighted, ["BNTrainingUpdateGrad", "BN3DTrainingUpdateGrad"], types)
+}
+
+pub(super) fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    if b.uses_aclnn() {
+        return aclnn::input_grad(b, call).map(Into::into);
+    }
+    lower_as_is(b, call, ["BNTrainingReduceGrad", "BN3DTrainingReduceGrad"], types)
+}
+
+/// Issues aclop's kernel for 2-D or for 3-D maps, which takes the primitive's operands in their order.
+fn lower_as_is(b: &mut Builder, call: &Call, op_types: [&str; 2], types: &Types) -> Result<Values> {
     if b.ty(call.operand()).numel() == 0 {
         return types.iter().map(|ty| zeros(b, ty)).collect();
     }
@@ -114,7 +151,7 @@ pub(super) fn lower_as_is(b: &mut Builder, call: &Call, op_types: [&str; 2], typ
 }
 
 /// The same for a kernel that exists only for 2-D maps.
-pub(super) fn lower_on_planes(b: &mut Builder, call: &Call, op_type: &str) -> Result<Value> {
+fn lower_on_planes(b: &mut Builder, call: &Call, op_type: &str) -> Result<Value> {
     let shape = b.shape(call.operand());
     let planes =
         Shape::from(&[shape[0], shape[1], shape::numel(&shape[2..shape.len() - 1]), shape[shape.len() - 1]][..]);

@@ -1,8 +1,11 @@
 //! Batch normalisation, which is also how instance normalisation arrives.
 
+mod aclnn;
 mod lower;
 
-use lower::{lower_as_is, lower_on_planes, lower_sums, lower_training};
+use lower::{
+    lower_backward, lower_inference, lower_inference_backward, lower_parameter_grads, lower_sum, lower_training,
+};
 
 use super::arguments::{floating, masked, parameter, parameter_or, ranked, typed, undefined, zeros};
 use crate::facts::Autocast;
@@ -53,44 +56,51 @@ pub(super) fn definitions() -> Vec<OpDef> {
             lower_training,
         )
         .gradients(training_gradients)
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .prefers_aclop(),
         OpDef::primitive(
             "prim.batch_norm_infer(Tensor input, Tensor weight, Tensor bias, Tensor mean, Tensor var, float eps)",
             |g, call| infer(g, call, true, 0),
-            |b, call, _| lower_on_planes(b, call, "BNInfer"),
+            lower_inference,
         )
         .gradients(|s| {
-            let ops = ["prim.batch_norm_infer_backward", "prim.batch_norm_parameter_grads"];
-            ops.map(|op| s.backward(op, args![s.grad()])).concat()
+            let of_input = s.backward("prim.batch_norm_infer_backward", args![s.grad()]);
+            [of_input, s.backward("prim.batch_norm_parameter_grads", args![s.grad(); weight = None::<Value>])].concat()
         })
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .prefers_aclop(),
         OpDef::primitive(
             "prim.batch_norm_infer_backward(Tensor input, Tensor weight, Tensor var, float eps)",
             |g, call| infer(g, call, true, 0),
-            |b, call, _| lower_on_planes(b, call, "BNInferGrad"),
+            lower_inference_backward,
         )
-        .backward(),
-        // Gives the gradients of the weight and of the bias.
+        .backward()
+        .prefers_aclop(),
+        // Gives the gradients of the weight and of the bias. They do not depend on `weight`. It is given where the
+        // input's gradient in training follows, so that one kernel can give all three.
         OpDef::primitive(
-            "prim.batch_norm_parameter_grads(Tensor grad_out, Tensor input, Tensor mean, Tensor var, float eps)",
+            "prim.batch_norm_parameter_grads(Tensor grad_out, Tensor input, Tensor mean, Tensor var, float eps, \
+             Tensor? weight)",
             |g, call| infer(g, call, false, 2),
-            |b, call, types| lower_as_is(b, call, ["BNTrainingUpdateGrad", "BN3DTrainingUpdateGrad"], types),
+            lower_parameter_grads,
         )
-        .backward(),
+        .backward()
+        .prefers_aclop(),
         OpDef::primitive(
             "prim.batch_norm_backward(Tensor grad_out, Tensor input, Tensor weight_grad, Tensor bias_grad, \
              Tensor weight, Tensor mean, Tensor var, float eps)",
             |g, call| infer(g, call, true, 0),
-            |b, call, types| lower_as_is(b, call, ["BNTrainingReduceGrad", "BN3DTrainingReduceGrad"], types),
+            lower_backward,
         )
-        .backward(),
+        .backward()
+        .prefers_aclop(),
         // The float32 sum of each channel. Batch norm's reduction gives it straight from a blocked map.
         OpDef::primitive(
             "prim.channel_sum(Tensor input)",
             |g, call| infer(g, call, false, 1),
             |b, call, types| match b.ty(call.operand()).numel() {
                 0 => zeros(b, &types[0]),
-                _ => Ok(lower_sums(b, call.operand())?[0]),
+                _ => lower_sum(b, call.operand()),
             },
         )
         .derivative(|x, _, grad| {
@@ -98,7 +108,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 x.shape().iter().enumerate().map(|(axis, &n)| if axis == 1 { n } else { 1 }).collect();
             grad.with("view", channels).with("expand", x.shape())
         })
-        .gives_accumulator(),
+        .gives_accumulator()
+        .follows_neighbours(),
     ]
 }
 
@@ -177,7 +188,7 @@ fn backward(b: &mut Builder, call: &Call) -> Result<Values> {
     let (grad, weight) = (as_map(b, call, "grad_out")?, parameter_or(b, call, "weight", &ty.shape[1..2], 1.0)?);
     let [mean, spread] = statistics(b, call, if train { ["save_mean", "save_invstd"] } else { RUNNING }, ty.shape[1])?;
     let var = if train { variance(b, spread, eps)? } else { spread };
-    let sums = b.call("prim.batch_norm_parameter_grads", args![grad, x, mean, var, eps])?;
+    let sums = b.call("prim.batch_norm_parameter_grads", args![grad, x, mean, var, eps, train.then_some(weight)])?;
     let parameter_dtype = call.optional("weight", Call::tensor).map_or(ty.dtype, |weight| b.dtype(weight));
     masked(b, call, "output_mask", 3, |b, position| {
         let input_grad = match position {

@@ -1,5 +1,6 @@
 //! Convolutions of one to three axes: plain, grouped, depthwise and transposed.
 
+mod aclnn;
 mod geometry;
 mod lower;
 mod oversize;
@@ -7,7 +8,7 @@ mod oversize;
 use geometry::Geometry;
 
 use super::arguments::{batched, masked, per_axis, ranked, typed, unbatched};
-use crate::facts::Autocast;
+use crate::facts::{Autocast, Preference};
 use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, Shape, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -27,7 +28,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
             let wanted = s.wanted(&["input", "weight", "bias"]);
             s.backward("aten.convolution_backward", args![s.grad(); output_mask = wanted])
         })
-        .autocast(Autocast::Narrow),
+        .autocast(Autocast::Narrow)
+        .prefers(|g, call| preference(of_operands(g, call))),
         OpDef::composite(
             "aten.convolution_backward(Tensor grad_output, Tensor input, Tensor weight, int[]? bias_sizes, \
              int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups, \
@@ -43,7 +45,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
         )
         .family(Family::Convolution)
         .backward()
-        .autocast(Autocast::Narrow),
+        .autocast(Autocast::Narrow)
+        .prefers(|g, call| preference(of_input_grad(g, call))),
         OpDef::primitive(
             "prim.convolution_weight_grad(Tensor grad_output, Tensor input, int[] weight_size, int[] stride, \
              int[] padding, int[] dilation, int groups)",
@@ -53,7 +56,8 @@ pub(super) fn definitions() -> Vec<OpDef> {
         .family(Family::Convolution)
         .backward()
         .autocast(Autocast::Narrow)
-        .gives_accumulator(),
+        .gives_accumulator()
+        .prefers(|g, call| preference(of_weight_grad(g, call))),
         OpDef::composite(
             "aten._conv_depthwise2d(Tensor self, Tensor weight, int[2] kernel_size, Tensor? bias, int[2] stride=1, \
              int[2] padding=0, int[2] dilation=1)",
@@ -80,6 +84,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call| slow_transposed(b, call, 3),
         ),
     ]
+}
+
+/// aclnn converts to and from the kernel's formats on every call, unless the convolution is a matrix product.
+fn preference(geometry: Result<Geometry>) -> Preference {
+    if geometry.is_ok_and(|geometry| geometry.cuts_patches()) { Preference::Neighbours } else { Preference::Aclop }
 }
 
 fn of_operands(g: &Graph, call: &Call) -> Result<Geometry> {

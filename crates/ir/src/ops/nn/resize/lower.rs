@@ -10,6 +10,9 @@ impl Resize {
         if self.is_identity() {
             return Ok(x);
         }
+        if b.uses_aclnn() {
+            return if self.has_function() { self.upsample(b, x) } else { taps::resample(b, x, &self.taps()?) };
+        }
         if self.has_planar_kernel() {
             let op_type = if self.filter == Filter::Nearest { "ResizeNearestNeighborV2" } else { "ResizeBilinearV2" };
             let (x, output) = (b.reshape(x, as_planes(&self.input).shape)?, as_planes(&self.output));
@@ -25,6 +28,14 @@ impl Resize {
     pub fn lower_backward(&self, b: &mut Builder, grad: Value) -> Result<Value> {
         if self.is_identity() {
             return Ok(grad);
+        }
+        if b.uses_aclnn() {
+            let has_function = self.has_function() && self.input.dtype.is_float();
+            return if has_function {
+                self.upsample_backward(b, grad)
+            } else {
+                taps::resample_backward(b, grad, &self.taps()?)
+            };
         }
         if self.has_planar_kernel() {
             let grad = b.reshape(grad, as_planes(&self.output).shape)?;
@@ -103,6 +114,6 @@ impl Resize {
     }
 }
 
-fn as_planes(ty: &TensorType) -> TensorType {
+pub(super) fn as_planes(ty: &TensorType) -> TensorType {
     ty.with_shape(joined(&ty.shape[..2], &shape::with_rank(&ty.shape[2..], 2)))
 }

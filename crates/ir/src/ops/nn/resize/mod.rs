@@ -1,5 +1,6 @@
 //! Interpolation: every `upsample_*` op, as one primitive and its gradient.
 
+mod aclnn;
 mod axis;
 mod lower;
 
@@ -73,13 +74,15 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call, _| Resize::of_forward(b, call)?.lower(b, call.operand()),
         )
         .gradients(|s| s.backward("prim.resize_backward", args![s.grad(), &s.x().shape()[2..]]))
-        .autocast(Autocast::FollowFirst),
+        .autocast(Autocast::FollowFirst)
+        .follows_neighbours(),
         OpDef::primitive(
             "prim.resize_backward(Tensor grad_output, int[] input_size, str mode, bool align_corners, float[] scales)",
             |g, call| Ok(Resize::of_backward(g, call)?.input),
             |b, call, _| Resize::of_backward(b, call)?.lower_backward(b, call.operand()),
         )
-        .backward(),
+        .backward()
+        .follows_neighbours(),
     ];
     modes.into_iter().flatten().chain(primitives).collect()
 }

@@ -5,7 +5,7 @@
 //! or zeros, a factor for each row puts that right.
 
 use jumar_ir::handles::{ascend, aten};
-use jumar_ir::{Builder, DType, Graph, Op, Result, Target, Value, call, shape};
+use jumar_ir::{Builder, DType, Graph, Result, Target, Value, call, shape};
 
 use super::mask::{self, LARGEST_FLOAT16, Levels};
 use super::name::*;
@@ -22,6 +22,10 @@ const MAX_FEATURES: i64 = 512;
 /// The most elements from one row of a head to the next.
 const MAX_ROW_STRIDE: i64 = 65535;
 
+fn has_function(target: &Target) -> bool {
+    target.has(ascend::AclnnFlashAttentionScore) || target.has(ascend::AclnnFlashAttentionScoreV4)
+}
+
 pub(super) fn fits(g: &Graph, found: &Match, target: &Target) -> bool {
     let [q, k, v] = [Q, K, V].map(|name| g.shape(found.accepted(name)));
     let takes_shapes = k == v
@@ -34,7 +38,7 @@ pub(super) fn fits(g: &Graph, found: &Match, target: &Target) -> bool {
     // The kernel has one way to hide a score.
     let has_one_mask = found.get(BIAS).is_none() || found.get(HIDDEN).is_none();
     let has_one_level = |levels: Levels| !(levels.finite.is_some() && levels.infinite);
-    Op::from(ascend::FlashAttentionScore).runs_on(&target.chip)
+    (has_function(target) || target.has(ascend::FlashAttentionScore))
         && takes_shapes
         && (found.get(BITS).is_none() || takes_dropout())
         && has_one_mask

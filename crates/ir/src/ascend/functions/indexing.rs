@@ -1,0 +1,53 @@
+//! Functions that read or write at positions which a tensor holds.
+
+use super::each;
+use super::prelude::*;
+
+pub(super) fn definitions() -> Vec<VendorOp> {
+    let function = VendorOp::function;
+    let picking = [
+        function("aclnnIndexSelect", |c| gives([&selected(c, "self")?])),
+        function("aclnnEmbedding", |c| gives([&[c.shape("indices")?, &c.ranked("weight", 2)?[1..]].concat()]))
+            .sample("aten.embedding(%matrix, %index)"),
+        function("aclnnGather", |c| require_index_within(c, "self").and(gives([c.shape("index")?]))),
+    ];
+    let others = [
+        function("aclnnScatter", |c| {
+            c.require(&["src"], c.shape("index")?)?;
+            require_index_within(c, "self").and(gives([c.shape("self")?]))
+        }),
+        function("aclnnEmbeddingDenseBackward", |c| {
+            let grad = c.at_least("grad", 2)?;
+            let (rows, features) = grad.split_at(grad.len() - 1);
+            c.require_elements(&["indices"], shape::numel(rows))?;
+            gives([&[c.int("numWeights"), features[0]]])
+        }),
+        function("aclnnSearchSorted", |c| {
+            let (sequences, values) = (c.at_least("sortedSequence", 1)?, c.shape("self")?);
+            let rows = &sequences[..sequences.len() - 1];
+            let fits = rows.is_empty() || (values.len() == sequences.len() && values.starts_with(rows));
+            check!(fits, "self", "has shape {values:?}, which may differ from {sequences:?} only along the last axis");
+            c.require(&["sorter"], sequences).and(gives([values]))
+        }),
+    ];
+    let writing_slices = each("aclnnIndexAdd aclnnInplaceIndexCopy", |c| {
+        let whole = c.op().params()[0].name;
+        c.require(&["source"], &selected(c, whole)?).and(gives([c.shape(whole)?]))
+    });
+    picking.map(|op| op.property(Property::ReadsWhatItWrites)).into_iter().chain(others).chain(writing_slices).collect()
+}
+
+/// The shape of the slices of the input `whole` that the vector `index` names along `dim`.
+fn selected(c: &Command, whole: &str) -> Result<Shape> {
+    let x = c.at_least(whole, 1)?;
+    Ok(resized(x, shape::wrap_axis("dim", c.int("dim"), x.len())?, c.ranked("index", 1)?[0]))
+}
+
+/// Checks that `index` has the rank of the input `whole`, and is no longer along any axis but `dim`.
+fn require_index_within(c: &Command, whole: &str) -> Result<()> {
+    let (own, other) = (c.shape("index")?, c.shape(whole)?);
+    let free = shape::wrap_axis("dim", c.int("dim"), other.len())?;
+    let fits = own.len() == other.len() && (0..own.len()).all(|axis| own[axis] <= other[axis] || axis == free);
+    check!(fits, "index", "has shape {own:?}, which does not fit in that of `{whole}`, {other:?}");
+    Ok(())
+}
