@@ -37,6 +37,9 @@ pub struct Report {
     /// Those of them that are aclnn's, and so need no compiling.
     #[serde(skip_serializing_if = "is_default")]
     pub prebuilt_commands: usize,
+    /// The slow paths that the program takes, such as attention that is not fused, each with its reason.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The device memory of the inputs and outputs.
     pub caller_bytes: u64,
     /// The device memory of the constants.
@@ -153,6 +156,7 @@ impl Report {
             step: Totals::of(of_step().map(|report| &report.commands[..])),
             distinct_commands: distinct.len(),
             prebuilt_commands: prebuilt.len(),
+            warnings: graph.warnings().to_vec(),
             caller_bytes,
             constant_bytes: program.constant_bytes(),
             saved_bytes: program.saved_bytes(),
@@ -289,7 +293,7 @@ impl fmt::Display for Report {
         if self.prebuilt_commands > 0 {
             write!(f, ", and prebuilt: {}", self.prebuilt_commands)?;
         }
-        Ok(())
+        self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
     }
 }
 

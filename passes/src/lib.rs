@@ -46,15 +46,19 @@ fn standard_passes() -> Vec<Pass> {
     let dead_code = keeping(Pass::new("dead-code", dead_code::run));
     let cse = keeping(Pass::new("cse", common_subexpressions::run));
     let simplify = Pass::new("simplify", simplify::run);
+    let fuse_attention = Pass::new("fuse-attention", fuse::attention::run);
     let fold_transposes = Pass::new("fold-transposes", fold_transposes::run);
     vec![
         Pass::new("infer-shapes", infer_shapes::run),
         dead_code.clone(),
+        fuse_attention.clone(),
         cse.clone(),
         simplify.clone(),
         fold_transposes.clone(),
         cse.clone(),
         Pass::new("fuse-patterns", fuse::patterns::run),
+        cse.clone(),
+        fuse_attention,
         cse.clone(),
         Pass::new("fuse-norms", fuse::norms::run),
         simplify,

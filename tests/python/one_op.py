@@ -17,10 +17,11 @@ def write_graph(folder, inputs, call, results="%y"):
     return str(path)
 
 
-def check_one_op(folder, inputs, call, results, expected, soc):
+def check_one_op(folder, inputs, call, results, expected, soc, interface=None):
     """Holds the results to `expected`, within the tolerance of the first input's dtype."""
     graph, given, taken = write_graph(folder, inputs, call, results), str(folder / "inputs"), str(folder / "outputs")
     save_file({name: x.contiguous() for name, x in inputs.items()}, given)
-    assert _native.main(["jumar", "run", graph, "--emulate", "--soc", soc, "-i", given, "-o", taken]) == 0, call
+    target = ["--soc", soc, *(["--interface", interface] if interface else [])]
+    assert _native.main(["jumar", "run", graph, "--emulate", *target, "-i", given, "-o", taken]) == 0, call
     found = errors(load_file(taken), dict(zip(re.findall(r"%(\w+)", results), expected, strict=True)))
     assert all(error <= TOLERANCES[next(iter(inputs.values())).dtype] for error in found.values()), (call, found)

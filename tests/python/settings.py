@@ -1,4 +1,4 @@
-"""The chips and dtypes that ops are tested in. The 910A has no bfloat16, and no float32 convolution."""
+"""The chips, interfaces and dtypes that ops are tested in. The 910A has no bfloat16, and no float32 convolution."""
 
 import pytest
 import torch
@@ -10,7 +10,22 @@ SETTINGS = {
     "910B-bfloat16": ("Ascend910B2", torch.bfloat16),
     "910A-float32": ("Ascend910A", torch.float32),
     "910A-float16": ("Ascend910A", torch.float16),
+    "910B-aclop-float32": ("Ascend910B2", torch.float32),
+    "910B-aclop-float16": ("Ascend910B2", torch.float16),
+    "910B-aclop-bfloat16": ("Ascend910B2", torch.bfloat16),
+    "910B-aclnn-float32": ("Ascend910B2", torch.float32),
+    "910B-aclnn-float16": ("Ascend910B2", torch.float16),
+    "910B-aclnn-bfloat16": ("Ascend910B2", torch.bfloat16),
+    "950-float32": ("Ascend950PR_9599", torch.float32),
+    "950-float16": ("Ascend950PR_9599", torch.float16),
+    "950-bfloat16": ("Ascend950PR_9599", torch.bfloat16),
 }
+
+
+def options_of(setting):
+    """The backend's options: the chip, and the interface if the setting forces one."""
+    _, *interface, _ = setting.split("-")
+    return {"soc": SETTINGS[setting][0]} | ({"interface": interface[0]} if interface else {})
 
 
 def case(*values, exhaustive):
@@ -20,7 +35,7 @@ def case(*values, exhaustive):
 
 def check_in(setting, function, inputs):
     """Holds `function` to float64. An input is a tensor, or the shape of a random one."""
-    soc, dtype = SETTINGS[setting]
+    _, dtype = SETTINGS[setting]
     tensors = [x if torch.is_tensor(x) else torch.randn(x) for x in inputs]
     leaves = [x.to(dtype, copy=True).requires_grad_() if x.is_floating_point() else x for x in tensors]
-    return check(lambda *leaves: function(*leaves), *leaves, soc=soc)
+    return check(lambda *leaves: function(*leaves), *leaves, **options_of(setting))

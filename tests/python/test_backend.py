@@ -131,7 +131,7 @@ def test_a_dumped_graph_compiles_on_the_command_line(tmp_path, capfd):
     assert jumar._native.main(["jumar", "compile", str(file)]) == 0
     assert str(report.programs[0]).strip() in capfd.readouterr().out
     assert "emulator" in report.device
-    assert "MatMul" in report.programs[0].explain()
+    assert "aclnnAddmm" in report.programs[0].explain()
 
 
 def test_tracing_leaves_pytorchs_kernels_as_they_were():
@@ -139,7 +139,7 @@ def test_tracing_leaves_pytorchs_kernels_as_they_were():
     before = dict(op.py_kernels)
     x = torch.randn(1, 1, 2, 2, 2, requires_grad=True)
     report = oracle.check(lambda x: nn.functional.interpolate(x, scale_factor=1.9, mode="trilinear"), x)
-    assert "UpsampleTrilinear3dGrad" in report.programs[0].compiled
+    assert "aclnnUpsampleTrilinear3dBackward" in report.programs[0].compiled
     assert op.py_kernels == before
 
 

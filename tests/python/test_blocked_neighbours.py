@@ -129,7 +129,7 @@ def test_a_row_that_a_mask_hides_wholly_is_not_outweighed_by_padding():
         return F.conv2d((F.conv2d(x, w) * mask).softmax(1), w)
 
     x, w = torch.ones(1, 20, 4, 4).half() / 16, torch.ones(20, 20, 1, 1).half()
-    report = check(attend, x, w, torch.full((1, 20, 1, 1), -52000.0).half())
+    report = check(attend, x, w, torch.full((1, 20, 1, 1), -52000.0).half(), interface="aclop")
     (softmax,) = [line for line in report.programs[0].compiled.splitlines() if "SoftmaxV2" in line]
     assert "@" not in softmax
 

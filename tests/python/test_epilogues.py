@@ -48,7 +48,7 @@ def test_bfloat16_products_stay_in_bfloat16():
     generator = torch.Generator().manual_seed(0)
     shapes = [(2, 24, 32), (32, 16), (2, 1, 24)]
     inputs = [torch.randn(shape, generator=generator, requires_grad=True) for shape in shapes]
-    results = oracle.step(layer, inputs, wrap=lambda function: oracle.compiled(function, soc=B))
+    results = oracle.step(layer, inputs, wrap=lambda function: oracle.compiled(function, soc=B, interface="aclop"))
     stages = jumar.reports()[-1].programs[0].figures["stages"]
     products = [command["listing"] for stage in stages for command in stage["commands"] if command["flops"]]
     assert len(products) == 6

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from one_op import check_one_op, write_graph
-from settings import SETTINGS
+from settings import SETTINGS, options_of
 
 from jumar import _native
 
@@ -111,12 +111,12 @@ RUNS += [(operator, setting) for operator in OTHERS for setting in SETTINGS]
 
 @pytest.mark.parametrize(("operator", "setting"), RUNS)
 def test_an_operator_matches_float64(operator, setting, tmp_path):
-    soc, dtype = SETTINGS[setting]
+    _, dtype = SETTINGS[setting]
     for seed in range(DRAWS):
         case = operator(random.Random(f"{setting} {seed}"))
         inputs = {name: torch.randn(shape).to(dtype) for name, shape in case.shapes.items()}
         expected = case.reference(*(x.double() for x in inputs.values()))
-        check_one_op(tmp_path, inputs, case.call, case.results, expected, soc)
+        check_one_op(tmp_path, inputs, case.call, case.results, expected, **options_of(setting))
 
 
 MAP, FILTER = [2, 20, 8, 8], [20, 1, 3, 3]
@@ -160,7 +160,7 @@ def halves(shapes):
 
 
 def step_commands(graph, soc, capfd):
-    assert _native.main(["jumar", "compile", graph, "--soc", soc, "--json"]) == 0
+    assert _native.main(["jumar", "compile", graph, "--soc", soc, "--interface", "aclop", "--json"]) == 0
     stages = json.loads(capfd.readouterr().out)["stages"]
     return [command for stage in stages if stage["stage"] != "load" for command in stage["commands"]]
 
@@ -177,6 +177,15 @@ def test_an_operator_issues_its_own_commands_and_only_conversions_besides(name, 
         assert len(commands) == 3, "the 910A multiplies only in FRACTAL_NZ, so one conversion in and one out"
     else:
         assert len(commands) == 1
+
+
+@pytest.mark.parametrize("soc", ["Ascend910B2", "Ascend950PR_9599"])
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_operator_needs_the_ai_cpu_where_there_is_aclnn(name, soc, tmp_path, capfd):
+    shapes, call, results, _ = COMMANDS[name]
+    graph = write_graph(tmp_path, halves(shapes), call, results)
+    assert _native.main(["jumar", "compile", graph, "--soc", soc, "--json"]) == 0
+    assert json.loads(capfd.readouterr().out)["step"]["ai_cpu_commands"] == 0
 
 
 def test_no_padding_issues_nothing(tmp_path, capfd):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 
 import oracle
 import pytest
@@ -10,7 +11,7 @@ import torch.nn.functional as F
 
 import jumar
 
-A, B = "Ascend910A", "Ascend910B2"
+A, B, C = "Ascend910A", "Ascend910B2", "Ascend950PR_9599"
 
 
 def draw(*shapes):
@@ -22,9 +23,10 @@ def autocast_of(dtype):
     return None if dtype == torch.float32 else dtype
 
 
-def compiled_step(function, inputs, dtype, soc):
+def compiled_step(function, inputs, dtype, soc, interface="aclop"):
     """The output and gradients on Jumar, and the vendor ops that gave them. A 16-bit dtype means autocast."""
-    results = oracle.step(function, inputs, wrap=lambda f: oracle.compiled(f, soc=soc), autocast=autocast_of(dtype))
+    wrap = partial(oracle.compiled, soc=soc, interface=interface)
+    results = oracle.step(function, inputs, wrap=wrap, autocast=autocast_of(dtype))
     return results, re.findall(r"ascend\.(\w+)", jumar.reports()[-1].programs[0].compiled)
 
 
@@ -35,8 +37,8 @@ def assert_as_close_as_pytorch(results, function, inputs, dtype):
         assert error <= max(2 * own[name], 1e-5), name
 
 
-def check(function, inputs, dtype, soc):
-    results, ops = compiled_step(function, inputs, dtype, soc)
+def check(function, inputs, dtype, soc, interface="aclop"):
+    results, ops = compiled_step(function, inputs, dtype, soc, interface)
     assert_as_close_as_pytorch(results, function, inputs, dtype)
     return ops
 
@@ -80,7 +82,7 @@ def attention_layer(attend):
 @pytest.mark.parametrize(
     ("name", "dtype"), [*((name, torch.float16) for name in ATTENTIONS), ("added mask", torch.bfloat16)], ids=str
 )
-def test_attention_is_one_kernel_each_way_on_a_910b(name, dtype):
+def test_attention_is_one_kernel_each_way_on_aclop(name, dtype):
     ops = check(attention_layer(ATTENTIONS[name]), ATTENTION_INPUTS, dtype, B)
     assert (ops.count("FlashAttentionScore"), ops.count("FlashAttentionScoreGrad")) == (1, 1)
     assert "SoftmaxV2" not in ops
@@ -124,30 +126,39 @@ def test_a_mask_that_leaves_something_of_the_scores_is_added():
     assert "FlashAttentionScore" not in check(attention_layer(attend), ATTENTION_INPUTS, torch.float16, B)
 
 
-@pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
-def test_gelu_written_by_hand(soc, dtype):
+TARGETS = [
+    (A, torch.float16, "aclop"),
+    (B, torch.float32, "aclop"),
+    (B, torch.bfloat16, None),
+    (C, torch.float32, None),
+]
+
+
+@pytest.mark.parametrize(("soc", "dtype", "interface"), TARGETS, ids=str)
+def test_gelu_written_by_hand(soc, dtype, interface):
     def layer(x, weight):
         x = x @ weight / 4
         cube = torch.pow(at_least_float32(x), 3.0)
         return (0.5 * x * (1.0 + torch.tanh(math.sqrt(2.0 / math.pi) * (x + 0.044715 * cube)))) @ weight
 
-    ops = check(layer, draw((2, 16, 32), (32, 32)), dtype, soc)
-    assert {"Gelu", "GeluGrad"} <= set(ops)
-    assert "Tanh" not in ops
+    ops = check(layer, draw((2, 16, 32), (32, 32)), dtype, soc, interface)
+    assert sum("Gelu" in op for op in ops) == 2
+    assert not any("Tanh" in op for op in ops)
 
 
-@pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
-def test_rms_norm_written_by_hand(soc, dtype):
+@pytest.mark.parametrize(("soc", "dtype", "interface"), TARGETS, ids=str)
+def test_rms_norm_written_by_hand(soc, dtype, interface):
     def block(x, gain, weight):
         normed = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-2)
         return x + (gain * normed) @ weight
 
-    ops = check(block, draw((2, 9, 20), (20,), (20, 20)), dtype, soc)
+    ops = check(block, draw((2, 9, 20), (20,), (20, 20)), dtype, soc, interface)
+    ops = [op.removeprefix("aclnn") for op in ops]
     assert (ops.count("RmsNorm"), ops.count("RmsNormGrad"), ops.count("Rsqrt")) == (1, 1, 0)
 
 
-@pytest.mark.parametrize(("soc", "dtype"), [(A, torch.float16), (B, torch.float32)], ids=str)
-def test_rotary_embedding(soc, dtype):
+@pytest.mark.parametrize(("soc", "dtype", "interface"), TARGETS, ids=str)
+def test_rotary_embedding(soc, dtype, interface):
     # Unlike Llama's, these tables have unequal halves, which the gradient must swap.
     cos, sin = draw((1, 1, 5, 64), (1, 1, 5, 64))
 
@@ -155,19 +166,71 @@ def test_rotary_embedding(soc, dtype):
         x = (x @ weight).unflatten(-1, (2, 64)).transpose(1, 2)
         return x * cos + torch.cat((-x[..., 32:], x[..., :32]), -1) * sin
 
-    assert check(embed, draw((3, 5, 16), (16, 128)), dtype, soc).count("RotaryMul") == 2
+    ops = check(embed, draw((3, 5, 16), (16, 128)), dtype, soc, interface)
+    assert ops.count("RotaryMul" if interface else "aclnnRotaryPositionEmbedding") == 2
 
 
-@pytest.mark.parametrize("soc", [A, B])
-def test_transformer_block_with_a_float32_stream(soc):
+@pytest.mark.parametrize(("soc", "interface"), [(A, "aclop"), (B, "aclop"), (B, None), (C, None)])
+def test_transformer_block_with_a_float32_stream(soc, interface):
     def block(x, gain, shift, up, bias, down):
         x = x + F.linear(F.gelu(F.linear(x, up / 6, bias)), down / 8)
         return x + F.linear(F.linear(F.layer_norm(x, (32,), gain, shift), up / 6), down / 8)
 
-    ops = check(block, draw((2, 16, 32), (32,), (32,), (64, 32), (64,), (32, 64)), torch.float16, soc)
-    assert ("AddLayerNorm" in ops) == (soc == B)
-    assert "BiasAddGrad" in ops
-    assert "Transpose" not in ops
+    ops = check(block, draw((2, 16, 32), (32,), (32,), (64, 32), (64,), (32, 64)), torch.float16, soc, interface)
+    assert any("AddLayerNorm" in op for op in ops) == (soc != A)
+    assert "BiasAddGrad" in ops if interface else all(op.startswith("aclnn") for op in ops)
+    assert not {"Transpose", "aclnnInplaceCopy"} & set(ops)
+
+
+def check_in_dtype(function, inputs, dtype, soc):
+    """For a model that is converted to a dtype, with no autocast."""
+    inputs = [x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in inputs]
+    return re.findall(r"ascend\.aclnn(\w+)", oracle.check(function, *inputs, soc=soc).programs[0].compiled)
+
+
+ACLNN_TARGETS = [(B, torch.bfloat16), (C, torch.float32)]
+
+
+@pytest.mark.parametrize(("soc", "dtype"), ACLNN_TARGETS, ids=str)
+def test_rms_norm_makes_the_residual_sum(soc, dtype):
+    def block(x, gain, weight):
+        x = x + x @ weight / 4
+        wide = at_least_float32(x)
+        return x + gain * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-2)).to(x.dtype)
+
+    ops = check_in_dtype(block, draw((2, 9, 20), (20,), (20, 20)), dtype, soc)
+    assert (ops.count("AddRmsNorm"), ops.count("RmsNorm"), ops.count("RmsNormGrad")) == (1, 0, 1)
+
+
+@pytest.mark.parametrize(("soc", "dtype"), ACLNN_TARGETS, ids=str)
+@pytest.mark.parametrize("width", [64, 48])
+def test_swiglu_on_one_projection(width, soc, dtype):
+    def layer(x, weight):
+        gate, up = (x @ weight / 4).chunk(2, -1)
+        return up * F.silu(gate)
+
+    ops = check_in_dtype(layer, draw((2, 5, 16), (16, width)), dtype, soc)
+    assert {op for op in ops if "Glu" in op or "Silu" in op} == (
+        {"SwiGlu", "SwiGluGrad"} if width == 64 else {"Silu", "SiluBackward"}
+    )
+
+
+@pytest.mark.parametrize(("soc", "dtype"), ACLNN_TARGETS, ids=str)
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+@pytest.mark.parametrize("labels", [[3, -100, 0, 6], [-100] * 4], ids=["some ignored", "all ignored"])
+def test_cross_entropy_goes_back_in_one_kernel(labels, reduction, soc, dtype):
+    def loss(logits, labels):
+        return F.cross_entropy(logits, labels, torch.arange(1, 8).to(logits.dtype), reduction=reduction)
+
+    ops = check_in_dtype(loss, [*draw((4, 7)), torch.tensor(labels)], dtype, soc)
+    assert [op for op in ops if "Grad" in op or "Backward" in op] == ["CrossEntropyLossGrad"]
+
+
+@pytest.mark.parametrize("soc", [B, C])
+def test_grid_sampling_reads_float16_and_still_places_points_within_a_pixel(soc):
+    x, grid = draw((2, 3, 5, 300), (2, 4, 6, 2))
+    ops = check_in_dtype(partial(F.grid_sample, align_corners=False), [x, grid / 3], torch.float16, soc)
+    assert ops == ["GridSampler2D", "GridSampler2DBackward"]
 
 
 @pytest.mark.parametrize("soc", [A, B])

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from one_op import check_one_op
 from oracle import check, compiled
-from settings import SETTINGS, case, check_in
+from settings import SETTINGS, case, check_in, options_of
 
 import jumar
 
@@ -114,7 +114,7 @@ CASES = CONVOLUTIONS | {
 
 
 RUNS = [
-    case(name, setting, exhaustive=setting not in ["910B-float32", "910A-float16", *CASES[name][2:]])
+    case(name, setting, exhaustive=setting not in ["910B-float32", "910A-float16", "950-float32", *CASES[name][2:]])
     for name in CASES
     for setting in SETTINGS
     if setting != A32 or name not in CONVOLUTIONS
@@ -137,7 +137,7 @@ def test_norms_keep_their_digits_beside_a_large_mean(setting):
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_norms_of_constant_channels_are_zero(setting):
-    soc, dtype = SETTINGS[setting]
+    _, dtype = SETTINGS[setting]
 
     def norms(x, identity):
         # A convolution's result is not centred.
@@ -147,7 +147,7 @@ def test_norms_of_constant_channels_are_zero(setting):
         return [*tracked, *(F.batch_norm(y, None, None, training=True) for y in maps), F.instance_norm(x)], variances
 
     x = (10.1 * 1.3 ** torch.arange(18)).to(dtype)[:, None, None].repeat(8, 1, 28, 28)
-    normalised, variances = compiled(norms, soc=soc)(x, torch.eye(18, dtype=dtype)[..., None, None])
+    normalised, variances = compiled(norms, **options_of(setting))(x, torch.eye(18, dtype=dtype)[..., None, None])
     assert all(y.abs().max() < 0.05 for y in normalised)
     assert all(var.min() >= 0 for var in variances)
 

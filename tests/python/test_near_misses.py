@@ -29,7 +29,7 @@ def compile_once(function, **options):
 
 
 def issues(op):
-    return f"ascend.{op}(" in jumar.reports()[-1].programs[0].compiled
+    return f"ascend.aclnn{op}(" in jumar.reports()[-1].programs[0].compiled
 
 
 def assert_same(actual, expected, name):
@@ -102,14 +102,14 @@ ATTENTIONS = {
     "filled": (by_hand(filled), {F16, BF16}),
     "masked sdpa": (masked_sdpa, {F16, BF16}),
     "causal sdpa": (causal_sdpa, {F16, BF16}),
-    "two levels": (two_levels(F16), set()),
+    "two levels": (two_levels(F16), {BF16}),
     "two levels in float32": (two_levels(F32), set()),
     "two biases": (two_biases(F32, -INF), set()),
-    "two biases that overflow": (two_biases(F16, -65504.0), set()),
+    "two biases that overflow": (two_biases(F16, -65504.0), {BF16}),
     "filled, unscaled": (by_hand(filled, scale=1.0), {F16, BF16}),
     "filled, then nan_to_num": (by_hand(filled, after=torch.nan_to_num), {F16, BF16}),
-    "-1e4": (added(-1e4, F32), set()),
-    "-1e9": (added(-1e9, F32), set()),
+    "-1e4": (added(-1e4, F32), {F16, BF16}),
+    "-1e9": (added(-1e9, F32), {BF16}),
     "narrowed sum": (by_hand(narrowed), set()),
 }
 QUICK = {
@@ -122,6 +122,8 @@ QUICK = {
     ("causal sdpa", B, F16),
     ("two levels", B, F16),
     ("-1e9", B, F16),
+    ("-1e4", B, BF16),
+    ("two levels", B, BF16),
 }
 # These masks overflow float16 in the user's own arithmetic, where a 910A saturates.
 SATURATED = {"narrowed sum"}

@@ -13,15 +13,20 @@ from jumar._decompositions import decompositions
 SLICES = {
     Settings(torch.float32, "Ascend910B2", samples=3, dynamo=True): 40,
     Settings(torch.float16, "Ascend910A", samples=3, dynamo=True): 20,
+    Settings(torch.float32, "Ascend950PR_9599", samples=3, dynamo=True): 20,
 }
 # Core ops that need complex numbers, or whose results' shapes or uses depend on data.
 OUT_OF_SCOPE = {"_fft_c2r.default", "_fft_r2c.default", "_local_scalar_dense.default", "nonzero.default"}
 
 
+def label(settings):
+    return f"{settings.soc}-{str(settings.dtype).removeprefix('torch.')}"
+
+
 def seeded_slice(settings, size):
     passing = sorted(entries(settings).keys() - settings.exceptions().keys())
-    names = random.Random(settings.exceptions_file.name).sample(passing, size)
-    return [pytest.param(settings, name, id=f"{settings.exceptions_file.stem}-{name}") for name in names]
+    names = random.Random(f"{label(settings)}.tsv").sample(passing, size)
+    return [pytest.param(settings, name, id=f"{label(settings)}-{name}") for name in names]
 
 
 @pytest.mark.parametrize(("settings", "name"), [case for each in SLICES.items() for case in seeded_slice(*each)])
@@ -29,7 +34,7 @@ def test_entry_passes(settings, name):
     assert check(entries(settings)[name], settings) == (PASSED, "")
 
 
-@pytest.mark.parametrize("settings", SLICES, ids=lambda settings: settings.exceptions_file.stem)
+@pytest.mark.parametrize("settings", SLICES, ids=label)
 def test_the_list_of_exceptions_names_real_entries_and_no_fault(settings):
     exceptions = settings.exceptions()
     assert exceptions.keys() <= entries(settings).keys()

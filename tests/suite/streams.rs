@@ -118,8 +118,8 @@ fn dropout_masks_are_drawn_beside_the_main_stream() {
     let text =
         "jir 1\n%x = input : f16[32,32]\n%h = aten.mm(%x, %x)\n%y, _ = aten.native_dropout(%h, 0.5, true)\noutput %y";
     let (graph, target) = (text.parse().unwrap(), Target::new("910A".parse().unwrap()));
-    let aside = Pipeline::default().with_planning(Planning::default().with_draws_aside());
-    let [single, forked] = [&Pipeline::default(), &aside].map(|pipeline| pipeline.compile(&graph, &target).unwrap());
+    let (alone, aside) = (Pipeline::default().with_planning(Planning::default().on_one_stream()), Pipeline::default());
+    let [single, forked] = [&alone, &aside].map(|pipeline| pipeline.compile(&graph, &target).unwrap());
     let inputs = Samples::new(0).inputs(&graph).unwrap();
     assert_eq!(run_both_ways(&forked, &inputs, None), run_both_ways(&single, &inputs, None));
 
@@ -135,8 +135,8 @@ fn dropout_masks_are_drawn_beside_the_main_stream() {
 #[test]
 fn a_trainer_that_watches_the_overflow_flag_learns_the_same_with_its_draws_aside() {
     let [recipe, _] = recipes();
-    let aside = recipe.clone().pipeline(Pipeline::default().with_planning(Planning::default().with_draws_aside()));
-    let mut trainers = [recipe, aside].map(|recipe| trainer(&device("Ascend910A"), &recipe));
+    let alone = recipe.clone().pipeline(Pipeline::default().with_planning(Planning::default().on_one_stream()));
+    let mut trainers = [alone, recipe].map(|recipe| trainer(&device("Ascend910A"), &recipe));
     let has_side_stream =
         |it: &Trainer| it.program().stage(Stage::Forward).commands.iter().any(|it| it.is_on_side_stream);
     assert_eq!(trainers.each_ref().map(has_side_stream), [false, true]);

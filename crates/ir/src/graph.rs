@@ -200,6 +200,7 @@ struct Parts {
     dag: DiGraph<Node, u32>,
     inputs: Vec<Value>,
     outputs: Vec<Output>,
+    warnings: Vec<String>,
 }
 
 impl Graph {
@@ -280,6 +281,16 @@ impl Graph {
 
     pub(crate) fn with_capacity(nodes: usize) -> Self {
         Self(Arc::new(Parts { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Parts::default() }))
+    }
+
+    /// The slow paths that the passes so far have had to take, and why.
+    #[doc(hidden)]
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+
+    pub(crate) fn push_warning(&mut self, warning: String) {
+        Arc::make_mut(&mut self.0).warnings.push(warning);
     }
 
     /// Adds a node, in the stage of its latest operand if that is later than its own.

@@ -45,7 +45,9 @@ impl<'g> Rewriter<'g> {
     /// Starts an empty graph. For a pass that drops or reorders nodes; [`Graph::rewrite`] serves the others.
     pub fn new(old: &'g Graph) -> Self {
         // Room to grow costs nothing until it is used, and spares a copy of every node.
-        Self { old, builder: Builder::with_capacity(old.node_count() * 3 / 2), replacements: ValueMap::new(old) }
+        let mut builder = Builder::with_capacity(old.node_count() * 3 / 2);
+        builder.inherit_warnings(old);
+        Self { old, builder, replacements: ValueMap::new(old) }
     }
 
     /// The graph being rewritten.

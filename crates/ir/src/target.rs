@@ -49,6 +49,9 @@ pub struct Target {
     /// The one interface to use. With `None`, each op gets the better of those that the chip has.
     pub interface: Option<Interface>,
     missing: FunctionSet,
+    /// Whether its CANN lacks the events that a second stream needs.
+    #[doc(hidden)]
+    pub lacks_events: bool,
 }
 
 impl Target {

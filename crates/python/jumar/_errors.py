@@ -45,3 +45,7 @@ class FallbackWarning(UserWarning):
 
 class PrecisionWarning(UserWarning):
     """torch_npu's compile options, which Jumar leaves alone, make some float32 commands less precise."""
+
+
+class PerformanceWarning(UserWarning):
+    """A program takes a slow path, such as attention that is not fused. The message says why."""

@@ -15,7 +15,7 @@ from jumar import _native
 from jumar._arrivals import Arrivals, Expected
 from jumar._bridge import Bridge, Names, unsupported
 from jumar._devices import torch_npu_jit, torch_npu_options
-from jumar._errors import PrecisionWarning, Unsupported
+from jumar._errors import PerformanceWarning, PrecisionWarning, Unsupported
 from jumar._launch import Buffer, Device, Launch, Role
 from jumar._layout import DTYPES, PLAIN, Layout
 from jumar._sizes import Sizes
@@ -90,6 +90,8 @@ class Program:
         executable = _native.Executable(self.native, self._context.device.native, torch_npu_jit())
         if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
+        for slow_path in self.native.warnings():
+            warnings.warn(slow_path, PerformanceWarning, stacklevel=1)
         return [self._stage_call(executable, index, role) for index, role in enumerate(roles)]
 
     def _blamed(self) -> dict[str, list[Node]]:

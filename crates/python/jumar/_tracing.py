@@ -14,7 +14,7 @@ from torch._decomp.decompositions import upsample_compute_output_size
 from torch._library.utils import lookup_op
 from torch._ops import OpOverload
 
-from jumar import _native
+from jumar import _attention, _native
 
 aten = torch.ops.aten
 
@@ -37,8 +37,9 @@ _UPSAMPLINGS = [
 
 
 def op_name(op: OpOverload) -> str:
-    """Jumar's name for an op. One in the `jumar` namespace stands in for ATen's of the same name."""
-    return f"aten.{op.__name__}" if op.namespace == "jumar" else str(op)
+    """Jumar's name for an op. One in `jumar` stands in for ATen's of that name, and `jumar_prim` has Jumar's own."""
+    dialect = {"jumar": "aten", "jumar_prim": "prim"}.get(op.namespace)
+    return f"{dialect}.{op.__name__}" if dialect else str(op)
 
 
 # ATen's own is a composite that cannot be traced for one row, a symbolic batch or an npu tensor.
@@ -89,32 +90,7 @@ def _replaced_ops() -> dict[OpOverload, Callable[..., Any]]:
             op = lookup_op(name)
             is_composite = has_kernel(name, DispatchKey.CompositeImplicitAutograd)
             originals[op] = op.decompose if is_composite else partial(op._op_dk, DispatchKey.Autograd)
-    return originals | {aten.scaled_dot_product_attention.default: _attention}
-
-
-def _attention(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attn_mask: torch.Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    """Where it fits, the fused op that CPU tensors get. The general definition computes in float32."""
-    fits = query.dim() == key.dim() == 4 and key.shape == value.shape and query.dtype == key.dtype == value.dtype
-    fits = fits and query.shape[::3] == key.shape[::3] and (enable_gqa or query.shape[1] == key.shape[1])
-    if attn_mask is not None:
-        fits = fits and not (is_causal or attn_mask.requires_grad) and attn_mask.dim() in (2, 4)
-    if not fits or dropout_p:
-        general = aten.scaled_dot_product_attention.default.decompose
-        return general(query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa)
-    if attn_mask is not None and attn_mask.dtype == torch.bool:
-        attn_mask = torch.where(attn_mask, 0.0, -torch.inf).to(query.dtype)
-    fused = aten._scaled_dot_product_flash_attention_for_cpu
-    return fused(query, key, value, 0.0, is_causal, attn_mask=attn_mask, scale=scale)[0]
+    return originals
 
 
 def _overrides() -> dict[OpOverload, Kernels]:
@@ -124,6 +100,7 @@ def _overrides() -> dict[OpOverload, Kernels]:
         op: {DispatchKey.AutogradPrivateUse1: kernel} for op, kernel in _replaced_by_torch_npu().items()
     }
     overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
+    overrides[aten.scaled_dot_product_attention.default] = dict.fromkeys(everywhere, _attention.traced)
     overrides[aten.renorm.default] = dict.fromkeys(_AUTOGRAD_KEYS, _renorm)
     for overloads in _UPSAMPLINGS:
         overrides[overloads.vec] = dict.fromkeys(everywhere, partial(_upsample, overloads.default))

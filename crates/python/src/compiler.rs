@@ -100,6 +100,10 @@ impl Program {
         Report::new(&self.program).to_string()
     }
 
+    fn warnings(&self) -> Vec<String> {
+        self.program.graph().warnings().to_vec()
+    }
+
     fn report_json(&self) -> PyResult<String> {
         serde_json::to_string(&Report::new(&self.program)).map_err(error)
     }

@@ -29,6 +29,7 @@ impl Program {
         let chip = target.chip;
         graph.check_phase(Phase::Ready)?;
         check_strided_views(&graph)?;
+        let planning = if target.lacks_events { planning.on_one_stream() } else { planning };
         let plan = buffers::plan(&graph, chip, planning);
         let arena = arena::place(&plan);
         let copy = match target.usual_interface()? {

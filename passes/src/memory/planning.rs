@@ -5,7 +5,8 @@ use jumar_ir::{Chip, Graph, InputKind, Node, Stage};
 use crate::cost::is_on_ai_cpu;
 use crate::toolbox::views::Views;
 
-/// What a program's commands get beside their operands. By default, one stream and no workspace.
+/// What a program's commands get beside their operands. By default there is no workspace, and only random draws on
+/// the AI CPU run on the side stream.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Planning {
@@ -17,17 +18,18 @@ pub struct Planning {
 
 impl Default for Planning {
     fn default() -> Self {
-        Self { is_aside: |_, _, _| false, workspace_bytes: |_, _, _| 0 }
+        Self { is_aside: is_draw_on_ai_cpu, workspace_bytes: |_, _, _| 0 }
     }
 }
 
 impl Planning {
-    /// Runs beside the main stream what the AI CPU computes from the seed alone, as it does dropout masks.
-    pub fn with_draws_aside(self) -> Self {
-        Self { is_aside: is_draw_on_ai_cpu, ..self }
+    /// The same with no side stream.
+    pub fn on_one_stream(self) -> Self {
+        Self { is_aside: |_, _, _| false, ..self }
     }
 }
 
+/// What the AI CPU computes from the seed alone, as it does dropout masks.
 fn is_draw_on_ai_cpu(graph: &Graph, node: &Node, chip: &Chip) -> bool {
     let is_seed = |operand| {
         let mut producer = graph.producer(operand);

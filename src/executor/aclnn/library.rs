@@ -30,6 +30,7 @@ impl Library {
     pub fn target(&self, acl: &Acl, chip: Chip) -> Target {
         *self.target.get_or_init(|| {
             let mut target = Target::new(chip);
+            target.lacks_events = acl.require(jumar_acl::Interface::Events).is_err();
             if !target.offers(Interface::Aclnn) {
                 return target;
             }

@@ -19,6 +19,7 @@ def parse_arguments():
     parser.add_argument("names", nargs="*", default=["*"], help="entries to run, such as 'nn.functional.*'")
     parser.add_argument("--dtype", default="float32", help="such as float16, int64 or bool")
     parser.add_argument("--soc", default=DEFAULT_SOC)
+    parser.add_argument("--interface", help="force aclop or aclnn")
     parser.add_argument("--samples", type=int, default=100, help="the most samples of one entry, taken evenly")
     parser.add_argument("--shard", type=int, nargs=2, default=(0, 1), metavar=("INDEX", "COUNT"))
     parser.add_argument("--dynamo", action="store_true", help="go through torch.compile")
@@ -31,7 +32,7 @@ def main():
     args = parse_arguments()
     logging.disable(logging.ERROR)  # PyTorch logs a traceback for each op that it cannot trace.
     gc.freeze()  # Or every collection walks the whole database.
-    settings = Settings(getattr(torch, args.dtype), args.soc, args.samples, args.dynamo)
+    settings = Settings(getattr(torch, args.dtype), args.soc, args.samples, args.dynamo, args.interface)
     known = entries(settings)
     names = [name for name in known if any(fnmatchcase(name, pattern) for pattern in args.names)]
     names = names[args.shard[0] :: args.shard[1]]

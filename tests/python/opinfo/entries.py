@@ -48,6 +48,7 @@ class Settings:
     """The most samples to run of one entry. They are taken evenly."""
     dynamo: bool = False
     """Whether to go through `torch.compile`. Calling the backend directly gives the same graphs in half the time."""
+    interface: str | None = None
 
     @property
     def saturates(self):
@@ -55,8 +56,9 @@ class Settings:
 
     @property
     def exceptions_file(self):
-        """The list of the entries that do not simply pass."""
-        return Path(__file__).with_name(f"{self.soc}-{str(self.dtype).removeprefix('torch.')}.tsv")
+        """The list of the entries that do not simply pass. The 950 shares the 910B's."""
+        soc = DEFAULT_SOC if self.soc.startswith("Ascend950") else self.soc
+        return Path(__file__).with_name(f"{soc}-{str(self.dtype).removeprefix('torch.')}.tsv")
 
     def exceptions(self):
         """The verdict and the reason of each entry in that list."""
@@ -218,7 +220,7 @@ def _meets_infinities(run):
 
 
 def _compiled(function, inputs, settings):
-    options = {"strict": True, "soc": settings.soc}
+    options = {"strict": True, "soc": settings.soc, "interface": settings.interface}
     if settings.dynamo:
         torch._dynamo.reset()
         return torch.compile(function, backend=backend, options=options, fullgraph=True, dynamic=False)

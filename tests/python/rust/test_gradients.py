@@ -39,18 +39,19 @@ def differentiate(folder, inputs, body, outputs):
 
 
 def compiled(folder):
-    assert _native.main(["jumar", "opt", str(folder / "both.jir"), "-o", str(folder / "compiled.jir")]) == 0
+    files = [str(folder / "both.jir"), "-o", str(folder / "compiled.jir")]
+    assert _native.main(["jumar", "opt", "--interface", "aclop", *files]) == 0
     return (folder / "compiled.jir").read_text()
 
 
-def run(folder, tensors):
+def run(folder, tensors, target=()):
     save_file({name: tensor.clone() for name, tensor in tensors.items()}, folder / "in.safetensors")
     files = ["-i", str(folder / "in.safetensors"), "-o", str(folder / "out.safetensors")]
-    assert _native.main(["jumar", "run", str(folder / "both.jir"), "--emulate", *files]) == 0
+    assert _native.main(["jumar", "run", str(folder / "both.jir"), "--emulate", *target, *files]) == 0
     return load_file(folder / "out.safetensors")
 
 
-def check(folder, inputs, body, reference, is_random=False):
+def check(folder, inputs, body, reference, is_random=False, target=()):
     """`body` gives %y0, %y1 and so on, as `reference` does from the inputs."""
     leaves = {name: x.double() if x.is_floating_point() else x for name, x in inputs.items()}
     is_wanted = {name: x.is_floating_point() and not hasattr(x, "is_fixed") for name, x in inputs.items()}
@@ -62,7 +63,7 @@ def check(folder, inputs, body, reference, is_random=False):
     )
 
     differentiate(folder, inputs, body, [f"y{position}" for position in range(len(results))])
-    found = run(folder, inputs | {f"grad_y{position}": seed for position, seed in enumerate(seeds)})
+    found = run(folder, inputs | {f"grad_y{position}": seed for position, seed in enumerate(seeds)}, target)
     exact = {f"grad_{name}": gradient for name, gradient in zip(wanted, expected, strict=True)}
     if not is_random:
         exact |= {f"y{position}": y.detach().double() for position, y in enumerate(results)}
@@ -90,9 +91,10 @@ def as_graph(op, args, kwargs):
     return inputs, f"{names} = aten.{op}({', '.join(spelled)})", reference
 
 
+@pytest.mark.parametrize("target", ["--soc=910B2", "--interface=aclop", "--interface=aclnn", "--soc=950PR_9599"])
 @pytest.mark.parametrize("case", CASES, ids=operator.itemgetter(0))
-def test_rule_matches_autograd(tmp_path, case):
-    check(tmp_path, *as_graph(*case))
+def test_rule_matches_autograd(tmp_path, case, target):
+    check(tmp_path, *as_graph(*case), target=[target])
 
 
 @pytest.mark.parametrize(("case", "vendor_op"), FOUNDING, ids=[case[0] for case, _ in FOUNDING])

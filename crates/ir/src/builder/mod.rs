@@ -203,6 +203,19 @@ impl Builder {
         Ok(())
     }
 
+    /// Tells the user why `subject`, at the current origin's place, takes a slow path. Only its first reason is kept.
+    #[doc(hidden)]
+    pub fn warn(&mut self, subject: &str, reason: &str) {
+        let head = self.origin.source().map_or(format!("{subject}: "), |source| format!("{subject} at {source}: "));
+        if !self.warnings().iter().any(|known| known.starts_with(&head)) {
+            self.graph.push_warning(head + reason);
+        }
+    }
+
+    pub(crate) fn inherit_warnings(&mut self, old: &Graph) {
+        old.warnings().iter().for_each(|warning| self.graph.push_warning(warning.clone()));
+    }
+
     /// The graph.
     pub fn finish(self) -> Graph {
         self.graph

@@ -27,13 +27,20 @@ pub mod family {
 
 /// Other groups of ATen ops.
 pub mod group {
-    use crate::handles::aten;
     use crate::handles::declare::prelude::*;
+    use crate::handles::{aten, prim};
     use crate::{Dialect, Family};
 
     groups! {
         Arithmetic { self_: Value, other: Arg } perhaps { alpha: f64 }
             = |op| op.is(aten::Add | aten::Sub | aten::Mul | aten::Div);
+        Attention {
+            query: Value, key: Value, value: Value, bias: Option<Value>, hidden: Option<Value>, empty: Option<Value>,
+            dropout_mask: Option<Value>, scale: f64, p: f64, is_causal: bool
+        } = |op| op.is(prim::Attention | prim::AttentionBackward);
+        Comparison { self_: Arg, other: Arg }
+            = |op| op.is(aten::Eq | aten::Ne | aten::Lt | aten::Le | aten::Gt | aten::Ge);
+        GridSample { input: Value, interpolation_mode: i64 } = |op| op.is(prim::GridSample | prim::GridSampleBackward);
         PrefersNumber { self_: Value, other: Arg } = Op::prefers_number;
         Norm { input: Value, weight: Value } perhaps { grad_out: Value } = Op::is_norm;
         /// The ops that take a range of an axis, and the one that puts it back.

@@ -20,12 +20,14 @@ pub mod aten {
         All = "aten.all";
         Amax = "aten.amax";
         Amin = "aten.amin";
+        Arange = "aten.arange.start_step" { start: f64, step: f64 };
         BitwiseAnd = "aten.bitwise_and";
         BitwiseNot = "aten.bitwise_not";
         BitwiseOr = "aten.bitwise_or";
         Cat = "aten.cat";
         Clamp = "aten.clamp";
         ClampMax = "aten.clamp_max";
+        ConstantPadNd = "aten.constant_pad_nd";
         Div = "aten.div" { self_: Value, other: Arg };
         Eq = "aten.eq";
         Expand = "aten.expand";
@@ -37,10 +39,12 @@ pub mod aten {
         Hardtanh = "aten.hardtanh" { min_val: f64, max_val: f64 };
         HardtanhBackward = "aten.hardtanh_backward" { grad_output: Value, self_: Value, min_val: f64, max_val: f64 };
         Le = "aten.le";
+        LogSoftmaxBackwardData = "aten._log_softmax_backward_data";
         Lt = "aten.lt";
         MaskedFill = "aten.masked_fill";
         MeanDim = "aten.mean.dim";
         Mul = "aten.mul" { self_: Value, other: Arg };
+        Ne = "aten.ne";
         Neg = "aten.neg";
         Permute = "aten.permute" { dims: Shape };
         Pow = "aten.pow" { exponent: Option<f64> };
@@ -48,10 +52,13 @@ pub mod aten {
         Relu = "aten.relu";
         Rsqrt = "aten.rsqrt";
         Rsub = "aten.rsub";
+        Silu = "aten.silu";
+        SiluBackward = "aten.silu_backward";
         Slice = "aten.slice";
         SliceBackward = "aten.slice_backward" { input_sizes: Shape, dim: i64, start: i64, end: i64, step: i64 };
         Softmax = "aten._softmax";
         SoftmaxBackwardData = "aten._softmax_backward_data";
+        SplitWithSizes = "aten.split_with_sizes";
         Sqrt = "aten.sqrt";
         Sub = "aten.sub" { self_: Value, other: Arg, alpha: f64 };
         SumDim = "aten.sum.dim_IntList" { dim: Shape };
@@ -60,7 +67,7 @@ pub mod aten {
         ThresholdBackward = "aten.threshold_backward" { grad_output: Value, self_: Value, threshold: f64 };
         ToCopy = "aten._to_copy";
         Transpose = "aten.transpose";
-        Tril = "aten.tril";
+        Tril = "aten.tril" { diagonal: i64 };
         Triu = "aten.triu" { diagonal: i64 };
         View = "aten.view";
         Where = "aten.where" { condition: Value, self_: Value, other: Value };
@@ -76,11 +83,19 @@ pub mod prim {
         AdamUpdate = "prim.adam_update";
         AddAll = "prim.add_all";
         AddLayerNorm = "prim.add_layer_norm";
+        AddRmsNorm = "prim.add_rms_norm";
         ApplyDropout = "prim.apply_dropout" { mask: Value, p: f64 };
+        Attention = "prim.attention";
+        AttentionBackward = "prim.attention_backward" { grad_output: Value, bias_grad: bool };
+        AttentionBackwardInSteps = "prim.attention_backward_in_steps";
+        AttentionInSteps = "prim.attention_in_steps";
         ChannelSum = "prim.channel_sum";
         ConvolutionWeightGrad = "prim.convolution_weight_grad";
+        CrossEntropyBackward = "prim.cross_entropy_backward";
         FlashAttention = "prim.flash_attention";
         FlashAttentionBackward = "prim.flash_attention_backward";
+        GridSample = "prim.grid_sample";
+        GridSampleBackward = "prim.grid_sample_backward";
         LayerNorm = "prim.layer_norm" { weight: Value, bias: Value, eps: f64 };
         LayerNormBackward = "prim.layer_norm_backward";
         Matmul = "prim.matmul" { transpose_left: bool, transpose_right: bool, dtype: Option<DType> };
@@ -88,16 +103,19 @@ pub mod prim {
         MaxPoolBackward = "prim.max_pool_backward";
         MaxPoolIndices = "prim.max_pool_indices";
         MulNoNan = "prim.mul_no_nan";
+        NllLossBackward = "prim.nll_loss_backward";
         Pack = "prim.pack";
         ReluWithMask = "prim.relu_with_mask";
         ReluWithMaskBackward = "prim.relu_with_mask_backward";
-        RmsNorm = "prim.rms_norm";
+        RmsNorm = "prim.rms_norm" { weight: Value, eps: f64 };
         RmsNormBackward = "prim.rms_norm_backward";
         Rotary = "prim.rotary";
         SgdUpdate = "prim.sgd_update";
         SquareSum = "prim.square_sum";
         SumRows = "prim.sum_rows";
-        Unpack = "prim.unpack";
+        Swiglu = "prim.swiglu";
+        SwigluBackward = "prim.swiglu_backward";
+        Unpack =  "prim.unpack";
     }
 }
 
@@ -108,13 +126,18 @@ pub mod ascend {
 
     ops! {
         AclnnAddLayerNorm = "ascend.aclnnAddLayerNorm";
+        AclnnAddRmsNorm = "ascend.aclnnAddRmsNorm";
         AclnnAdds = "ascend.aclnnAdds" { other: f64 };
         AclnnBatchNormBackward = "ascend.aclnnBatchNormBackward";
         AclnnCast = "ascend.aclnnCast";
-        AclnnFlashAttentionScore = "ascend.aclnnFlashAttentionScore";
+        AclnnCrossEntropyLossGrad = "ascend.aclnnCrossEntropyLossGrad";
+        AclnnFlashAttentionScore =  "ascend.aclnnFlashAttentionScore";
         AclnnFlashAttentionScoreV4 = "ascend.aclnnFlashAttentionScoreV4";
+        AclnnGridSampler2DBackward = "ascend.aclnnGridSampler2DBackward";
         AclnnInplaceCopy = "ascend.aclnnInplaceCopy";
         AclnnPowTensorScalar = "ascend.aclnnPowTensorScalar" { exponent: f64 };
+        AclnnSwiGlu = "ascend.aclnnSwiGlu";
+        AclnnSwiGluGrad = "ascend.aclnnSwiGluGrad";
         AddLayerNorm = "ascend.AddLayerNorm";
         Axpy = "ascend.Axpy" { alpha: f64 };
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };

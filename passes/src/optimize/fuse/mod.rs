@@ -1,5 +1,6 @@
 //! Passes that give several ops to one kernel.
 
+pub(crate) mod attention;
 pub(crate) mod epilogues;
 pub(crate) mod norms;
 pub(crate) mod patterns;

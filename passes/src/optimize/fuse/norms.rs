@@ -1,4 +1,6 @@
 //! Gives layer norms and RMS norms the work around them: casts, which their kernels do anyway, and residual sums.
+//!
+//! aclnn's grid sampling takes its casts in the same way.
 
 use jumar_ir::handles::{View, ascend, aten, group, prim};
 use jumar_ir::{Builder, Call, DEVICE_RANK, DType, Family, Graph, NodeId, Result, Target, Value, Values, call};
@@ -8,17 +10,31 @@ use crate::optimize::peephole::{aten_producer, need};
 use crate::optimize::simplify::before_widening;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
-    if !graph.nodes().any(|(_, node)| node.op().is_norm()) {
+    if !graph.nodes().any(|(_, node)| node.op().is_norm() || node.is(group::GridSample)) {
         return Ok(graph.clone());
     }
     let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
     let mut done: FxHashMap<NodeId, Values> = FxHashMap::default();
     let has_add_layer_norm = target.has(ascend::AclnnAddLayerNorm) || target.has(ascend::AddLayerNorm);
+    let has_add_rms_norm = target.has(ascend::AclnnAddRmsNorm);
     graph.rewrite(|b, id, call| {
+        if let Some(sample) = call.view(group::GridSample).filter(|_| target.has(ascend::AclnnGridSampler2DBackward)) {
+            let is_bilinear = sample.interpolation_mode() == 0 && b.rank(sample.input()) == 4;
+            let dtype = need!(before_widening(b, sample.input()).map(|x| b.dtype(x)).filter(|_| is_bilinear));
+            let is_unread = |result| graph.users(result).next().is_none() && !outputs.contains(&result);
+            let stays_narrow = |result| is_unread(result) || narrowed_to(graph, &outputs, result, 0) == Some(dtype);
+            return if graph.results(id).all(stays_narrow) { Ok(wholly_in(b, call, dtype)?) } else { Ok(None) };
+        }
         if let Some(norm) = call.view(group::Norm) {
             let narrow = narrowed_to(graph, &outputs, id.result(0), 0);
             let narrowed = narrow.map(|dtype| on_narrow_operands(b, norm, dtype)).transpose()?.flatten();
             return Ok(done.remove(&id).or(narrowed));
+        }
+        if let Some((norm_id, weight, eps)) = has_add_rms_norm.then(|| rms_norm_of_sum(graph, id)).flatten() {
+            let ([x, other], weight) = ([0, 1].map(|at| call.operands().nth(at)), b.mapped(weight));
+            let results = b.make_all(call!(prim::AddRmsNorm(x, other, weight, eps)))?;
+            done.insert(norm_id, results[..2].into());
+            return Ok(Some(results[2].into()));
         }
         let Some((norm_id, norm)) = has_add_layer_norm.then(|| norm_of_sum(graph, id)).flatten() else {
             return Ok(None);
@@ -66,16 +82,46 @@ fn on_narrow_operands(b: &mut Builder, norm: View<group::Norm, &Call>, dtype: DT
     Ok(Some(results))
 }
 
-/// If `id` is a sum of two tensors of one shape, a layer norm along its last axis which could run where the sum does.
-fn norm_of_sum(graph: &Graph, id: NodeId) -> Option<(NodeId, View<prim::LayerNorm, &Call>)> {
+/// The results of a call whose operands were all widened from `dtype`, computed without that.
+fn wholly_in(b: &mut Builder, call: &Call, dtype: DType) -> Result<Option<Values>> {
+    let (mut narrow, wide) = (call.clone(), b.dtype(call.operand()));
+    for operand in narrow.operands_mut() {
+        let source = need!(before_widening(b, *operand).filter(|&x| b.dtype(x) == dtype));
+        *operand = b.reshape(source, b.shape(*operand))?;
+    }
+    b.apply(narrow)?.into_iter().map(|result| b.cast(result, wide)).collect::<Result<_>>().map(Some)
+}
+
+/// The readers of `id` in its own stage, if it is a sum of two tensors of one shape that a norm's kernel could make.
+fn readers_of_sum(graph: &Graph, id: NodeId) -> Option<impl Iterator<Item = NodeId>> {
     let (sum, stage) = (graph.node(id).view(aten::Add)?, graph.node(id).stage);
     let ty = graph.ty(id.result(0));
     let is_plain_sum = sum.alpha() == 1.0 && sum.operands().filter(|&x| graph.ty(x).shape == ty.shape).count() == 2;
-    let is_ready = |x: Value| x.node() < id && graph.producer(x).stage <= stage;
-    let fitting_norm = |user: NodeId| {
-        let norm = graph.node(user).view(prim::LayerNorm).filter(|_| graph.node(user).stage == stage)?;
-        (graph.rank(norm.weight()) == 1 && is_ready(norm.weight()) && is_ready(norm.bias())).then_some((user, norm))
-    };
-    let norm = graph.users(id.result(0)).find_map(fitting_norm);
-    norm.filter(|_| is_plain_sum && (2..=DEVICE_RANK).contains(&ty.rank()) && ty.numel() > 0)
+    let fits = is_plain_sum && (2..=DEVICE_RANK).contains(&ty.rank()) && ty.numel() > 0;
+    fits.then(|| graph.users(id.result(0)).filter(move |&user| graph.node(user).stage == stage))
+}
+
+/// Whether `parameter` is a vector that is there when `sum` runs.
+fn is_ready(graph: &Graph, parameter: Value, sum: NodeId) -> bool {
+    graph.rank(parameter) == 1 && parameter.node() < sum && graph.producer(parameter).stage <= graph.node(sum).stage
+}
+
+/// A layer norm along the last axis of the sum `id`, which could run where the sum does.
+fn norm_of_sum(graph: &Graph, id: NodeId) -> Option<(NodeId, View<prim::LayerNorm, &Call>)> {
+    readers_of_sum(graph, id)?.find_map(|user| {
+        let norm = graph.node(user).view(prim::LayerNorm)?;
+        (is_ready(graph, norm.weight(), id) && is_ready(graph, norm.bias(), id)).then_some((user, norm))
+    })
+}
+
+/// Likewise an RMS norm, with its weight and epsilon. The kernel has one dtype, so a sum that widens an addend is
+/// cheaper on its own.
+fn rms_norm_of_sum(graph: &Graph, id: NodeId) -> Option<(NodeId, Value, f64)> {
+    readers_of_sum(graph, id)?.find_map(|user| {
+        let (norm, dtype) = (graph.node(user).view(prim::RmsNorm)?, graph.dtype(id.result(0)));
+        let mut weights = [Some(norm.weight()), before_widening(graph, norm.weight())].into_iter().flatten();
+        let weight = weights.find(|&weight| graph.dtype(weight) == dtype && is_ready(graph, weight, id))?;
+        let widens = graph.node(id).operands().any(|addend| before_widening(graph, addend).is_some());
+        (norm.operand() == id.result(0) && !widens).then_some((user, weight, norm.eps()))
+    })
 }

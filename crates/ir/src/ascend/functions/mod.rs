@@ -5,6 +5,7 @@ mod attention;
 mod elementwise;
 mod images;
 mod indexing;
+mod layers;
 mod movement;
 mod norms;
 mod products;
@@ -19,6 +20,7 @@ pub(super) fn definitions() -> impl Iterator<Item = OpDef> {
         elementwise::definitions,
         images::definitions,
         indexing::definitions,
+        layers::definitions,
         movement::definitions,
         norms::definitions,
         products::definitions,

@@ -33,6 +33,11 @@ pub(super) fn definitions() -> Vec<VendorOp> {
             c.require(&["beta"], c.shape("gamma")?)?;
             gives([x, &statistic, &statistic, x])
         }),
+        function("aclnnAddRmsNorm", |c| {
+            let (x, statistic) = normalized(c, "x1", "gamma")?;
+            c.require(&["x2"], x).and(gives([x, &statistic, x]))
+        })
+        .sample("%y, %rstd, %total = prim.add_rms_norm(%matrix, %matrix2, %row, 1e-5)"),
         function("aclnnRmsNorm", |c| normalized(c, "x", "gamma").and_then(|(x, statistic)| gives([x, &statistic]))),
         function("aclnnRmsNormGrad", |c| {
             let (x, statistic) = normalized(c, "x", "gamma")?;

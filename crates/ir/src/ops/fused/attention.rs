@@ -25,11 +25,10 @@ const FUNCTIONS: [[&str; 2]; 2] = [
 /// The parameters that both directions end with, and that only aclnn takes.
 ///
 /// `shift` is added to the products before they are scaled. No row sees a key more than `before` places before its own
-/// or `after` places after it: `hidden` must say so too, but for `after=0` alone, which needs no mask. With
-/// `empties_rows`, a row that sees no key gives zeros.
+/// or `after` places after it: `hidden` must say so too, but for `after=0` alone, which needs no mask.
 macro_rules! with_modes {
     ($head:literal) => {
-        concat!($head, ", Tensor? shift, int? before, int? after, bool empties_rows=false)")
+        concat!($head, ", Tensor? shift, int? before, int? after)")
     };
 }
 
@@ -137,9 +136,11 @@ fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Values>
         if functions(b) == FUNCTIONS[1] {
             results.extend([results[3].clone(), results[3].clone(), TensorType::new(DType::F32, [0])]);
         }
+        // The vendor's client gives an empty tensor for the weights, which the kernel no longer takes.
+        let weights = b.full([0], 0.0, types[0].dtype)?;
         let inputs = args![query, key, value, grad;
             pseShiftOptional = call.arg("shift"), softmaxMaxOptional = maximum, softmaxSumOptional = sum,
-            attentionInOptional = output,
+            softmaxInOptional = weights, attentionInOptional = output,
         ];
         (functions(b)[1], with_function_arguments(b, call, inputs)?)
     } else {
@@ -159,11 +160,9 @@ fn layout(call: &Call) -> &'static str {
 
 fn with_operator_arguments(g: &Graph, call: &Call, mut inputs: Args) -> Result<Args> {
     let [_, heads, _, features] = sizes(g, call, "query")?;
-    let needs_mode = call.has("shift") || call.flag("empties_rows") || (call.has("after") && !call.has("hidden"));
+    let needs_mode = call.has("shift") || (call.has("after") && !call.has("hidden"));
     if needs_mode || features > MOST_FEATURES_COMPILED {
-        refuse!(
-            "only aclnn has attention with a shift, a causal mode, emptied rows or over {MOST_FEATURES_COMPILED} features"
-        );
+        refuse!("only aclnn has attention with a shift, a causal mode or over {MOST_FEATURES_COMPILED} features");
     }
     let others = args![;
         drop_mask = call.arg("dropout_mask"), atten_mask = call.arg("hidden"), scale_value = call.float("scale"),
@@ -186,7 +185,7 @@ fn with_function_arguments(b: &mut Builder, call: &Call, mut inputs: Args) -> Re
     let others = args![;
         dropMaskOptional = call.arg("dropout_mask"), attenMaskOptional = mask, scaleValue = call.float("scale"),
         keepProb = keep_probability(call)?, preTokens = before, nextTokens = after, headNum = heads,
-        inputLayout = layout(call), innerPrecise = if call.flag("empties_rows") { 2 } else { 0 }, sparseMode = mode,
+        inputLayout = layout(call), innerPrecise = 0, sparseMode = mode,
     ];
     inputs.named.extend(others.named);
     Ok(inputs)

@@ -1,12 +1,26 @@
-//! A residual sum with the layer norm that follows it. The 910A lacks it.
+//! A residual sum with the norm that follows it. The 910A lacks these.
 
 use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
-use crate::{DType, OpDef, TensorType, args, check, shape};
+use crate::{Args, DType, OpDef, TensorType, args, check, shape};
 
 pub(super) fn definitions() -> Vec<OpDef> {
-    // Gives what `prim.layer_norm` gives for `self + other` along the last axis, then that sum.
     vec![
+        // Gives what `prim.rms_norm` gives for `self + other` along the last axis, then that sum.
+        OpDef::primitive(
+            "prim.add_rms_norm(Tensor self, Tensor other, Tensor weight, float eps)",
+            |g, call| {
+                let x = g.ty(ranked(g, call, "self", 2..=8).and(floating(g, call, "self"))?);
+                let last = x.rank() - 1;
+                typed(g, call, "other", x).and(typed(g, call, "weight", &x.with_shape([x.shape[last]])))?;
+                check!(x.numel() > 0, "self", "must have elements, but is {x}");
+                let statistic = TensorType::new(DType::F32, shape::reduced(&x.shape, &[last as i64], true));
+                Ok(vec![x.clone(), statistic, x.clone()])
+            },
+            |b, call, types| b.ascend_many("aclnnAddRmsNorm", Args::new(call.args().collect(), Vec::new()), types),
+        )
+        .without_gradient(NoGradient::Fused),
+        // Likewise for `prim.layer_norm`.
         OpDef::primitive(
             "prim.add_layer_norm(Tensor self, Tensor other, Tensor weight, Tensor bias, float eps)",
             |g, call| {

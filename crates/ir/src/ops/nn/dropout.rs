@@ -12,6 +12,11 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::composite("aten.native_dropout(Tensor input, float p, bool? train)", forward),
         OpDef::composite("aten.native_dropout_backward(Tensor grad_output, Tensor mask, float scale)", backward)
             .backward(),
+                // A new mask for a tensor of this size. `self` only tells PyTorch the device.
+        OpDef::composite("prim.dropout_bits(Tensor self, int[] size, float p)", |b, call| {
+            let (seed, stream) = b.random_stream()?;
+            b.op("prim.dropout_mask", args![seed, stream, call.arg("size"), call.arg("p")])
+        }),
         OpDef::primitive(
             "prim.dropout_mask(Tensor seed, int stream, int[] size, float p)",
             |g, call| {

@@ -1,6 +1,6 @@
 //! The names in a pattern, and what a match binds them to.
 
-use jumar_ir::{Arg, DType, Scalar, Value};
+use jumar_ir::{Arg, DType, Scalar, TensorType, Value};
 
 /// A name for a part of a pattern. [`names!`] declares those of one module's patterns, so no other is in scope there.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ pub(super) struct Match {
     pub(super) inputs: Vec<(Name, Arg)>,
     /// Values of the graph that was searched, and the names that are left out.
     pub(super) inner: Vec<(Name, Arg)>,
-    pub(super) inner_dtypes: Vec<(Name, DType)>,
+    pub(super) inner_types: Vec<(Name, TensorType)>,
 }
 
 impl Match {
@@ -41,7 +41,11 @@ impl Match {
 
     /// A value that the fused op no longer needs, in the graph that was searched, and its dtype.
     pub(super) fn inner(&self, name: Name) -> Option<(Value, DType)> {
-        Some((self.tensor(name)?, self.inner_dtypes.iter().find(|(own, _)| *own == name)?.1))
+        Some((self.tensor(name)?, self.inner_type(name)?.dtype))
+    }
+
+    pub(super) fn inner_type(&self, name: Name) -> Option<&TensorType> {
+        self.inner_types.iter().find(|(own, _)| *own == name).map(|(_, ty)| ty)
     }
 
     pub(super) fn inner_dtype(&self, name: Name) -> Option<DType> {

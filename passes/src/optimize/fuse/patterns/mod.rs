@@ -4,6 +4,7 @@
 //! the copies. So every replacement is right by itself, whichever of the others are found.
 
 mod attention;
+mod cross_entropy;
 mod found;
 mod gelu;
 mod pattern;
@@ -11,9 +12,11 @@ mod pooling;
 mod rms_norm;
 mod rotary;
 mod search;
+mod swiglu;
 
 use std::sync::LazyLock;
 
+use jumar_ir::handles::aten;
 use jumar_ir::{Builder, Graph, NodeId, Op, Rewriter, Target, TensorType, Value};
 use rustc_hash::FxHashMap;
 
@@ -32,10 +35,18 @@ struct Fusion {
 }
 
 static FUSIONS: LazyLock<Vec<Fusion>> = LazyLock::new(|| {
-    [attention::fusions(), gelu::fusions(), pooling::fusions(), rms_norm::fusions(), rotary::fusions()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        attention::fusions(),
+        cross_entropy::fusions(),
+        gelu::fusions(),
+        pooling::fusions(),
+        rms_norm::fusions(),
+        rotary::fusions(),
+        swiglu::fusions(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 });
 
 type Plan = FxHashMap<NodeId, (&'static Fusion, Match)>;
@@ -52,12 +63,13 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         }
         live = live_nodes(graph, &plan);
     }
-    if plan.is_empty() && !live.contains(&false) {
+    if plan.is_empty() && !live.contains(&false) && !graph.nodes().any(|(_, node)| node.is(aten::Softmax)) {
         return Ok(graph.clone());
     }
     let mut rewriter = Rewriter::new(graph);
     for (id, node) in graph.nodes().filter(|(id, _)| live[id.index()]) {
         let Some((fusion, mut found)) = plan.remove(&id) else {
+            attention::warn_if_left(&mut rewriter, graph, id, target);
             rewriter.keep(id)?;
             continue;
         };

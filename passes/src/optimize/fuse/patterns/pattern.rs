@@ -13,10 +13,12 @@ pub(super) enum Pattern {
     Input(Name),
     /// An argument, or the number that a tensor is filled with.
     Is(Arg),
-    /// An op whose leading arguments match.
-    Op(Op, Vec<Pattern>),
+    /// The result at this position of an op whose leading arguments match.
+    Op(Op, usize, Vec<Pattern>),
     /// A value that the fused op no longer needs, named so that it can be checked.
     Named(Name, Box<Pattern>),
+    /// It, or a reshape of it that keeps its last two axes, as `matmul` puts around a batch of products.
+    Rebatched(Box<Pattern>),
     Either(Box<[Pattern; 2]>),
     /// A value that matches the first, and of which some reader matches the second.
     ReadBy(Box<[Pattern; 2]>),
@@ -33,7 +35,11 @@ pub(super) fn is(arg: impl Into<Arg>) -> Pattern {
 }
 
 pub(super) fn op(op: impl Into<Op>, args: impl IntoIterator<Item = Pattern>) -> Pattern {
-    Pattern::Op(op.into(), args.into_iter().collect())
+    result(0, op, args)
+}
+
+pub(super) fn result(position: usize, op: impl Into<Op>, args: impl IntoIterator<Item = Pattern>) -> Pattern {
+    Pattern::Op(op.into(), position, args.into_iter().collect())
 }
 
 impl From<f64> for Pattern {
@@ -67,6 +73,10 @@ impl<T: Into<Pattern>> Div<T> for Pattern {
 }
 
 impl Pattern {
+    pub(super) fn rebatched(self) -> Self {
+        Self::Rebatched(Box::new(self))
+    }
+
     pub(super) fn pow(self, exponent: f64) -> Self {
         op(aten::Pow, [self, exponent.into()])
     }
@@ -95,7 +105,7 @@ impl Pattern {
     /// Whether a node of `op` could be the pattern's last.
     pub(super) fn could_end_in(&self, op: Op) -> bool {
         match self {
-            Self::Op(own, _) => *own == op,
+            Self::Op(own, ..) => *own == op,
             Self::Named(_, inner) => inner.could_end_in(op),
             Self::Either(both) => both.iter().any(|one| one.could_end_in(op)),
             _ => false,

@@ -30,8 +30,8 @@ impl<'a> Search<'a> {
     /// Meets every goal, or fails and leaves the goals and the match as they were.
     fn solve(&mut self) -> bool {
         let Some((pattern, arg)) = self.goals.pop() else {
-            let dtype = |(name, arg): &(_, Arg)| Some((*name, self.graph.dtype(arg.as_value()?)));
-            self.found.inner_dtypes = self.found.inner.iter().filter_map(dtype).collect();
+            let ty = |(name, arg): &(_, Arg)| Some((*name, self.graph.ty(arg.as_value()?).clone()));
+            self.found.inner_types = self.found.inner.iter().filter_map(ty).collect();
             return (self.accepts)(&self.found);
         };
         let bound = (self.found.inputs.len(), self.found.inner.len());
@@ -69,14 +69,21 @@ impl<'a> Search<'a> {
                 self.bind(*name, through(before_casts), |found| &mut found.inner)
                     && self.solve_with([(&**inner, arg.clone())].into_iter())
             }
+            Pattern::Rebatched(inner) => {
+                let look =
+                    if matches!(**inner, Pattern::Input(_)) { before_rebatching } else { before_cast_and_rebatching };
+                self.solve_with([(&**inner, through(look))].into_iter())
+            }
             Pattern::Either(both) => both.iter().any(|one| self.solve_with([(one, arg.clone())].into_iter())),
             Pattern::ReadBy(both) => {
-                arg.values().flat_map(|value| graph.users(value)).take(MAX_READERS).any(|reader| {
+                let direct = || arg.values().flat_map(|value| graph.users(value)).take(MAX_READERS);
+                let views = direct().filter(|&reader| graph.node(reader).is(family::Reshape));
+                direct().chain(views.flat_map(|view| graph.users(view.result(0))).take(MAX_READERS)).any(|reader| {
                     self.solve_with([(&both[0], arg.clone()), (&both[1], reader.result(0).into())].into_iter())
                 })
             }
-            Pattern::Op(op, patterns) => {
-                let Some(value) = through(before_casts).as_value().filter(|value| value.position() == 0) else {
+            Pattern::Op(op, position, patterns) => {
+                let Some(value) = through(before_casts).as_value().filter(|value| value.position() == *position) else {
                     return false;
                 };
                 let node = graph.producer(value);
@@ -129,6 +136,18 @@ fn before_widening(graph: &Graph, value: Value) -> Value {
 
 fn before_casts(graph: &Graph, value: Value) -> Value {
     before_cast(graph, value, true).or_else(|| before_cast(graph, value, false)).unwrap_or(value)
+}
+
+fn before_rebatching(graph: &Graph, value: Value) -> Value {
+    let matrix = |x: Value| graph.ty(x).shape.last_chunk::<2>();
+    operand_of(graph, value, family::Reshape).filter(|&source| matrix(source) == matrix(value)).unwrap_or(value)
+}
+
+fn before_cast_and_rebatching(graph: &Graph, value: Value) -> Value {
+    let uncast = before_casts(graph, value);
+    let source = before_rebatching(graph, uncast);
+    let has_two_casts = uncast != value && graph.producer(source).is(family::Cast);
+    if source == uncast || has_two_casts { value } else { source }
 }
 
 /// The number that a tensor is filled with, or else the argument itself.

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use jumar_ir::{Builder, DType, Result, Target, Value, call};
 
-use super::mask::{self, Levels};
 use super::name::*;
-use super::{Wanted, either, scale};
+use super::{Wanted, scale, scores_shape};
+use crate::optimize::fuse::attention::mask::{self, Levels, either};
 use crate::optimize::fuse::patterns::found::Match;
 
 /// On a chip that saturates, the softmax kernel subtracts a row's maximum in float16, and must not overflow. With a
@@ -20,7 +20,7 @@ pub(super) fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wan
     let dropped = |b: &mut Builder, x: Value| {
         found.tensor(BITS).map_or(Ok(x), |bits| b.make(call!(prim::ApplyDropout(x, bits, found.number(P)))))
     };
-    let scores = match (target.chip.capabilities().saturates, Levels::that_only_hide(b, found)) {
+    let scores = match (target.chip.capabilities().saturates, levels_that_only_hide(b, found)) {
         (true, Some(levels)) if SMALL_SCALES.contains(&scale) => hidden_within_range(b, found, scale, levels)?,
         (true, _) => hidden_in_float32(b, found, scale)?,
         (false, levels) => hidden_as_written(b, found, scale, levels)?,
@@ -51,13 +51,22 @@ pub(super) fn build(b: &mut Builder, found: &Match, target: &Target, wanted: Wan
     b.make(call!(prim::Matmul(product_grad, other; transpose_left = turned)))
 }
 
+fn levels_that_only_hide(b: &Builder, found: &Match) -> Option<Levels> {
+    let (product, sum) = (found.inner_dtype(PRODUCT)?, found.inner_dtype(SUM).unwrap_or(DType::F32));
+    Levels::of(b, found.tensor(BIAS)).filter(|levels| levels.only_hide(b.ty(found.accepted(Q)), product, sum))
+}
+
+fn for_scores(b: &mut Builder, found: &Match, mask: Value) -> Result<Value> {
+    mask::for_scores(b, scores_shape(found), mask)
+}
+
 fn scaled_product(b: &mut Builder, found: &Match, scale: f64) -> Result<Value> {
     let product = b.make(call!(prim::Matmul(found.accepted(Q), found.accepted(K); transpose_right = true)))?;
     b.mul(product, scale)
 }
 
 fn filled(b: &mut Builder, found: &Match, scores: Value, hidden: Value, number: f64) -> Result<Value> {
-    let hidden = mask::for_scores(b, found, hidden)?;
+    let hidden = for_scores(b, found, hidden)?;
     b.make(call!(aten::MaskedFill(scores, hidden, number)))
 }
 
@@ -120,7 +129,7 @@ fn hidden_within_range(b: &mut Builder, found: &Match, scale: f64, levels: Level
     };
     let product = b.make(call!(prim::Matmul(q, found.accepted(K); transpose_right = true)))?;
     let scores = if bias.is_some() {
-        let (hidden, zero) = (mask::for_scores(b, found, hidden)?, b.full([], 0.0, dtype)?);
+        let (hidden, zero) = (for_scores(b, found, hidden)?, b.full([], 0.0, dtype)?);
         let bias = b.make(call!(aten::Where(hidden, hiding, zero)))?;
         b.make(call!(aten::Add(bias, product, scale)))?
     } else {
@@ -128,6 +137,6 @@ fn hidden_within_range(b: &mut Builder, found: &Match, scale: f64, levels: Level
     };
     // Unlike a sum, this hides a NaN.
     let Some(filled) = found.tensor(HIDDEN) else { return Ok(scores) };
-    let filled = mask::for_scores(b, found, filled)?;
+    let filled = for_scores(b, found, filled)?;
     b.make(call!(aten::Where(filled, hiding, scores)))
 }

@@ -1,46 +1,41 @@
 //! What can be proved about a mask that is added to attention's scores.
 
 use jumar_ir::handles::{aten, family};
-use jumar_ir::{Builder, DType, Graph, Result, Scalar, Value, call, shape};
-
-use super::name::*;
-use crate::optimize::fuse::patterns::found::Match;
+use jumar_ir::{Builder, DType, Graph, Result, Scalar, TensorType, Value, call, shape};
 
 /// How many ops are searched for the numbers that a mask is made of.
 const MAX_DEPTH: usize = 8;
-/// Scores in bfloat16 have no bound below the mask's own. Larger ones than this are taken to have overflowed.
-const LARGEST_BFLOAT16_SCORE: f64 = 1e30;
-pub(super) const LARGEST_FLOAT16: f64 = 65504.0;
+/// Scores in bfloat16 or float32 have no bound below the mask's own. Larger ones than this are taken to have overflowed.
+const LARGEST_WIDE_SCORE: f64 = 1e30;
+pub(crate) const LARGEST_FLOAT16: f64 = 65504.0;
 
 /// The numbers that a mask may hold beside zero.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Levels {
+pub(crate) struct Levels {
     /// Its one finite negative number.
-    pub(super) finite: Option<f64>,
+    pub(crate) finite: Option<f64>,
     /// Whether it may hold -inf.
-    pub(super) infinite: bool,
+    pub(crate) infinite: bool,
 }
 
 impl Levels {
-    /// Those of the match's bias, if they are known. No bias has none.
-    pub(super) fn of(g: &Graph, found: &Match) -> Option<Self> {
-        found.tensor(BIAS).map_or(Some(Self::default()), |bias| levels(g, bias, 0))
+    /// Those of a bias, if they are known. No bias has none.
+    pub(crate) fn of(g: &Graph, bias: Option<Value>) -> Option<Self> {
+        bias.map_or(Some(Self::default()), |bias| levels(g, bias, 0))
     }
 
-    /// The same, if adding the finite one to any score leaves nothing of the score. Such a mask only chooses: a row
-    /// attends to the positions of its highest level, and evenly unless that is zero.
-    pub(super) fn that_only_hide(g: &Graph, found: &Match) -> Option<Self> {
-        let q = g.ty(found.accepted(Q));
-        let largest_score = match (q.dtype, found.inner_dtype(PRODUCT)?) {
+    /// Whether adding the finite one to any score of the queries `q` leaves nothing of the score, with products and sums
+    /// in these dtypes. Such a mask only chooses: a row attends to the positions of its highest level, and evenly
+    /// unless that is zero.
+    pub(crate) fn only_hide(self, q: &TensorType, product: DType, sum: DType) -> bool {
+        let largest_score = match (q.dtype, product) {
             (_, DType::F16) => LARGEST_FLOAT16,
-            (DType::F16, _) => LARGEST_FLOAT16.powi(2) * q.shape[3] as f64,
-            _ => LARGEST_BFLOAT16_SCORE,
+            (DType::F16, _) => LARGEST_FLOAT16.powi(2) * q.shape[q.rank() - 1] as f64,
+            _ => LARGEST_WIDE_SCORE,
         };
-        let swallows = |level: f64| {
-            let sum = |score: f64| found.inner_dtype(SUM).map(|dtype| held(level + score, dtype));
-            sum(largest_score) == Some(level) && sum(-largest_score) == Some(level)
-        };
-        Self::of(g, found).filter(|levels| levels.finite.is_none_or(swallows))
+        let swallows =
+            |level: f64| [largest_score, -largest_score].iter().all(|score| held(level + score, sum) == level);
+        self.finite.is_none_or(swallows)
     }
 
     fn with(self, number: f64) -> Option<Self> {
@@ -59,7 +54,7 @@ impl Levels {
     }
 }
 
-fn held(number: f64, dtype: DType) -> f64 {
+pub(crate) fn held(number: f64, dtype: DType) -> f64 {
     Scalar::Float(number).rounded_to(dtype).as_f64()
 }
 
@@ -83,19 +78,19 @@ fn levels(g: &Graph, mask: Value, depth: usize) -> Option<Levels> {
 }
 
 /// A mask as `[batch or 1, heads or 1, rows, columns]`, with the batch whole if the heads are.
-pub(super) fn for_scores(b: &mut Builder, found: &Match, mask: Value) -> Result<Value> {
-    let ([q, k], own) = ([Q, K].map(|name| b.shape(found.accepted(name))), shape::with_rank(&b.shape(mask), 4));
-    b.expand(mask, [if own[1] > 1 { q[0] } else { own[0] }, own[1], q[2], k[2]])
+pub(crate) fn for_scores(b: &mut Builder, scores: [i64; 4], mask: Value) -> Result<Value> {
+    let own = shape::with_rank(&b.shape(mask), 4);
+    b.expand(mask, [if own[1] > 1 { scores[0] } else { own[0] }, own[1], scores[2], scores[3]])
 }
 
 /// Whether a mask is true along a whole row, with four axes.
-pub(super) fn whole_rows(b: &mut Builder, mask: Value) -> Result<Value> {
+pub(crate) fn whole_rows(b: &mut Builder, mask: Value) -> Result<Value> {
     let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), 4))?;
     b.make(call!(aten::Amin(mask, [3], true)))
 }
 
 /// Whether a bool mask is known to be false for the first key, as a causal one is.
-pub(super) fn spares_first_key(g: &Graph, mask: Value) -> bool {
+pub(crate) fn spares_first_key(g: &Graph, mask: Value) -> bool {
     let node = g.producer(mask);
     let is_truth_of_operand = node.is(family::Cast) || node.view(aten::Gt).is_some_and(|gt| gt.other() == Some(0.0));
     let source = if is_truth_of_operand { g.producer(node.operand()) } else { node };
@@ -103,9 +98,15 @@ pub(super) fn spares_first_key(g: &Graph, mask: Value) -> bool {
 }
 
 /// Where any of the masks is true, if there is one.
-pub(super) fn union(b: &mut Builder, masks: [Option<Value>; 2]) -> Result<Option<Value>> {
+pub(crate) fn union(b: &mut Builder, masks: [Option<Value>; 2]) -> Result<Option<Value>> {
     match masks {
         [Some(one), Some(other)] => b.make(call!(aten::BitwiseOr(one, other))).map(Some),
         [one, other] => Ok(one.or(other)),
     }
+}
+
+/// `chosen` where `condition` holds and `other` elsewhere.
+pub(crate) fn either(b: &mut Builder, condition: Value, [chosen, other]: [f64; 2], dtype: DType) -> Result<Value> {
+    let (chosen, other) = (b.full([], chosen, dtype)?, b.full([], other, dtype)?);
+    b.make(call!(aten::Where(condition, chosen, other)))
 }
