@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use jumar::emulator::Emulator;
+use jumar::passes::Planning;
 use jumar::testing::Samples;
-use jumar::{Chip, DType, Device, Error, Executable, Interface, Literal, Program, Tensors};
+use jumar::{Chip, DType, Device, Error, Executable, Interface, Literal, Pipeline, Program, Tensors};
 
-use crate::common::{STEP, assert_mentions, compile, compile_for, step_inputs, step_outputs};
+use crate::common::{STEP, assert_mentions, compile, compile_for, step_inputs, step_outputs, target_of};
 
 /// Blocked formats, host inputs, a load stage and attributes of most types.
 const VARIED: &str = r#"jir 1
@@ -31,7 +32,9 @@ fn emulated() -> (Emulator, Device) {
 }
 
 fn varied() -> (Program, Tensors) {
-    let program = compile_for(Interface::Aclop, VARIED, Chip::default());
+    // `streams.rs` makes the side stream's calls fail.
+    let pipeline = Pipeline::default().with_planning(Planning::default().on_one_stream());
+    let program = pipeline.compile(&VARIED.parse().unwrap(), &target_of(Interface::Aclop, Chip::default())).unwrap();
     let inputs = Samples::new(0).inputs(program.graph()).unwrap();
     (program, inputs)
 }

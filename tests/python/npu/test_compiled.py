@@ -99,7 +99,7 @@ def test_attention_is_fused_as_on_cpu_tensors(heads):
 
     q, k, v = (torch.randn(2, count, 8, 16).half().requires_grad_() for count in (4, heads, heads))
     reports = [oracle.check(attend, q, k, v, torch.ones(8, 8).tril().bool(), device=on) for on in ("npu", "cpu")]
-    assert [report.programs[0].compiled.count("ascend.FlashAttentionScore") for report in reports] == [2, 2]
+    assert [report.programs[0].compiled.count("ascend.aclnnFlashAttentionScore") for report in reports] == [2, 2]
 
 
 def test_hf32_is_reported():

@@ -17,15 +17,17 @@ fn steps_queue_on_the_hosts_stream_and_memory_each_with_its_own_rate() {
     let on_device: Vec<(String, DeviceTensor)> = batch(0).into_iter().map(upload).collect();
     let addresses: Vec<_> = on_device.iter().map(|(name, tensor)| (name.as_str(), tensor.address())).collect();
 
-    let before = emulator.counters();
+    let (before, mut handles) = (emulator.counters(), Vec::new());
     for rate in [0.1, 0.02, 0.003] {
         queued.set_learning_rate(rate).unwrap();
         // SAFETY: the tensors are the batch, and outlive the wait in `state`.
         unsafe { queued.launch_gradients(&addresses) }.unwrap();
         queued.apply_gradients().unwrap();
+        handles.push(emulator.counters().live_handles);
     }
     let after = emulator.counters();
-    assert_eq!((after.synchronizes, after.live_handles), (before.synchronizes, before.live_handles));
+    assert_eq!(after.synchronizes, before.synchronizes);
+    assert_eq!(handles, [before.live_handles + 3; 3], "the first step makes the side stream and its two events");
     assert_eq!(after.host_copy_bytes - before.host_copy_bytes, 3 * 4);
 
     for rate in [0.1, 0.02, 0.003] {
