@@ -37,10 +37,11 @@ def compiled_step(problem, soc, autocast=None):
     return problem.compiled(autocast, fullgraph=False, soc=soc)
 
 
+@pytest.mark.parametrize("soc", ["Ascend910B2", case("Ascend950PR_9599", exhaustive=True)])
 @pytest.mark.parametrize("name", [case(name, exhaustive=name not in CHEAP) for name in ARCHITECTURES])
-def test_a_float32_step_matches_float64(name):
+def test_a_float32_step_matches_float64(name, soc):
     problem = problem_of(name)
-    check_near_float64(problem, compiled_step(problem, "Ascend910B2")[0])
+    check_near_float64(problem, compiled_step(problem, soc)[0])
 
 
 def check_near_float64(problem, results):

@@ -216,7 +216,7 @@ def test_inference_is_fused(mode):
 
 def test_a_symbolic_length_is_fused():
     compiled = torch.compile(lambda x: sdpa(x, x, x, is_causal=True), backend="jumar", dynamic=True)
-    for length in (5, 9):
+    for length in (9, 12):
         x = torch.randn(2, 3, length, 8)
         torch.testing.assert_close(compiled(x), sdpa(x, x, x, is_causal=True))
         assert kernels()[0]
@@ -240,7 +240,7 @@ def with_weights(q, k, v):
     ("function", "shapes", "reason"),
     [
         (sdpa, [*[HEADS] * 3, (4, LENGTH, LENGTH)], "gives no gradient for its mask"),
-        (sdpa, [(1, 1, 3, 800)] * 3, "has 800 features in a head, and the kernel takes 768"),
+        (sdpa, [(1, 1, 9, 800)] * 3, "has 800 features in a head, and the kernel takes 768"),
         (with_weights, [HEADS] * 3, "its weights are read elsewhere"),
     ],
 )

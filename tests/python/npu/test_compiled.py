@@ -102,6 +102,7 @@ def test_attention_is_fused_as_on_cpu_tensors(heads):
     assert [report.programs[0].compiled.count("ascend.aclnnFlashAttentionScore") for report in reports] == [2, 2]
 
 
+@pytest.mark.skipif("950" in torch_npu.npu.get_device_name(), reason="aclnn's calls choose their own precision")
 def test_hf32_is_reported():
     with pytest.warns(jumar.PrecisionWarning, match="ACL_ALLOW_HF32 is 10.*Conv2D"):
         oracle.compiled(nn.Conv2d(3, 4, 1).npu())(torch.ones(1, 3, 2, 2).npu())

@@ -183,7 +183,22 @@ pub(super) fn gradients(
         gradients[2] = b.mul(gradients[2], factors)?;
     }
     let [q, k, v] = [0, 1, 2].map(|position| layout.take(b, gradients[position], attention.qkv[position]));
-    Ok([q?, k?, v?])
+    Ok([q?, without_nan_from_filled_keys(b, attention, k?)?, v?])
+}
+
+/// A row that is NaN makes the kernel's gradient of every key NaN. PyTorch gives a key that is filled in all rows zero
+/// times the queries.
+fn without_nan_from_filled_keys(b: &mut Builder, attention: &Attention, key_grad: Value) -> Result<Value> {
+    let Some(hidden) = attention.hidden else { return Ok(key_grad) };
+    let (own, keys) = (shape::with_rank(&b.shape(hidden), 4), b.shape(key_grad));
+    if own[2] != 1 || own[1] > keys[1] {
+        return Ok(key_grad);
+    }
+    let is_filled = b.reshape(hidden, [own[0], own[1], own[3], 1])?;
+    let queries = b.reshape(attention.qkv[0], [keys[0], keys[1], -1, keys[3]])?;
+    let mean = b.make(call!(aten::MeanDim(queries, [2], true)))?;
+    let nothing = b.mul(mean, 0.0)?;
+    b.make(call!(aten::Where(is_filled, nothing, key_grad)))
 }
 
 /// Whether no score of a row is NaN or +Inf, which no added mask would hide. The mean of the row's scores tells, and

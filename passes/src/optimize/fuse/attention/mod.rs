@@ -14,6 +14,9 @@ use self::masking::Masking;
 use crate::Result;
 use crate::toolbox::readers::Readers;
 
+/// With fewer keys, a row's scores are smaller than its statistic in the kernel. The steps then store less, and in
+/// float32 they are more exact: the kernel's gradient for a row with one key is zero only up to rounding.
+const FEWEST_FLOAT32_KEYS: i64 = 8;
 const MAX_BATCH: i64 = 2_000_000;
 const MAX_HEADS: i64 = 256;
 const MAX_POSITIONS: i64 = 1_000_000;
@@ -143,6 +146,9 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         }
         let Some(mut attention) = Attention::of(b, call).filter(|_| readers.is_live(id)) else { return Ok(None) };
         let backward = call.view(prim::AttentionBackward).map(|it| (it.grad_output(), it.bias_grad()));
+        if attention.scores[3] < FEWEST_FLOAT32_KEYS && b.dtype(attention.qkv[0]) == DType::F32 {
+            return Ok(Some(attention.in_steps(b, backward)?));
+        }
         let plan = match backward {
             Some((_, true)) => Err("the kernel gives no gradient for its mask".to_owned()),
             _ => attention.plan(b, target),
