@@ -15,7 +15,7 @@ from jumar import _native
 from jumar._arrivals import Arrivals, Expected
 from jumar._bridge import Bridge, Names, unsupported
 from jumar._devices import torch_npu_jit, torch_npu_options
-from jumar._errors import PrecisionWarning, Unsupported
+from jumar._errors import PerformanceWarning, PrecisionWarning, Unsupported
 from jumar._launch import Buffer, Device, Launch, Role
 from jumar._layout import DTYPES, PLAIN, Layout
 from jumar._sizes import Sizes
@@ -90,6 +90,8 @@ class Program:
         executable = _native.Executable(self.native, self._context.device.native, torch_npu_jit())
         if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
+        for slow_path in self.native.warnings():
+            warnings.warn(slow_path, PerformanceWarning, stacklevel=1)
         return [self._stage_call(executable, index, role) for index, role in enumerate(roles)]
 
     def _blamed(self) -> dict[str, list[Node]]:
@@ -206,7 +208,7 @@ class Program:
             backward,
             role,
             # With one size for both stages, a caching allocator serves both from one block.
-            max(self.native.scratch_bytes(False), self.native.scratch_bytes(True)),
+            executable.workspace_bytes + max(self.native.scratch_bytes(False), self.native.scratch_bytes(True)),
             outputs=[results.buffers[name] for name in names],
             formats=[PLAIN if node is None else known.get(node, PLAIN) for node in read],
             sizes=[_SEED_BYTES if node is None else self._stored_bytes(node) for node in read],

@@ -99,9 +99,10 @@ def test_attention_is_fused_as_on_cpu_tensors(heads):
 
     q, k, v = (torch.randn(2, count, 8, 16).half().requires_grad_() for count in (4, heads, heads))
     reports = [oracle.check(attend, q, k, v, torch.ones(8, 8).tril().bool(), device=on) for on in ("npu", "cpu")]
-    assert [report.programs[0].compiled.count("ascend.FlashAttentionScore") for report in reports] == [2, 2]
+    assert [report.programs[0].compiled.count("ascend.aclnnFlashAttentionScore") for report in reports] == [2, 2]
 
 
+@pytest.mark.skipif("950" in torch_npu.npu.get_device_name(), reason="aclnn's calls choose their own precision")
 def test_hf32_is_reported():
     with pytest.warns(jumar.PrecisionWarning, match="ACL_ALLOW_HF32 is 10.*Conv2D"):
         oracle.compiled(nn.Conv2d(3, 4, 1).npu())(torch.ones(1, 3, 2, 2).npu())
