@@ -55,6 +55,10 @@ class Settings:
         return self.dtype == torch.float16 and self.soc == "Ascend910A"
 
     @property
+    def approximates_gelu(self):
+        return self.dtype != torch.float32 and (self.soc == "Ascend910A" or self.interface == "aclop")
+
+    @property
     def exceptions_file(self):
         """The list of the entries that do not simply pass. The 950 shares the 910B's."""
         soc = DEFAULT_SOC if self.soc.startswith("Ascend950") else self.soc
@@ -167,7 +171,7 @@ def _as_function(op, samples):
 
 def _check_samples(entry, samples, settings):
     tensors, function = _as_function(entry.op, samples)
-    is_approximate = entry.name == "nn.functional.gelu" and settings.dtype != torch.float32
+    is_approximate = entry.name == "nn.functional.gelu" and settings.approximates_gelu
     reference = _as_function(_tanh_gelu, samples)[1] if is_approximate else function
 
     def eager_results(widen=False):

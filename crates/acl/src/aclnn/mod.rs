@@ -7,6 +7,7 @@ mod call;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use argument::{Argument, Number, Role, TensorView};
@@ -18,7 +19,7 @@ use crate::sys::{aclDataType, aclFormat};
 /// A tensor, a scalar, an array, a list or an executor.
 type Object = *mut c_void;
 
-type Lookup = dyn Fn(&str) -> Option<*const c_void> + Send + Sync;
+type Lookup = dyn Fn(&str) -> Option<*const c_void> + Send + Sync + RefUnwindSafe;
 
 macro_rules! objects {
     ($(fn $name:ident($($ty:ty),*) -> $ret:ty;)*) => {
@@ -91,7 +92,7 @@ impl Aclnn {
     /// # Safety
     /// The functions must behave as aclnn's do, and stay loaded until the process ends.
     pub unsafe fn from_lookup(
-        lookup: impl Fn(&str) -> Option<*const c_void> + Send + Sync + 'static,
+        lookup: impl Fn(&str) -> Option<*const c_void> + Send + Sync + RefUnwindSafe + 'static,
     ) -> Result<Self, &'static str> {
         // SAFETY: the caller's promise.
         let objects = unsafe { Objects::resolve(&lookup) }?;
