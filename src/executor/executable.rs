@@ -11,11 +11,14 @@ use super::command::blame;
 use super::launcher::{self, Launchers};
 use super::loaded::Loaded;
 use super::overflow::{Goal, OverflowFlag, Watch};
+use super::replay::{self, Replays};
 use super::{Bindings, Device, quiet};
 use crate::Result;
 
 /// A loaded program. Threads may share it, each with a stream and memory of its own.
 pub struct Executable {
+    /// Before `loaded`, so that the captures are dropped before what they use.
+    replays: Option<Replays>,
     loaded: Loaded,
     /// Only on a chip that saturates.
     flag: Option<OverflowFlag>,
@@ -62,7 +65,7 @@ impl Executable {
         progress: impl FnMut(usize, usize),
     ) -> Result<Self> {
         let loaded = Loaded::new(program, device, launchers, progress)?;
-        Ok(Self { loaded, flag: None, quiet: vec![Vec::new(); Stage::ALL.len()], marked_output: None })
+        Ok(Self { replays: None, loaded, flag: None, quiet: vec![Vec::new(); Stage::ALL.len()], marked_output: None })
     }
 
     /// On a chip that saturates, has each launch of the forward stage make the first eight floats of an output huge if
@@ -72,6 +75,20 @@ impl Executable {
         assert!(graph.ty(graph.outputs()[output].value).numel() >= 8, "the output has room for the mark");
         let spans = quiet::spans(self.commands(Stage::Forward), |command| !is_watched(command));
         (self.quiet[Stage::Forward as usize], self.marked_output) = (spans, Some(output));
+    }
+
+    /// Has a stage, from its second launch on, be captured and then replayed with one call.
+    ///
+    /// Each launch may still bring other memory. New addresses cost a new capture, and a buffer that keeps moving is
+    /// copied to or from a fixed place. A stage that has an [obstacle](Self::replay_obstacle) is launched as before.
+    #[must_use]
+    pub fn with_replay(self) -> Self {
+        Self { replays: Some(Replays::new(&self.loaded)), ..self }
+    }
+
+    /// Why a stage cannot be [replayed](Self::with_replay), if so.
+    pub fn replay_obstacle(&self, stage: Stage) -> Option<String> {
+        replay::obstacle(&self.loaded, stage)
     }
 
     /// The program.
@@ -203,9 +220,12 @@ impl Executable {
         // SAFETY: the caller's promise, which covers the flag as a part of `self`.
         unsafe {
             let launch = |commands| self.loaded.launch(stage, commands, stream, bindings);
-            match &self.flag {
-                Some(flag) => flag.around(watch, range, stream, launch),
-                None => launch(range),
+            match (&self.flag, &self.replays) {
+                (Some(flag), _) => flag.around(watch, range, stream, launch),
+                (None, Some(replays)) if range == self.all_of(stage) => {
+                    replays.launch(&self.loaded, stage, stream, bindings)
+                }
+                (None, _) => launch(range),
             }
         }
     }

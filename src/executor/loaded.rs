@@ -153,7 +153,7 @@ impl Loaded {
     }
 
     #[cold]
-    fn unbound(&self, stage: Stage, region: Region) -> Error {
+    pub fn unbound(&self, stage: Stage, region: Region) -> Error {
         let graph = self.program.graph();
         let what = match region {
             Region::Input(position) => format!("input `{}`", graph.producer(graph.inputs()[position]).origin.name()),

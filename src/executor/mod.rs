@@ -16,6 +16,7 @@ mod layout;
 mod loaded;
 mod overflow;
 mod quiet;
+mod replay;
 mod side_stream;
 mod staging;
 mod tensor;

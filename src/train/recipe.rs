@@ -77,6 +77,7 @@ pub struct Recipe {
     pub(super) growth_interval: u32,
     pub(super) seed: u32,
     pub(super) pipeline: Pipeline,
+    pub(super) replays: bool,
     allow_float16: bool,
     interface: Option<Interface>,
 }
@@ -95,6 +96,7 @@ impl Recipe {
             growth_interval: 2000,
             seed: 0,
             pipeline: Pipeline::default(),
+            replays: false,
             allow_float16: false,
             interface: None,
         }
@@ -140,6 +142,12 @@ impl Recipe {
     /// Uses only this interface of the vendor's. By default each op gets the better one.
     pub fn interface(self, interface: Interface) -> Self {
         Self { interface: Some(interface), ..self }
+    }
+
+    /// Captures the step and replays it, so that the host makes two calls for it.
+    /// [`Trainer::replay_obstacle`](super::Trainer::replay_obstacle) says if that cannot be done.
+    pub fn replay(self) -> Self {
+        Self { replays: true, ..self }
     }
 
     pub(super) fn scales_loss(&self) -> bool {

@@ -89,6 +89,7 @@ impl Trainer {
         let plan = Plan { recipe: recipe.clone(), directory, layout, in_two_stages: OnceLock::new() };
         let mut executable = Executable::load_with_progress(program, device, progress)?;
         saturation::watch(&mut executable);
+        let executable = if recipe.replays { executable.with_replay() } else { executable };
         Self::with_plan(Arc::new(plan), Arc::new(executable), &model.weights)
     }
 
@@ -146,6 +147,11 @@ impl Trainer {
     /// The compiled step, for a [`Report`](crate::Report). Its backward stage is the update.
     pub fn program(&self) -> &Program {
         self.plan.in_two_stages.get_or_init(|| self.loaded_program().clone().with_update_as_backward())
+    }
+
+    /// Why a part of the step cannot be [replayed](Recipe::replay), and so is launched command by command.
+    pub fn replay_obstacle(&self) -> Option<String> {
+        [Stage::Forward, Stage::Update].into_iter().find_map(|stage| self.runner.executable.replay_obstacle(stage))
     }
 
     /// The same commands as they are loaded, with the update in [`Stage::Update`].

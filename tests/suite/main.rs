@@ -19,6 +19,7 @@ mod neighbours;
 mod overflow;
 mod random;
 mod released;
+mod replay;
 mod reports;
 mod resnet;
 mod rewrites;

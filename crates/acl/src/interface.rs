@@ -22,11 +22,13 @@ pub enum Interface {
     Aclnn,
     /// Waits between streams.
     Events,
+    /// Capturing work, and replaying it.
+    Capture,
 }
 
 impl Interface {
     /// Every interface.
-    pub const ALL: &[Self] = &[Self::Aclop, Self::Aclnn, Self::Events];
+    pub const ALL: &[Self] = &[Self::Aclop, Self::Aclnn, Self::Events, Self::Capture];
 
     /// What messages call it.
     pub fn name(self) -> &'static str {
@@ -34,6 +36,7 @@ impl Interface {
             Self::Aclop => "aclop",
             Self::Aclnn => "aclnn",
             Self::Events => "events",
+            Self::Capture => "graph capture",
         }
     }
 
@@ -52,6 +55,9 @@ impl Interface {
             Self::Aclnn => &[],
             Self::Events => functions! {
                 aclrtCreateEventExWithFlag aclrtDestroyEvent aclrtRecordEvent aclrtStreamWaitEvent
+            },
+            Self::Capture => functions! {
+                aclmdlRICaptureBegin aclmdlRICaptureGetInfo aclmdlRICaptureEnd aclmdlRIExecuteAsync aclmdlRIDestroy
             },
         }
     }

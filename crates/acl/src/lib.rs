@@ -15,6 +15,7 @@
 #[doc(hidden)]
 pub mod aclnn;
 mod attr;
+mod capture;
 mod device;
 mod error;
 mod event;
@@ -37,6 +38,7 @@ pub use sys::aclError as Status;
 #[doc(hidden)]
 pub use {
     attr::{AttrValue, STRICT_ATTR},
+    capture::Capture,
     event::Event,
     interface::Interface,
     loader::library_folder,

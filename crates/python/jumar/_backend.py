@@ -48,8 +48,9 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles one of Dynamo's graphs. ``mode`` names settings of Inductor, and changes nothing here."""
-    compilation = _Compilation(module, example_inputs, Options.parse(options or {}))
+    """Compiles one of Dynamo's graphs. The mode ``reduce-overhead`` is the option ``replay``; others change nothing."""
+    of_mode = {"replay": mode == "reduce-overhead"}
+    compilation = _Compilation(module, example_inputs, Options.parse({**of_mode, **(options or {})}))
     compile_graph = aot_autograd(
         partition_fn=compilation.partition,
         fw_compiler=compilation.forward,

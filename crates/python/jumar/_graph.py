@@ -73,7 +73,7 @@ class CompiledGraph:
         device, inputs = self._device, self._trace.forward.inputs
         known = {inputs[position]: name for position, name in zip(self._tensors, formats, strict=True) if name}
         compiler = self._options.compiler(device.native)
-        context = Context(device, compiler, sizes, self._names, self._parameters, known)
+        context = Context(device, compiler, sizes, self._names, self._parameters, known, self._options.replay)
         compiled: Specialization
         refused: dict[Node, Unsupported] = {}
         try:
@@ -104,7 +104,9 @@ class CompiledGraph:
             _reports.ProgramReport(f"{name}_part_{index}" if is_in_parts else name, program.native)
             for index, program in enumerate(compiled.programs)
         )
-        _reports.latest.append(_reports.Report(name, str(self._device.native), programs, fallbacks, seconds))
+        not_replayed = tuple(reason for program in compiled.programs for reason in program.not_replayed)
+        device = str(self._device.native)
+        _reports.latest.append(_reports.Report(name, device, programs, fallbacks, seconds, not_replayed))
         if self._options.dump is not None:
             prefix = f"rank_{os.environ['RANK']}_" if "RANK" in os.environ else ""
             directory = Path(self._options.dump).expanduser()

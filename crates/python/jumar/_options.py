@@ -22,6 +22,7 @@ class Options:
     without: Sequence[str] = ()
     dump: str | os.PathLike[str] | None = None
     cache_size: int = 32
+    replay: bool = False
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -52,4 +53,5 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "without": ((list, tuple), "a list of passes"),
     "dump": ((str, os.PathLike, type(None)), "a directory"),
     "cache_size": (int, "a number of specialisations"),
+    "replay": (bool, "True or False"),
 }

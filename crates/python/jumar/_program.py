@@ -38,6 +38,7 @@ class Context:
     parameters: frozenset[Node]
     formats: Mapping[Node, str]
     """The forward inputs whose formats are known. Any other tensor is taken plain."""
+    replay: bool
 
 
 class RefusedNodesError(Exception):
@@ -67,6 +68,7 @@ class Program:
 
     def __init__(self, trace: Trace, context: Context) -> None:
         self._context = context
+        self.not_replayed: list[str] = []
         self._bridge = Bridge(trace.module, context.sizes)
         self._bridge.input_names.new(_SEED)
         self._inputs: dict[str, Node] = {}
@@ -87,10 +89,16 @@ class Program:
 
     def load(self, *roles: Role) -> list[StageCall]:
         """Prepares the program on the device, and returns a callable for each stage, given what each is for."""
-        executable = _native.Executable(self.native, self._context.device.native, torch_npu_jit())
+        device = self._context.device
+        stays_on_device = device.torch_device.type != "cpu"
+        replay = self._context.replay and stays_on_device
+        executable = _native.Executable(self.native, device.native, torch_npu_jit(), replay)
+        for index, stage in enumerate(["forward", "backward"][: len(roles)] if self._context.replay else []):
+            obstacle = executable.replay_obstacle(index > 0) if stays_on_device else "its tensors are on the CPU"
+            self.not_replayed += [f"the {stage} stage is not replayed: {obstacle}"] if obstacle else []
         if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
-        for slow_path in self.native.warnings():
+        for slow_path in [*self.native.warnings(), *self.not_replayed]:
             warnings.warn(slow_path, PerformanceWarning, stacklevel=1)
         return [self._stage_call(executable, index, role) for index, role in enumerate(roles)]
 

@@ -57,10 +57,12 @@ class Report:
     """The nodes that run in PyTorch."""
     compile_seconds: float
     """The time taken to translate, compile and load it, without PyTorch's tracing."""
+    not_replayed: tuple[str, ...] = ()
+    """If replay was asked for, why a stage is launched command by command."""
 
     def __str__(self) -> str:
         fallbacks = [f"Left to PyTorch:{listing(self.fallbacks)}"] if self.fallbacks else []
-        return "\n".join([f"{self.name} on {self.device}", *map(str, self.programs), *fallbacks])
+        return "\n".join([f"{self.name} on {self.device}", *map(str, self.programs), *fallbacks, *self.not_replayed])
 
 
 latest: deque[Report] = deque(maxlen=_REPORTS_KEPT)

@@ -111,11 +111,12 @@ pub struct Executable {
 impl Executable {
     /// `host_jit` is whether torch_npu has JIT compilation on, or none if it has not started.
     #[new]
-    fn new(py: Python<'_>, program: &Program, device: &Device, host_jit: Option<bool>) -> PyResult<Self> {
+    fn new(py: Python<'_>, program: &Program, device: &Device, host_jit: Option<bool>, replay: bool) -> PyResult<Self> {
         let device = host_jit.map_or_else(|| device.0.clone(), |is_on| device.0.with_host_jit(is_on));
         let buffers = [Stage::Forward, Stage::Backward].map(|stage| Buffers::of(&program.program, stage));
         let load = || jumar::Executable::load_with_progress(program.program.clone(), &device, kernel_progress());
         let loaded = py.detach(load).map_err(error)?;
+        let loaded = if replay { loaded.with_replay() } else { loaded };
         Ok(Self {
             workspace_bytes: loaded.workspace_bytes(),
             loaded: Arc::new(loaded),
@@ -128,6 +129,10 @@ impl Executable {
     #[getter]
     fn workspace_bytes(&self) -> u64 {
         self.workspace_bytes
+    }
+
+    fn replay_obstacle(&self, backward: bool) -> Option<String> {
+        self.loaded.replay_obstacle(stage(backward))
     }
 
     fn precision_loss(&self, precision_mode: Option<&str>, allow_hf32: &str) -> Option<String> {

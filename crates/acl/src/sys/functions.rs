@@ -28,6 +28,13 @@ macro_rules! with_functions {
                 fn aclrtDestroyEvent(event: aclrtEvent) -> aclError;
                 fn aclrtRecordEvent(event: aclrtEvent, stream: aclrtStream) -> aclError;
                 fn aclrtStreamWaitEvent(stream: aclrtStream, event: aclrtEvent) -> aclError;
+                fn aclmdlRICaptureBegin(stream: aclrtStream, mode: aclmdlRICaptureMode) -> aclError;
+                fn aclmdlRICaptureGetInfo(
+                    stream: aclrtStream, status: *mut aclmdlRICaptureStatus, graph: *mut aclmdlRI
+                ) -> aclError;
+                fn aclmdlRICaptureEnd(stream: aclrtStream, graph: *mut aclmdlRI) -> aclError;
+                fn aclmdlRIExecuteAsync(graph: aclmdlRI, stream: aclrtStream) -> aclError;
+                fn aclmdlRIDestroy(graph: aclmdlRI) -> aclError;
                 fn aclrtMalloc(address: *mut *mut c_void, size: usize, policy: aclrtMemMallocPolicy) -> aclError;
                 fn aclrtFree(address: *mut c_void) -> aclError;
                 fn aclrtGetMemInfo(kind: aclrtMemAttr, free: *mut usize, total: *mut usize) -> aclError;
@@ -159,19 +166,12 @@ macro_rules! with_functions {
                     function: aclrtCallback, data: *mut c_void, blocking: aclrtCallbackBlockType, stream: aclrtStream
                 ) -> aclError;
                 fn aclrtLaunchHostFunc(stream: aclrtStream, function: aclrtCallback, data: *mut c_void) -> aclError;
-                fn aclmdlRICaptureBegin(stream: aclrtStream, mode: aclmdlRICaptureMode) -> aclError;
-                fn aclmdlRICaptureGetInfo(
-                    stream: aclrtStream, status: *mut aclmdlRICaptureStatus, graph: *mut aclmdlRI
-                ) -> aclError;
-                fn aclmdlRICaptureEnd(stream: aclrtStream, graph: *mut aclmdlRI) -> aclError;
                 fn aclmdlRICaptureThreadExchangeMode(mode: *mut aclmdlRICaptureMode) -> aclError;
                 fn aclmdlRICaptureTaskGrpBegin(stream: aclrtStream) -> aclError;
                 fn aclmdlRICaptureTaskGrpEnd(stream: aclrtStream, group: *mut aclrtTaskGrp) -> aclError;
                 fn aclmdlRICaptureTaskUpdateBegin(stream: aclrtStream, group: aclrtTaskGrp) -> aclError;
                 fn aclmdlRICaptureTaskUpdateEnd(stream: aclrtStream) -> aclError;
                 fn aclmdlRIGetId(graph: aclmdlRI, id: *mut u32) -> aclError;
-                fn aclmdlRIExecuteAsync(graph: aclmdlRI, stream: aclrtStream) -> aclError;
-                fn aclmdlRIDestroy(graph: aclmdlRI) -> aclError;
                 fn HcclGetRootInfo(root: *mut HcclRootInfo) -> HcclResult;
                 fn HcclCommInitRootInfo(size: u32, root: *const HcclRootInfo, rank: u32, comm: *mut HcclComm) -> HcclResult;
                 fn HcclCommInitRootInfoConfig(
