@@ -14,9 +14,8 @@ use self::masking::Masking;
 use crate::Result;
 use crate::toolbox::readers::Readers;
 
-/// With fewer keys, a row's scores are smaller than its statistic in the kernel. The steps then store less, and in
-/// float32 they are more exact: the kernel's gradient for a row with one key is zero only up to rounding.
-const FEWEST_FLOAT32_KEYS: i64 = 8;
+/// With fewer keys, a row's scores are smaller than its statistic in the kernel.
+const FEWEST_KEYS: i64 = 8;
 const MAX_BATCH: i64 = 2_000_000;
 const MAX_HEADS: i64 = 256;
 const MAX_POSITIONS: i64 = 1_000_000;
@@ -104,6 +103,13 @@ impl Attention {
         }
     }
 
+    /// Over very few keys the kernel saves no memory, and is less exact than the steps. That outweighs its one launch in
+    /// float32, and where it would need more launches to pad the heads.
+    fn is_better_in_steps(&self, g: &Graph) -> bool {
+        let q = g.ty(self.qkv[0]);
+        self.scores[3] < FEWEST_KEYS && (q.dtype == DType::F32 || q.shape[3] % 16 != 0)
+    }
+
     /// Adds `prim.attention`, or with a gradient `prim.attention_backward`.
     pub(super) fn add(&self, b: &mut Builder, dy: Option<Value>) -> jumar_ir::Result<Values> {
         let Self { qkv: [q, k, v], bias, hidden, empty, bits, scale, p, is_causal, .. } = *self;
@@ -146,7 +152,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         }
         let Some(mut attention) = Attention::of(b, call).filter(|_| readers.is_live(id)) else { return Ok(None) };
         let backward = call.view(prim::AttentionBackward).map(|it| (it.grad_output(), it.bias_grad()));
-        if attention.scores[3] < FEWEST_FLOAT32_KEYS && b.dtype(attention.qkv[0]) == DType::F32 {
+        if attention.is_better_in_steps(b) {
             return Ok(Some(attention.in_steps(b, backward)?));
         }
         let plan = match backward {
