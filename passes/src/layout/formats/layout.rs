@@ -114,6 +114,7 @@ impl<'g> Site<'g> {
             return None;
         }
         let layout = match self.node.op().format_rule() {
+            _ if self.node.op().interface() == Some(jumar_ir::Interface::Aclnn) => None,
             FormatRule::Listed | FormatRule::MatMul => self.listed(chip).find(is_usable),
             FormatRule::Softmax | FormatRule::LayerNorm => {
                 self.listed(chip).find(is_usable).filter(|_| selectors::normalizes_in(self, format))
