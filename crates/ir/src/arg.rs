@@ -107,6 +107,9 @@ pub enum Arg {
     Str(Arc<str>),
     /// A dtype.
     DType(DType),
+    /// The commands of a group.
+    #[doc(hidden)]
+    Body(crate::Body),
 }
 
 impl Arg {

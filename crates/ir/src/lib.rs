@@ -15,6 +15,7 @@ mod error;
 mod facts;
 mod gradient;
 mod graph;
+mod group;
 #[doc(hidden)]
 pub mod handles;
 mod literal;
@@ -45,6 +46,8 @@ pub use error::{Error, Result};
 pub use facts::{Autocast, MaskedOperand, OnInfinity, Pole, Preference};
 pub use gradient::GradientRule;
 pub use graph::{Graph, InputKind, Node, NodeId, Output, Stage, Value, Values};
+#[doc(hidden)]
+pub use group::Body;
 pub use literal::Literal;
 
 pub use op::{Dialect, Family, Op, OpDef};

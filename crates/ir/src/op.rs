@@ -28,6 +28,8 @@ pub enum Dialect {
     Aten,
     /// The vendor's op types.
     Ascend,
+    /// `group`: vendor ops that run as one generated kernel.
+    Generated,
 }
 
 /// What passes may assume about an op. Positions and names of arguments are given for the ATen dialect.
@@ -82,6 +84,7 @@ pub(crate) enum Meaning {
         lower: Box<Lower>,
     },
     Vendor(Box<VendorFacts>),
+    Group,
 }
 
 /// The definition of an op.
@@ -206,6 +209,7 @@ impl Op {
             Meaning::Core => Dialect::Core,
             Meaning::Composite(_) | Meaning::Primitive { .. } => Dialect::Aten,
             Meaning::Vendor(_) => Dialect::Ascend,
+            Meaning::Group => Dialect::Generated,
         }
     }
 
@@ -264,7 +268,7 @@ struct Registry {
 
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(|| {
     let mut registry = Registry::default();
-    for def in ops::definitions().into_iter().chain(ascend::definitions()) {
+    for def in ops::definitions().into_iter().chain(ascend::definitions()).chain([crate::group::definition()]) {
         registry.add(def).expect("a built-in op has a good signature and a name of its own");
     }
     if let Err(fault) = crate::handles::resolve(&registry.ops, |name| registry.by_name.get(name).copied()) {

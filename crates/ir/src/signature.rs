@@ -38,9 +38,12 @@ pub enum ParamKind {
     Str,
     /// `ScalarType`.
     DType,
+    /// `Body`: the commands of a group.
+    #[doc(hidden)]
+    Body,
 }
 
-const KINDS: [(&str, ParamKind); 15] = [
+const KINDS: [(&str, ParamKind); 16] = [
     ("Tensor", ParamKind::Tensor),
     ("Operand", ParamKind::Operand),
     ("Input", ParamKind::Input),
@@ -56,6 +59,7 @@ const KINDS: [(&str, ParamKind); 15] = [
     ("float[]", ParamKind::Floats),
     ("str", ParamKind::Str),
     ("ScalarType", ParamKind::DType),
+    ("Body", ParamKind::Body),
 ];
 
 /// One parameter of an op.
@@ -107,6 +111,7 @@ impl Param {
             | (Kind::Input, arg @ Arg::Ints(_))
             | (Kind::Indices, arg @ Arg::Values(_))
             | (Kind::Str, arg @ Arg::Str(_))
+            | (Kind::Body, arg @ Arg::Body(_))
             | (Kind::DType, arg @ Arg::DType(_)) => arg,
             (Kind::Tensors, Arg::Values(values)) if values.iter().all(Option::is_some) => Arg::Values(values),
             (Kind::Tensors | Kind::Indices, Arg::Ints(ints)) if ints.is_empty() => Arg::Values(Vec::new()),

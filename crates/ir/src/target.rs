@@ -48,6 +48,8 @@ pub struct Target {
     pub allow_float16: bool,
     /// The one interface to use. With `None`, each op gets the better of those that the chip has.
     pub interface: Option<Interface>,
+    /// Whether groups of vector commands run as kernels that Jumar writes, on a chip that can run such.
+    pub generate_kernels: bool,
     missing: FunctionSet,
     /// Whether its CANN lacks the events that a second stream needs.
     #[doc(hidden)]

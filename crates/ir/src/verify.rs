@@ -7,6 +7,7 @@
 //! - A `strided` view is plain, has the dtype of its plain operand, and stays inside it.
 //! - A vendor op has its prototype's inputs and results, the shapes that its rule gives, and on a given chip a kernel
 //!   for their dtypes.
+//! - A group has the types of its body's inputs and outputs, and all this holds of its body too.
 //! - Every type is within the limits on rank and size, in a format that takes its rank.
 //! - An output that updates an input has that input's dtype and shape, and no input is updated twice.
 //!
@@ -50,7 +51,7 @@ impl Graph {
             let dtypes = ascend::describe_dtypes(self, node, &node.types);
             return Err(Error::unsupported(format_args!("the {chip} has no kernel for {dtypes}")));
         }
-        Ok(())
+        node.body().map_or(Ok(()), |body| body.graph().verify(chip))
     }
 }
 
@@ -65,6 +66,7 @@ pub(crate) fn stated_types(graph: &Graph, call: &Call, types: &[TensorType]) -> 
         (Meaning::Composite(_), _) => invalid("a composite op cannot be a node".into()),
         (Meaning::Primitive { infer, .. }, _) => same_types(types, &plain(infer(graph, call)?)),
         (Meaning::Vendor(facts), _) => facts.check(graph, call, types),
+        (Meaning::Group, _) => crate::group::check_types(graph, call, types),
         (Meaning::Core, [ty]) => core_type(graph, call, ty),
         (Meaning::Core, _) => invalid(format!("has one result, not {}", types.len())),
     }

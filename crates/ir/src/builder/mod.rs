@@ -245,7 +245,9 @@ impl Builder {
                 let ty = call.literal("value").ty().clone();
                 Ok(self.push(call, ty.into()))
             }
-            Meaning::Core | Meaning::Vendor(_) => Err(Error::Invalid("needs the types of its results stated".into())),
+            Meaning::Core | Meaning::Vendor(_) | Meaning::Group => {
+                Err(Error::Invalid("needs the types of its results stated".into()))
+            }
         }
     }
 

@@ -37,6 +37,10 @@ pub struct Capabilities {
     pub has_vector_gather: bool,
     /// The size of a vector core's buffer, in bytes.
     pub buffer_bytes: i64,
+    /// The vector cores beside each cube unit. Without any of its own, a chip runs no generated kernel.
+    pub vector_cores_per_cube: u32,
+    /// Whether a generated kernel takes the address at which the cores synchronise.
+    pub has_sync_address: bool,
     /// Whether the pooling kernels take every float, and not float16 alone.
     pub pools_every_float: bool,
     /// Whether the batch norm kernel that tracks running statistics keeps the variance from going negative.
@@ -66,6 +70,8 @@ const FIRST_GENERATION: Capabilities = Capabilities {
     has_integer_instructions: false,
     has_vector_gather: false,
     buffer_bytes: 256 * 1024,
+    vector_cores_per_cube: 0,
+    has_sync_address: false,
     pools_every_float: false,
     floors_batch_variance: false,
     has_whole_layer_norm_gradient: false,
@@ -86,6 +92,8 @@ const SECOND_GENERATION: Capabilities = Capabilities {
     has_integer_instructions: true,
     has_vector_gather: true,
     buffer_bytes: 192 * 1024,
+    vector_cores_per_cube: 2,
+    has_sync_address: true,
     pools_every_float: true,
     floors_batch_variance: true,
     has_whole_layer_norm_gradient: true,
@@ -100,6 +108,7 @@ const SECOND_GENERATION: Capabilities = Capabilities {
 const THIRD_GENERATION: Capabilities = Capabilities {
     label: "950",
     interfaces: &[Interface::Aclnn],
+    has_sync_address: false,
     convolves_in_blocks: false,
     saves_inverse_deviation: true,
     channels_for_exact_variance: 0,

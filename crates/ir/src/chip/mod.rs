@@ -27,6 +27,8 @@ pub struct Chip {
     /// The bandwidth of its memory, in bytes a second.
     pub memory_bandwidth: f64,
     priced_as: Option<&'static str>,
+    cores: u32,
+    megahertz: u32,
 }
 
 impl Chip {
@@ -66,6 +68,8 @@ impl Chip {
             cube_flops: core_cycles * 8192.0,
             memory_bandwidth: core_cycles * 32.0,
             priced_as: None,
+            cores,
+            megahertz,
         }
     }
 
@@ -77,6 +81,18 @@ impl Chip {
     /// The chip whose rates it is given, if it is not among [`ALL`](Self::ALL).
     pub fn priced_as(&self) -> Option<&'static str> {
         self.priced_as
+    }
+
+    /// How many cores can run a generated kernel at once, if any.
+    #[doc(hidden)]
+    pub fn vector_cores(&self) -> u32 {
+        self.cores * self.capabilities().vector_cores_per_cube
+    }
+
+    /// The cycles of a core in a second.
+    #[doc(hidden)]
+    pub fn clock(&self) -> f64 {
+        f64::from(self.megahertz) * 1e6
     }
 
     /// Whether it computes in `dtype` at all.

@@ -25,7 +25,8 @@ pub(super) fn is_word_char(c: char) -> bool {
 pub(super) struct Lexer<'a> {
     text: &'a str,
     position: usize,
-    depth: usize,
+    /// How many brackets are open.
+    pub depth: usize,
 }
 
 impl<'a> Lexer<'a> {

@@ -1,4 +1,4 @@
-//! Reads `.jir` text into a graph. The grammar has no nesting, so nothing here recurses.
+//! Reads `.jir` text into a graph. Only a group's body nests, and only once.
 
 use std::ops::Range;
 use std::str::FromStr;
@@ -58,13 +58,15 @@ struct Parser<'a> {
     line: usize,
     builder: Builder,
     values: FxHashMap<String, Value>,
+    is_in_body: bool,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, file: &'a str) -> Parsed<Self> {
         let mut lexer = Lexer::new(text);
         let (token, span) = lexer.next()?;
-        Ok(Self { text, file, lexer, token, span, line: 1, builder: Builder::new(), values: FxHashMap::default() })
+        let (builder, values) = (Builder::new(), FxHashMap::default());
+        Ok(Self { text, file, lexer, token, span, line: 1, builder, values, is_in_body: false })
     }
 
     fn graph(mut self) -> Parsed<Graph> {
@@ -218,9 +220,26 @@ impl<'a> Parser<'a> {
                 let items = self.delimited(']', Self::item)?;
                 list(&items).ok_or_else(|| Fault::new(span, "a list holds tensors or numbers, not both"))
             }
+            Token::Mark('{') if !self.is_in_body => self.body(),
             Token::Str(_) => Ok(self.string()?.as_str().into()),
             _ => self.item(),
         }
+    }
+
+    /// Statements between braces, with names of their own.
+    fn body(&mut self) -> Parsed<Arg> {
+        let (span, depth) = (self.span.clone(), std::mem::take(&mut self.lexer.depth));
+        let outer = (std::mem::take(&mut self.builder), std::mem::take(&mut self.values));
+        self.is_in_body = true;
+        self.advance()?;
+        while self.token != Token::Mark('}') {
+            self.statement()?;
+            self.expect(&Token::Newline, "the end of the line, and later `}`")?;
+        }
+        let graph = std::mem::replace(&mut self.builder, outer.0).finish();
+        (self.values, self.lexer.depth, self.is_in_body) = (outer.1, depth - 1, false);
+        self.advance()?;
+        crate::Body::new(graph).map(Arg::Body).map_err(|fault| Fault::new(span, fault))
     }
 
     /// What a list may hold.

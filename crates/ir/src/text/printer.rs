@@ -120,6 +120,10 @@ impl Printer<'_> {
             Arg::Scalars(scalars) => format!("[{}]", joined(scalars)),
             Arg::Str(text) => quoted(text),
             Arg::DType(dtype) => dtype.short_name().to_owned(),
+            Arg::Body(body) => {
+                let text = format!("{:#}", body.graph());
+                format!("{{\n{}}}", String::from_iter(text.lines().skip(1).flat_map(|line| ["    ", line, "\n"])))
+            }
         }
     }
 

@@ -86,7 +86,7 @@ pub(super) fn input_grad(b: &mut Builder, call: &Call) -> Result<Value> {
 }
 
 /// `rsqrt(var + eps)`, which is at hand if [`train`] made the variance from it.
-fn inverse_deviation(b: &mut Builder, call: &Call) -> Result<Value> {
+pub(super) fn inverse_deviation(b: &mut Builder, call: &Call) -> Result<Value> {
     let (var, eps) = (call.tensor("var"), call.float("eps"));
     let shift = b.producer(var).view(ascend::AclnnAdds).filter(|shift| shift.other() == -eps);
     let power = shift.and_then(|shift| b.producer(shift.operand()).view(ascend::AclnnPowTensorScalar));

@@ -1,7 +1,7 @@
 //! Batch normalisation on the vendor's kernels, with the steps that keep its variance exact.
 
 use super::super::arguments::{along_channels, parameter_or, zeros};
-use super::{RUNNING, aclnn};
+use super::{RUNNING, aclnn, steps};
 use crate::{Builder, Call, DType, Family, Graph, Result, Shape, TensorType, Types, Value, Values, args, shape};
 
 /// The sum of each channel, and the sum of its squares.
@@ -17,6 +17,9 @@ fn lower_sums(b: &mut Builder, x: Value) -> Result<Values> {
 }
 
 pub(super) fn lower_sum(b: &mut Builder, x: Value) -> Result<Value> {
+    if steps::are_wanted(b) {
+        return steps::channel_sum(b, x);
+    }
     if b.uses_aclnn() { aclnn::channel_sum(b, x) } else { Ok(lower_sums(b, x)?[0]) }
 }
 
@@ -25,8 +28,12 @@ pub(super) fn lower_sum(b: &mut Builder, x: Value) -> Result<Value> {
 /// convolution without a bias is spared that: nothing has given it an offset.
 pub(super) fn lower_training(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     let x = call.operand();
+    let has_no_offset = b.dtype(x) != DType::F32 && is_unbiased_convolution(b, x);
+    if steps::are_wanted(b) {
+        return steps::train(b, call, has_no_offset);
+    }
     let is_exact = b.uses_aclnn() && b.shape(x)[1] >= b.target().chip.capabilities().channels_for_exact_variance;
-    if is_exact || (b.dtype(x) != DType::F32 && is_unbiased_convolution(b, x)) {
+    if is_exact || has_no_offset {
         return lower_update(b, call, x, types);
     }
     let shift = centres(b, x)?;
@@ -126,7 +133,11 @@ pub(super) fn lower_inference_backward(b: &mut Builder, call: &Call, _: &Types) 
 
 pub(super) fn lower_parameter_grads(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
     if b.uses_aclnn() && b.ty(call.operand()).numel() > 0 {
-        return aclnn::parameter_grads(b, call, types);
+        return if steps::are_wanted(b) {
+            steps::parameter_grads(b, call)
+        } else {
+            aclnn::parameter_grads(b, call, types)
+        };
     }
     let mut unweighted = call.clone();
     unweighted.set("weight", None::<Value>)?;

@@ -2,6 +2,7 @@
 
 mod aclnn;
 mod lower;
+mod steps;
 
 use lower::{
     lower_backward, lower_inference, lower_inference_backward, lower_parameter_grads, lower_sum, lower_training,
