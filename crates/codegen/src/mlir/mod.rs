@@ -1,0 +1,78 @@
+//! Writes a kernel in the form that the vendor's Triton front end gives to its compiler.
+//!
+//! `text` keeps the lines and names, `loops` the structure, `values` the arithmetic and `copies` the memory.
+
+mod copies;
+mod loops;
+mod text;
+mod values;
+
+use jumar_ir::Chip;
+
+use self::text::Text;
+use crate::nest::{Buffer, Loops};
+use crate::schedule::Schedule;
+
+/// A kernel's text, and how to launch it for one set of sizes.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// The name of its function.
+    pub name: &'static str,
+    /// Its MLIR.
+    pub text: String,
+    /// What it takes after the lock and the workspace of the vendor's, and before the grid.
+    pub arguments: Vec<Argument>,
+    /// The size of its grid, along the first axis.
+    pub blocks: u32,
+}
+
+/// An argument of a kernel.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Argument {
+    /// An address.
+    Buffer(Buffer),
+    /// An `i64`.
+    Size(i64),
+    /// An `f32`.
+    Number(f32),
+}
+
+struct Writer<'s> {
+    schedule: &'s Schedule,
+    numbers: &'s [f32],
+    text: Text,
+}
+
+pub(crate) fn write(name: &'static str, schedule: &Schedule, numbers: &[f32], chip: &Chip) -> Kernel {
+    let mut writer = Writer { schedule, numbers, text: Text::default() };
+    writer.jobs();
+    let (text, arguments) = writer.text.finish(name);
+    Kernel { name, text, arguments, blocks: schedule.jobs().min(chip.vector_cores().into()) as u32 }
+}
+
+impl Writer<'_> {
+    /// The loops of the tile among `loops`, rows first.
+    fn axes(&self, loops: Loops) -> Vec<usize> {
+        let tiling = &self.schedule.tiling;
+        tiling.rows.into_iter().chain([tiling.columns]).filter(|at| loops >> at & 1 == 1).collect()
+    }
+
+    /// The sizes of a tile along some axes. One number is a tile of one element.
+    fn sizes(&self, axes: &[usize]) -> Vec<i64> {
+        axes.iter().map(|&at| self.schedule.tiling.cuts[at].tile).chain(axes.is_empty().then_some(1)).collect()
+    }
+
+    /// The type of a tile of something that changes along `loops`.
+    fn tile_type(&mut self, loops: Loops, element: &str) -> String {
+        let axes = self.axes(loops);
+        let name = match axes[..] {
+            [] => "one",
+            [only] if only != self.schedule.tiling.columns => "column",
+            [_] if self.schedule.tiling.rows.is_some() => "row",
+            _ => "tile",
+        };
+        let name = if element == "f32" { format!("!{name}") } else { format!("!{name}_{element}") };
+        self.text.alias(name, text::shaped("tensor", &self.sizes(&axes), element))
+    }
+}

@@ -1,0 +1,182 @@
+//! The lines of a function, in nested regions that each remember what they have computed.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+
+use jumar_ir::DType;
+use rustc_hash::FxHashMap;
+
+use super::Argument;
+use crate::expr::Id;
+use crate::nest::Buffer;
+
+const ATTRIBUTES: &str =
+    r#"SyncBlockLockArgIdx = 0 : i64, WorkspaceArgIdx = 1 : i64, global_kernel = "local", parallel_mode = "simd""#;
+
+#[derive(Default)]
+struct Region {
+    lines: String,
+    /// The name of each pure op, by its text.
+    known: FxHashMap<String, String>,
+    values: FxHashMap<Id, String>,
+}
+
+pub(super) struct Text {
+    /// The function's body, then each open region inside it. A line for an outer one goes before the inner ones.
+    regions: Vec<Region>,
+    aliases: BTreeMap<String, String>,
+    parameters: Vec<(String, String, Argument)>,
+    counts: FxHashMap<String, usize>,
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self {
+            regions: vec![Region::default()],
+            aliases: BTreeMap::new(),
+            parameters: Vec::new(),
+            counts: FxHashMap::default(),
+        }
+    }
+}
+
+impl Text {
+    /// The depth of the innermost region.
+    pub fn depth(&self) -> usize {
+        self.regions.len() - 1
+    }
+
+    pub fn alias(&mut self, name: String, meaning: String) -> String {
+        self.aliases.insert(name.clone(), meaning);
+        name
+    }
+
+    /// Declares a parameter, unless there is one of this name.
+    pub fn parameter(&mut self, name: String, ty: String, argument: Argument) -> String {
+        if self.parameters.iter().all(|known| known.0 != name) {
+            self.parameters.push((name.clone(), ty, argument));
+        }
+        name
+    }
+
+    pub fn buffer(&mut self, buffer: Buffer, ty: String) -> String {
+        let known =
+            self.parameters.iter().find(|known| known.2 == Argument::Buffer(buffer)).map(|known| known.0.clone());
+        let name = known.unwrap_or_else(|| match buffer {
+            Buffer::Operand(position) => format!("%in{position}"),
+            Buffer::Result(position) => format!("%out{position}"),
+            _ => self.name("partials"),
+        });
+        self.parameter(name, ty, Argument::Buffer(buffer))
+    }
+
+    /// A new name that starts with `hint`.
+    pub fn name(&mut self, hint: &str) -> String {
+        let count = self.counts.entry(hint.to_owned()).or_default();
+        *count += 1;
+        if *count == 1 && !hint.is_empty() {
+            format!("%{hint}")
+        } else if hint.is_empty() {
+            format!("%{count}")
+        } else {
+            format!("%{hint}_{count}")
+        }
+    }
+
+    pub fn line(&mut self, depth: usize, line: impl Display) {
+        _ = writeln!(self.regions[depth].lines, "{:indent$}{line}", "", indent = 2 * depth + 2);
+    }
+
+    /// Adds an op with one result.
+    pub fn op(&mut self, depth: usize, hint: &str, op: impl Display) -> String {
+        let name = self.name(hint);
+        self.line(depth, format_args!("{name} = {op}"));
+        name
+    }
+
+    /// Adds an op without an effect, unless its result is at hand.
+    pub fn pure(&mut self, depth: usize, hint: &str, op: String) -> String {
+        if let Some(known) = self.regions[..=depth].iter().find_map(|region| region.known.get(&op)) {
+            return known.clone();
+        }
+        let name = self.op(depth, hint, &op);
+        self.regions[depth].known.insert(op, name.clone());
+        name
+    }
+
+    pub fn index(&mut self, value: i64) -> String {
+        self.pure(0, &format!("c{value}"), format!("arith.constant {value} : index"))
+    }
+
+    pub fn float(&mut self, value: f32) -> String {
+        let digits = format!("{value:?}");
+        let literal = match digits.split_once('e') {
+            _ if !value.is_finite() => format!("0x{:08X}", value.to_bits()),
+            Some((whole, exponent)) if !whole.contains('.') => format!("{whole}.0e{exponent}"),
+            _ => digits,
+        };
+        self.pure(0, "number", format!("arith.constant {literal} : f32"))
+    }
+
+    pub fn empty(&mut self, ty: &str) -> String {
+        self.pure(0, "empty", format!("tensor.empty() : {ty}"))
+    }
+
+    pub fn value(&self, id: Id) -> Option<String> {
+        self.regions.iter().find_map(|region| region.values.get(&id).cloned())
+    }
+
+    pub fn set_value(&mut self, depth: usize, id: Id, name: String) {
+        self.regions[depth].values.insert(id, name);
+    }
+
+    pub fn open(&mut self) {
+        self.regions.push(Region::default());
+    }
+
+    /// Ends the innermost region, and writes it after `head`.
+    pub fn close(&mut self, head: impl Display) {
+        let (lines, depth) = (self.regions.pop().unwrap_or_default().lines, self.depth());
+        self.line(depth, format_args!("{head} {{"));
+        self.regions[depth].lines.push_str(&lines);
+        self.line(depth, "}");
+    }
+
+    pub fn finish(mut self, name: &str) -> (String, Vec<Argument>) {
+        let kind = |argument: &Argument| match *argument {
+            Argument::Buffer(Buffer::Operand(position)) => (0, position),
+            Argument::Buffer(Buffer::Result(position)) => (1, position),
+            Argument::Buffer(_) => (2, 0),
+            Argument::Size(_) => (3, 0),
+            Argument::Number(_) => (4, 0),
+        };
+        self.parameters.sort_by_key(|parameter| kind(&parameter.2));
+        let mut text = String::from_iter(self.aliases.iter().map(|(name, meaning)| format!("{name} = {meaning}\n")));
+        _ = writeln!(text, "func.func @{name}(%lock: memref<?xi8>, %workspace: memref<?xi8>,");
+        for row in
+            self.parameters.chunk_by(|left, right| kind(&left.2).0 == kind(&right.2).0).flat_map(|it| it.chunks(5))
+        {
+            _ = writeln!(text, "    {},", joined(row.iter().map(|(name, ty, _)| format!("{name}: {ty}"))));
+        }
+        text += "    %grid_x: i32, %grid_y: i32, %grid_z: i32, %id_x: i32, %id_y: i32, %id_z: i32)\n";
+        _ = writeln!(text, "    attributes {{{ATTRIBUTES}}} {{\n{}  return\n}}", self.regions[0].lines);
+        (text, self.parameters.into_iter().map(|parameter| parameter.2).collect())
+    }
+}
+
+pub(super) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+}
+
+/// `tensor<4x8xf32>`, or the like. `rest` follows the sizes.
+pub(super) fn shaped(kind: &str, sizes: &[impl Display], rest: &str) -> String {
+    format!("{kind}<{}{rest}>", String::from_iter(sizes.iter().map(|size| format!("{size}x"))))
+}
+
+/// What a dtype is stored as.
+pub(super) fn element(dtype: DType) -> &'static str {
+    match dtype {
+        DType::Bool | DType::U8 | DType::U1 => "i8",
+        other => other.short_name(),
+    }
+}

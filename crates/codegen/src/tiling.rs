@@ -1,0 +1,278 @@
+//! Chooses the tile: a block of rows and columns that fits a core's buffer, with room to load the next one.
+//!
+//! A size stays out of the kernel's text wherever it may be a batch or a sequence, so tiles come in few shapes.
+
+use jumar_ir::{Chip, DType};
+
+use crate::expr::{Expr, Unary};
+use crate::nest::{Buffer, Loops, Nest};
+use crate::refusal::{Refusal, Result};
+
+/// The elements of 32 bytes of 16-bit data, on which every row of a tile starts.
+const LANES: i64 = 16;
+/// The float32 elements of one vector instruction.
+const VECTOR: i64 = 64;
+const LARGEST_TILE: i64 = 16384;
+/// Below this a core's time goes into starting its copies.
+const SMALLEST_TILE: i64 = 2048;
+/// With narrower tiles, what is loaded for each column serves more rows.
+const WIDEST_FREE_TILE: i64 = 1024;
+const WIDEST_TRANSPOSED_TILE: i64 = 128;
+/// What the vendor's compiler keeps of the buffer, or loses to alignment.
+const RESERVED_BYTES: i64 = 12 * 1024;
+
+/// A loop, cut into tiles.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cut {
+    pub size: i64,
+    pub tile: i64,
+    /// Whether the size is in the text. The tile then divides it.
+    pub is_static: bool,
+    /// Whether the text may count on a single tile.
+    pub is_whole: bool,
+}
+
+impl Cut {
+    pub fn tiles(&self) -> i64 {
+        divide_up(self.size, self.tile)
+    }
+
+    pub fn is_ragged(&self) -> bool {
+        !self.is_static && self.tile > 1
+    }
+
+    fn any(size: i64, tile: i64) -> Self {
+        Self { size, tile, is_static: false, is_whole: false }
+    }
+
+    fn exact(size: i64, tile: i64) -> Self {
+        Self { size, tile, is_static: true, is_whole: size == tile }
+    }
+
+    fn within(size: i64, tile: i64) -> Self {
+        Self { size, tile, is_static: false, is_whole: true }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Tiling {
+    pub cuts: Vec<Cut>,
+    /// The loop along a tile's rows, if it has several.
+    pub rows: Option<usize>,
+    pub columns: usize,
+}
+
+pub(crate) fn divide_up(size: i64, part: i64) -> i64 {
+    (size + part - 1) / part
+}
+
+fn power_above(size: i64) -> i64 {
+    (size.max(1) as u64).next_power_of_two() as i64
+}
+
+fn power_below(size: i64) -> i64 {
+    1 << size.max(1).ilog2()
+}
+
+impl Tiling {
+    /// `swept` are the loops that one core must run through alone.
+    pub fn choose(nest: &Nest, swept: Loops, chip: &Chip) -> Result<Self> {
+        let columns = nest.sizes.len() - 1;
+        let across =
+            nest.accesses().find(|it| it.strides[columns] > 1).map(|it| it.strides.iter().position(|&s| s == 1));
+        let is_transposed = across.is_some();
+        let rows = across.map_or(Ok(usual_rows(nest)), |rows| rows.map(Some).ok_or(Refusal::Layout))?;
+        let room = Room::new(nest, rows, swept, chip);
+        let chooser = Chooser { nest, swept, room, cores: chip.vector_cores().into(), is_transposed };
+
+        let mut cuts: Vec<_> = nest.sizes.iter().map(|&size| Cut::any(size, 1)).collect();
+        cuts[columns] = chooser.columns(columns, rows)?;
+        if let Some(rows) = rows {
+            cuts[rows] = chooser.rows(rows, &cuts[columns]);
+        }
+        let tiling = Self { rows: rows.filter(|&rows| cuts[rows].tile > 1), columns, cuts };
+        if nest.accesses().all(|access| tiling.can_copy(access)) { Ok(tiling) } else { Err(Refusal::Layout) }
+    }
+
+    /// The loops that a tile spans.
+    pub fn spanned(&self) -> Loops {
+        1 << self.columns | self.rows.map_or(0, |rows| 1 << rows)
+    }
+
+    /// The loops that have a single tile.
+    pub fn whole(&self) -> Loops {
+        self.cuts.iter().enumerate().map(|(at, cut)| Loops::from(cut.is_whole) << at).sum()
+    }
+
+    fn can_copy(&self, access: &crate::nest::Access) -> bool {
+        let (down, along) = (self.rows.map_or(0, |rows| access.strides[rows]), access.strides[self.columns]);
+        let others = || access.strides[..self.columns].iter();
+        match (access.buffer, access.dtype) {
+            (Buffer::Position, _) => along == 1 && others().all(|&stride| stride == 0),
+            (_, DType::U1) => along == 1 && others().all(|&stride| stride % 8 == 0),
+            (_, DType::Bool | DType::I32 | DType::I64) if along > 1 => false,
+            _ => along == 1 || down == 1 || (down, along) == (0, 0),
+        }
+    }
+}
+
+/// The innermost loop that fills a tile with the columns, or else the longest.
+fn usual_rows(nest: &Nest) -> Option<usize> {
+    let (&columns, outer) = nest.sizes.split_last()?;
+    let can_step = |at: &usize| nest.accesses().all(|it| it.strides[outer.len()] != 0 || it.strides[*at] <= 1);
+    let candidates = || (0..outer.len()).filter(can_step);
+    let fills = |at: &usize| outer[*at] * columns >= SMALLEST_TILE / 4;
+    candidates().rfind(fills).or_else(|| candidates().max_by_key(|&at| outer[at]))
+}
+
+struct Chooser<'n> {
+    nest: &'n Nest,
+    swept: Loops,
+    room: Room,
+    cores: i64,
+    is_transposed: bool,
+}
+
+impl Chooser<'_> {
+    fn is_swept(&self, at: usize) -> bool {
+        self.swept >> at & 1 == 1
+    }
+
+    /// Whether a tile of one whole row fits. It needs no mask, and nothing is repeated along it.
+    fn fills_the_buffer_alone(&self, size: i64) -> bool {
+        let is_one_sweep = self.swept.count_ones() == 1 && !self.is_transposed;
+        is_one_sweep && size % LANES == 0 && size * self.room.each_of_one_row <= self.room.bytes
+    }
+
+    fn columns(&self, at: usize, rows: Option<usize>) -> Result<Cut> {
+        let size = self.nest.sizes[at];
+        let for_each_core = power_above(self.nest.volume(self.nest.all() & !self.swept) / self.cores);
+        let widest = self.room.columns(if self.is_transposed { LANES } else { 1 });
+        let limit = match rows {
+            _ if widest < LANES => return Err(Refusal::Layout),
+            _ if self.is_swept(at) && size > widest && self.fills_the_buffer_alone(size) => size,
+            Some(_) if self.is_swept(at) && size > widest && self.room.each_column > 0 => widest.min(WIDEST_FREE_TILE),
+            _ if self.is_swept(at) => widest,
+            None => return Ok(Cut::any(size, (for_each_core / 2).max(SMALLEST_TILE / 4).min(power_below(widest)))),
+            Some(_) if self.is_transposed => widest.min(WIDEST_TRANSPOSED_TILE),
+            Some(rows) if self.is_swept(rows) => (for_each_core.min(self.room.columns(VECTOR))).max(VECTOR).min(widest),
+            Some(_) => widest.min(WIDEST_FREE_TILE),
+        };
+        let divides = |tile: &i64| size % tile == 0;
+        Ok(if size <= limit && size % LANES == 0 {
+            Cut::exact(size, size)
+        } else if size <= limit / LANES * LANES {
+            Cut::within(size, power_above(size).clamp(LANES, limit / LANES * LANES))
+        } else if let Some(tile) = (limit / 4 / VECTOR + 1..=limit / VECTOR).map(|it| it * VECTOR).rfind(divides) {
+            Cut::exact(size, tile)
+        } else {
+            Cut::any(size, power_below(limit))
+        })
+    }
+
+    fn rows(&self, at: usize, columns: &Cut) -> Cut {
+        let (size, step) = (self.nest.sizes[at], if self.is_transposed { LANES } else { 1 });
+        let most = (self.room.rows(columns.tile) / step).max(1) * step;
+        // The pixels of a blocked map, which come in few sizes.
+        if columns.tile == LANES && at > 0 {
+            let fewest = divide_up(size, most);
+            let even = (fewest..=2 * fewest).find(|tiles| size % (tiles * step) == 0);
+            let tile = divide_up(size, fewest * step) * step;
+            return even
+                .map_or(Cut { is_whole: fewest == 1, ..Cut::any(size, tile) }, |it| Cut::exact(size, size / it));
+        }
+        if self.is_swept(at) {
+            let tile = power_above(size).max(VECTOR).min(most);
+            return Cut { is_whole: size <= tile, ..Cut::any(size, tile) };
+        }
+        let lines = self.nest.volume(self.nest.all() >> 1 & !self.swept);
+        let lines = if self.is_swept(self.nest.sizes.len() - 1) { lines } else { lines * columns.tiles() };
+        let for_each_turn = power_above(lines / (4 * self.cores)).max(power_below(SMALLEST_TILE / columns.tile));
+        let needed = if at > 0 { power_above(size) } else { most };
+        Cut::any(size, for_each_turn.min(needed).max(step).min(most))
+    }
+}
+
+/// The buffer that a kernel takes, in bytes for each element, row and column of its tile.
+struct Room {
+    each_element: i64,
+    each_row: i64,
+    each_column: i64,
+    /// For each element of a tile that is one whole row.
+    each_of_one_row: i64,
+    bytes: i64,
+}
+
+impl Room {
+    fn new(nest: &Nest, rows: Option<usize>, swept: Loops, chip: &Chip) -> Self {
+        let (column, row) = (1 << (nest.sizes.len() - 1), rows.map_or(0, |rows| 1 << rows));
+        let taken = |span: Loops| {
+            let is_of_span = |loops: Loops| loops & (row | column) == span;
+            let copied = nest.accesses().filter(|it| is_of_span(it.loops())).map(|it| {
+                let is_transposed = it.strides[nest.sizes.len() - 1] > 1;
+                it.dtype.bits().div_ceil(8).max(2) as i64 * (2 + i64::from(is_transposed))
+            });
+            copied.sum::<i64>() + 4 * most_live(nest, swept, is_of_span)
+        };
+        // The compiler pads each number of a row to 32 bytes, and writes out what it cannot broadcast in passing.
+        let (each_row, each_column) = if rows.is_some() { (8 * taken(row), taken(column)) } else { (0, 0) };
+        let bytes = chip.capabilities().buffer_bytes - RESERVED_BYTES;
+        let masks = nest
+            .exprs
+            .list
+            .iter()
+            .filter(|it| matches!(it, Expr::Reduce(.., at) if nest.reductions[*at].over == swept));
+        // What is the same for every row is loaded once, and so has one buffer.
+        let each_of_one_row = taken(row | column) - 4 * masks.count() as i64 + each_column / 2;
+        Self { each_element: taken(row | column) + 8, each_row, each_column, each_of_one_row, bytes }
+    }
+
+    fn columns(&self, rows: i64) -> i64 {
+        ((self.bytes - rows * self.each_row) / (rows * self.each_element + self.each_column)).min(LARGEST_TILE / rows)
+    }
+
+    fn rows(&self, columns: i64) -> i64 {
+        let left = self.bytes - columns * self.each_column;
+        (left / (columns * self.each_element + self.each_row)).min(LARGEST_TILE / columns)
+    }
+}
+
+/// The most float32 tiles of one span that are needed at once.
+fn most_live(nest: &Nest, swept: Loops, is_of_span: impl Fn(Loops) -> bool) -> i64 {
+    let list = &nest.exprs.list;
+    let mut last_read: Vec<_> = (0..list.len()).collect();
+    for (id, expr) in list.iter().enumerate() {
+        for operand in expr.operands() {
+            // What an inner loop reads outlives it.
+            last_read[operand] =
+                if nest.varies[operand] == nest.varies[id] { id } else { list.len() }.max(last_read[operand]);
+            if matches!(expr, Expr::Reduce(..)) && last_read[operand] == list.len() {
+                last_read[operand] = id;
+            }
+        }
+    }
+    let (mut changes, mut accumulators) = (vec![0; list.len() + 2], 0);
+    for (id, &expr) in list.iter().enumerate() {
+        match expr {
+            Expr::Reduce(_, x, at) if is_of_span(nest.varies[x] | nest.reductions[at].over) => {
+                accumulators += if nest.reductions[at].over == swept { 1 } else { 2 };
+            }
+            _ => {}
+        }
+        if is_of_span(nest.varies[id]) && !matches!(expr, Expr::Load(..)) {
+            let scratch = match expr {
+                Expr::Unary(Unary::Erf, _) => 4,
+                Expr::Widen(x) if list[x].dtype() == DType::U1 => 3,
+                _ => 0,
+            };
+            changes[id] += 1 + scratch;
+            changes[id + 1] -= scratch;
+            changes[last_read[id] + 1] -= 1;
+        }
+    }
+    let live = changes.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    live.max().unwrap_or(0) + accumulators
+}
