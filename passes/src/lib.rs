@@ -1,8 +1,8 @@
 //! The passes that turn a Jumar graph into a program for one Ascend chip. `docs/passes.md` describes each.
 //!
-//! A graph goes through `optimize`, `lower`, `layout`, `stages` and `memory`, in that order, with `cleanup` between them.
+//! A graph goes through `optimize`, `lower`, `layout`, `stages`, `group` and `memory`, in that order, with `cleanup` between them.
 //!
-//! Those five and `autodiff` never use one another. What they share lies below them, where each module uses only those
+//! Those six and `autodiff` never use one another. What they share lies below them, where each module uses only those
 //! after it: `cleanup`, `cost`, `toolbox`, `program`, `error`. Above them all is `pipeline`.
 
 // Tests name ops by string, as users do.
@@ -12,6 +12,7 @@ mod autodiff;
 mod cleanup;
 mod cost;
 mod error;
+mod group;
 mod layout;
 mod lower;
 mod memory;
@@ -78,6 +79,8 @@ fn standard_passes() -> Vec<Pass> {
         keeping(Pass::new("merge-moves", merge_moves::run)),
         keeping(Pass::new("hoist-constants", hoist_constants::run)),
         keeping(Pass::new("cut-stages", cut_stages::run)),
+        keeping(Pass::new("recompute-activations", group::unsave::run)),
+        keeping(Pass::new("group-kernels", group::run)),
         keeping(Pass::new("plan-memory", memory::schedule::run)),
     ]
 }

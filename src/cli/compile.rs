@@ -1,13 +1,14 @@
 //! `jumar compile` and `jumar opt`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::options::{self, Source, Switches};
 use super::{Outcome, console};
+use crate::executor::kernel_texts;
 use crate::files::write_atomically;
-use crate::{Graph, Pipeline, Report};
+use crate::{Error, Graph, Pipeline, Program, Report};
 
 #[derive(Args)]
 pub struct Compile {
@@ -21,19 +22,30 @@ pub struct Compile {
     /// Print the graph as this pass first leaves it, instead of the report
     #[arg(long, value_name = "PASS", value_parser = options::pass, conflicts_with = "json")]
     after: Option<String>,
+    /// Also write the MLIR of each distinct generated kernel into this folder
+    #[arg(long, value_name = "FOLDER", conflicts_with = "after")]
+    kernels: Option<PathBuf>,
 }
 
 impl Compile {
     pub fn execute(self) -> Outcome {
         let (graph, target, pipeline) = (self.source.read()?, self.source.target(), self.switches.pipeline()?);
         let Some(wanted) = self.after else {
-            let report = Report::new(&pipeline.compile(&graph, &target)?);
+            let program = pipeline.compile(&graph, &target)?;
+            self.kernels.map_or(Ok(()), |folder| write_kernels(&program, &folder))?;
+            let report = Report::new(&program);
             return if self.json { console::print_json(&report) } else { console::print(format_args!("{report:#}")) };
         };
         let names: Vec<_> = pipeline.passes().iter().map(|pass| pass.name()).collect();
         let last = names.iter().position(|name| *name == wanted).ok_or(format!("the pass `{wanted}` is off"))?;
         print_graph(&pipeline.only(&names[..=last])?.run(&graph, &target, |_, _| {})?, None)
     }
+}
+
+fn write_kernels(program: &Program, folder: &Path) -> crate::Result<()> {
+    std::fs::create_dir_all(folder).map_err(|cause| Error::file(folder, cause))?;
+    let mut files = kernel_texts(program).into_iter().enumerate();
+    files.try_for_each(|(number, text)| write_atomically(&folder.join(format!("{number}.mlir")), text.as_bytes()))
 }
 
 #[derive(Args)]

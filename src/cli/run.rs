@@ -77,6 +77,7 @@ impl Run {
             }
         }
         let executable = Executable::load_with_progress(program, &device, console::kernel_progress())?;
+        device.take_warnings().into_iter().for_each(console::remark);
         let outputs = console::waiting_for("running", || executable.run(&inputs))?;
         match &expected {
             Some(expected) => compare(&graph, &outputs, expected, tolerance)?,

@@ -39,7 +39,12 @@ impl Selftest {
         if device.is_emulated() {
             console::print("The emulator is compared with itself, which says nothing of any hardware.")?;
         }
-        let trials = console::waiting_for("choosing samples", || selftest::plan(&device.target(), &self.only));
+        let mut target = device.target();
+        match device.can_run_generated_kernels() {
+            Ok(()) => target.generate_kernels = true,
+            Err(lack) => console::print(format_args!("Generated kernels are not tested: {lack}."))?,
+        }
+        let trials = console::waiting_for("choosing samples", || selftest::plan(&target, &self.only));
         if trials.is_empty() {
             return Err(format!("no op is named like `{}`", self.only).into());
         }

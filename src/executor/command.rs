@@ -64,7 +64,9 @@ pub(crate) fn listing(command: &Command) -> String {
     };
     let shown: Vec<String> = operands(command).map(show).collect();
     let (inputs, outputs) = shown.split_at(command.inputs.len());
-    format!("{}({}) -> {}", command.op.op_type(), inputs.join(", "), outputs.join(", "))
+    let members = command.attrs.iter().filter_map(|(_, arg)| if let Arg::Body(body) = arg { Some(body) } else { None });
+    let members = String::from_iter(members.map(|body| format!("[{}]", Vec::from_iter(body.op_types()).join(" "))));
+    format!("{}{members}({}) -> {}", command.op.op_type(), inputs.join(", "), outputs.join(", "))
 }
 
 /// The node, its listing and its source line.

@@ -8,7 +8,7 @@ use jumar_emulator::Emulator;
 use jumar_ir::{Chip, Target};
 
 use super::turns::Turns;
-use super::{aclnn, aclop};
+use super::{aclnn, aclop, generated};
 use crate::{Error, Result};
 
 /// An Ascend device or its emulation. `Display` says which. Clones share it.
@@ -18,6 +18,7 @@ pub struct Device {
     chip: Chip,
     aclop: aclop::Options,
     aclnn: aclnn::Library,
+    pub(super) generated: generated::Workshop,
     turns: Turns,
 }
 
@@ -71,7 +72,14 @@ impl Device {
     pub fn from_acl(context: jumar_acl::Device) -> Result<Self> {
         let aclop = aclop::Options::of_host(&context)?;
         let chip = context.soc_name()?.parse()?;
-        Ok(Self { aclop, aclnn: aclnn::Library::default(), turns: Turns::of(&context, &chip), chip, context })
+        Ok(Self {
+            aclop,
+            aclnn: aclnn::Library::default(),
+            generated: generated::Workshop::default(),
+            turns: Turns::of(&context, &chip),
+            chip,
+            context,
+        })
     }
 
     /// The same device, told whether its host framework has `ACL_OP_JIT_COMPILE` on. ACL does not give that back.

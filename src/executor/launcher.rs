@@ -6,6 +6,7 @@ use jumar_passes::{Command, Program};
 use super::Device;
 use super::aclnn::Aclnn;
 use super::aclop::Aclop;
+use super::generated::Generated;
 use crate::Result;
 
 /// Runs one kind of command, for one loaded program.
@@ -49,5 +50,5 @@ pub(super) type Launchers = Vec<Box<dyn Launcher>>;
 /// A new launcher of each kind.
 pub(super) fn all() -> Launchers {
     // aclnn plans in microseconds, so its refusals come before minutes of compiling.
-    vec![Box::new(Aclnn::default()), Box::new(Aclop::default())]
+    vec![Box::new(Aclnn::default()), Box::new(Aclop::default()), Box::new(Generated::default())]
 }

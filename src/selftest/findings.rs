@@ -82,6 +82,10 @@ impl Findings {
         if let Err(error) = self.compare(trial, device) {
             self.failures.push(Failure { op: None, message: error.to_string(), graph: trial.text() });
         }
+        // A kernel that is not built, or not trusted, has run as its commands.
+        let unfused =
+            device.take_warnings().into_iter().map(|message| Failure { op: None, message, graph: trial.text() });
+        self.failures.extend(unfused);
         self.running = None;
     }
 

@@ -1,6 +1,7 @@
 //! Every vendor op that Jumar issues, on a device against the emulator.
 
 mod findings;
+mod groups;
 mod samples;
 
 use std::collections::BTreeSet;
@@ -15,25 +16,26 @@ pub(crate) use findings::Findings;
 pub(crate) struct Trial {
     graph: Graph,
     program: Program,
-    interface: Option<Interface>,
+    /// The flags of `jumar run` that give the same commands.
+    options: String,
 }
 
 impl Trial {
     /// Its `.jir` file, which says how to get the same commands.
     fn text(&self) -> String {
-        let option = self.interface.map(|interface| format!("# Run with `--interface {interface}`.\n"));
-        format!("{}{}", option.unwrap_or_default(), self.graph)
+        format!("# Run with `{}`.\n{}", self.options, self.graph)
     }
 }
 
-/// The trials of the samples whose text or op types contain `filter`, for each interface in turn.
+/// The trials of the samples whose text or op types contain `filter`, for each interface in turn, then those of groups.
 pub(crate) fn plan(target: &Target, filter: &str) -> Vec<Trial> {
     let forced = |interface| {
         let mut target = *target;
-        target.interface = Some(interface);
+        (target.interface, target.generate_kernels) = (Some(interface), false);
         target
     };
-    target.interfaces().flat_map(|interface| plan_one(&forced(interface), filter)).collect()
+    let of_ops = target.interfaces().flat_map(|interface| plan_one(&forced(interface), filter));
+    of_ops.chain(groups::plan(target, &filter.trim().to_lowercase())).collect()
 }
 
 fn plan_one(target: &Target, filter: &str) -> Vec<Trial> {
@@ -46,7 +48,8 @@ fn plan_one(target: &Target, filter: &str) -> Vec<Trial> {
         for &format in formats {
             // What an op or the chip refuses is never issued, so needs no test.
             let compiled = |graph: Graph| {
-                Some(Trial { program: pipeline.compile(&graph, target).ok()?, graph, interface: target.interface })
+                let options = format!("--interface {}", target.interface?);
+                Some(Trial { program: pipeline.compile(&graph, target).ok()?, graph, options })
             };
             for trial in sample.graphs(format).filter_map(compiled) {
                 let commands = || all_commands(&trial.program);

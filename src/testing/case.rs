@@ -8,7 +8,7 @@ use jumar_ir::{Graph, Stage, Target};
 use jumar_passes::{Pipeline, Program};
 
 use super::{Samples, Tolerance};
-use crate::executor::{device_operands, listing};
+use crate::executor::{device_operands, kernel_texts, listing};
 use crate::files::read_graph_text;
 use crate::{Device, Error, Executable, Result, Tensors};
 
@@ -24,7 +24,8 @@ use crate::{Device, Error, Executable, Result, Tensors};
 /// | `# chip: Ascend910A` | The chip | `Ascend910B2` |
 /// | `# interface: aclop` | See [`Target::interface`] | Jumar chooses |
 /// | `# allow-float16: true` | See [`Target::allow_float16`] | `false` |
-/// | `# show: commands` | Keep the commands and their memory, or the `error` that the case must give | `graph` |
+/// | `# generate-kernels: true` | See [`Target::generate_kernels`] | `false` |
+/// | `# show: commands` | Keep the commands and their memory, the generated `kernels`, or the `error` that the case must give | `graph` |
 /// | `# range: var 0.5..2` | The range of one input | see [`Samples`] |
 /// | `# tolerance: 1e-3` | The relative tolerance; `any` compares nothing, for a pass that reorders random bits | by dtype |
 /// | `# hidden-conversions: 2` | How many to expect | `0` |
@@ -49,6 +50,9 @@ pub fn snapshot(path: impl AsRef<Path>, pipeline: &Pipeline) -> Result<String> {
     if case.show == Show::Commands {
         return Ok(commands_with_places(&pipeline.lay_out(result, &case.target)?));
     }
+    if case.show == Show::Kernels {
+        return Ok(kernel_texts(&pipeline.lay_out(result, &case.target)?).join("\n"));
+    }
     let printed = format!("{result:#}");
     Graph::parse(&printed, "the snapshot")?;
     Ok(printed)
@@ -59,6 +63,7 @@ enum Show {
     #[default]
     Graph,
     Commands,
+    Kernels,
     Error,
 }
 
@@ -93,6 +98,8 @@ impl Case {
             ("passes", _) => self.passes = Some(value.split(',').map(str::to_owned).collect()),
             ("chip", _) => self.target.chip = value.parse().ok()?,
             ("interface", _) => self.target.interface = Some(value.parse().ok()?),
+            ("generate-kernels", _) => self.target.generate_kernels = value.parse().ok()?,
+            ("show", "kernels") => self.show = Show::Kernels,
             ("allow-float16", _) => self.target.allow_float16 = value.parse().ok()?,
             ("show", "graph") => self.show = Show::Graph,
             ("show", "commands") => self.show = Show::Commands,

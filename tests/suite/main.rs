@@ -13,6 +13,7 @@ mod docs;
 mod effects;
 mod executor;
 mod faults;
+mod generated;
 mod idle_step;
 mod kernels;
 mod neighbours;

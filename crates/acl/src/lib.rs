@@ -18,6 +18,8 @@ mod attr;
 mod device;
 mod error;
 mod event;
+#[doc(hidden)]
+pub mod generated;
 mod interface;
 mod loader;
 mod memory;

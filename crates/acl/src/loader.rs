@@ -152,6 +152,13 @@ impl Acl {
         aclnn.map(Some).map_err(|symbol| LoadError::MissingSymbol { directory: directory.to_owned(), symbol })
     }
 
+    /// The address of a function that the table does not hold. An ACL that is linked in has none.
+    #[doc(hidden)]
+    pub fn symbol(&self, name: &str) -> Option<*const c_void> {
+        let paths = [RUNTIME].into_iter().chain(COMPANIONS).filter_map(|file| Some(self.directory()?.join(file)));
+        paths.filter(|path| path.exists()).find_map(|path| Some(address(&open(path).ok()?, name)?.cast_const()))
+    }
+
     /// The raw functions.
     #[doc(hidden)]
     pub fn table(&self) -> &Table {

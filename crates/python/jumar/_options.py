@@ -22,6 +22,7 @@ class Options:
     without: Sequence[str] = ()
     dump: str | os.PathLike[str] | None = None
     cache_size: int = 32
+    generate_kernels: bool | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -40,7 +41,8 @@ class Options:
 
     def compiler(self, device: _native.Device | None) -> _native.Compiler:
         """The passes and target that these options ask for on a device."""
-        return _native.Compiler(device, self.soc, self.interface, self.allow_float16, self.optimize, list(self.without))
+        target = (self.soc, self.interface, self.allow_float16)
+        return _native.Compiler(device, *target, self.optimize, list(self.without), self.generate_kernels)
 
 
 _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
@@ -48,6 +50,7 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "soc": ((str, type(None)), "a chip's name"),
     "interface": ((str, type(None)), "'aclop', 'aclnn' or None"),
     "allow_float16": (bool, "True or False"),
+    "generate_kernels": ((bool, type(None)), "True, False or None"),
     "optimize": (bool, "True or False"),
     "without": ((list, tuple), "a list of passes"),
     "dump": ((str, os.PathLike, type(None)), "a directory"),

@@ -90,7 +90,7 @@ class Program:
         executable = _native.Executable(self.native, self._context.device.native, torch_npu_jit())
         if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
-        for slow_path in self.native.warnings():
+        for slow_path in [*self.native.warnings(), *self._context.device.native.take_warnings()]:
             warnings.warn(slow_path, PerformanceWarning, stacklevel=1)
         return [self._stage_call(executable, index, role) for index, role in enumerate(roles)]
 

@@ -52,6 +52,11 @@ impl Device {
         unsafe { jumar::Device::borrow_current() }.map(Self).map_err(error)
     }
 
+    /// What has made programs slower since the last call.
+    fn take_warnings(&self) -> Vec<String> {
+        self.0.take_warnings()
+    }
+
     #[getter]
     fn chip(&self) -> &'static str {
         self.0.chip().name

@@ -1,16 +1,16 @@
 //! The compiler's one cost model: a roofline for each command. Reports print it, and passes decide by it.
 
+mod groups;
 mod prices;
 
 use jumar_ir::{Chip, DType, Engine, Family, Format, Graph, Interface, Node, Property, TensorType};
 
+pub(crate) use jumar_codegen::LAUNCH_SECONDS;
 pub(crate) use prices::Prices;
 
 use crate::program::{Command, Operand, Program};
 use crate::toolbox::views::Views;
 
-/// The assumed fixed cost of a kernel.
-pub(crate) const LAUNCH_SECONDS: f64 = 2e-6;
 /// How many times longer the cube unit takes in float32 than in 16 bits.
 const FLOAT32_SLOWDOWN: f64 = 4.0;
 
@@ -75,7 +75,10 @@ impl Program {
 
 impl Cost {
     /// The cost of a vendor op's node.
-    fn of(graph: &Graph, node: &Node, chip: &Chip) -> Self {
+    pub(crate) fn of(graph: &Graph, node: &Node, chip: &Chip) -> Self {
+        if let Some(body) = node.body() {
+            return Self::of_group(body, chip);
+        }
         let (hidden, flops) = (hidden_conversions(graph, node, chip), graph.cube_flops(node));
         let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([traffic(graph, node)]));
         let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));

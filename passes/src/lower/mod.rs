@@ -13,6 +13,7 @@ use crate::{Error, Result};
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     require_formats(graph, target)?;
+    let graph = &graph.ungrouped()?;
     let saturates = target.chip.capabilities().saturates;
     let graph =
         &if saturates { infinite_masks::run(&masked_poles::run(graph, target)?, target)? } else { graph.clone() };

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use jumar_ir::{Chip, Family, Graph, InputKind, Node, NodeId, Output, ParamKind, Stage, TensorType, Value, ValueMap};
+use jumar_ir::{
+    Body, Chip, Family, Graph, InputKind, Node, NodeId, Output, ParamKind, Stage, TensorType, Value, ValueMap,
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -89,6 +91,8 @@ struct Planner<'g> {
     views: Views,
     plan: Plan<'g>,
     stage: Stage,
+    /// The generated kernels of each distinct group.
+    kernels: FxHashMap<&'g Body, Option<jumar_codegen::Plan>>,
     /// The buffer of each value that is no view.
     homes: ValueMap<usize>,
     last_reads: ValueMap<Option<Time>>,
@@ -110,6 +114,7 @@ impl<'g> Planner<'g> {
             views: Views::new(graph),
             plan: Plan { buffers: Vec::new(), steps: Vec::with_capacity(graph.node_count()), literals: Vec::new() },
             stage: Stage::Load,
+            kernels: FxHashMap::default(),
             homes: ValueMap::new(graph),
             last_reads: ValueMap::new(graph),
             kept: BTreeMap::new(),
@@ -192,6 +197,9 @@ impl<'g> Planner<'g> {
 
     fn add_command(&mut self, id: NodeId, node: &'g Node) {
         let now = (self.stage, id.index());
+        if let Some(body) = node.body() {
+            self.kernels.entry(body).or_insert_with(|| jumar_codegen::Plan::of_body(body, &self.chip).ok());
+        }
         let mut reads: SmallVec<[Slot; 2]> = node.operands().map(|operand| self.slot(operand)).collect();
         let mut writes = SmallVec::new();
         for (result, ty) in self.graph.results(id).zip(&node.types) {
@@ -233,8 +241,14 @@ impl<'g> Planner<'g> {
             let is_dense = |operand| Views::strides(self.graph, operand).is_none();
             node.family() == Family::Elementwise && node.operands().all(is_dense)
         };
+        let kernel = node.body().and_then(|body| self.kernels[body].as_ref());
         let may_share = |buffer: usize| {
-            reads.iter().filter(|read| read.buffer == buffer).all(|read| is_alike(read) && is_in_step())
+            reads.iter().enumerate().filter(|(_, read)| read.buffer == buffer).all(|(at, read)| match kernel {
+                Some(kernel) => {
+                    (read.offset, read.ty.bytes()) == (0, ty.bytes()) && kernel.may_overwrite(at, result.position())
+                }
+                None => is_alike(read) && is_in_step(),
+            })
         };
         if let Some(&position) = self.claims.get(&result) {
             let destination = self.destinations[position];

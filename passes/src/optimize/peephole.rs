@@ -5,7 +5,7 @@
 use std::ops::Deref;
 
 use jumar_ir::handles::{Draft, Handle, OpSet, View, family};
-use jumar_ir::{Builder, Call, DType, Dialect, Family, Graph, Node, Result, Rewriter, Target, Value, call};
+use jumar_ir::{Builder, Call, DType, Dialect, Family, Graph, Node, NodeId, Result, Rewriter, Target, Value, call};
 use rustc_hash::FxHashSet;
 
 use crate::cost::Prices;
@@ -25,17 +25,21 @@ pub(crate) struct Peephole<'g> {
     shared: FxHashSet<Value>,
     prices: Prices,
     depth: usize,
+    /// The old node that the rules are at, if the target generates kernels.
+    fusing: Option<NodeId>,
 }
 
 /// Offers each ATen node with one result to the rules for its family, and drops the nodes that were dead already.
 pub(crate) fn sweep(graph: &Graph, target: &Target, rules_for: fn(Family) -> &'static [Rule]) -> Result<Graph> {
     let readers = Readers::of(graph);
     let (rewriter, prices) = (Rewriter::new(graph), Prices::new(target));
-    let mut p = Peephole { rewriter, rules_for, shared: FxHashSet::default(), prices, depth: 0 };
+    let mut p = Peephole { rewriter, rules_for, shared: FxHashSet::default(), prices, depth: 0, fusing: None };
+    let generates = target.generate_kernels && target.chip.vector_cores() > 0;
     for (id, node) in graph.nodes().filter(|(id, _)| readers.is_live(*id)) {
         let mut replacement = None;
         if node.op().dialect() == Dialect::Aten && node.types.len() == 1 && !rules_for(node.family()).is_empty() {
             let call = p.rewriter.enter(id);
+            p.fusing = generates.then_some(id);
             // An operand that the caller gives in a blocked format cannot stand for a plain result.
             replacement = p.try_rules(&call)?.filter(|&value| *p.ty(value) == node.types[0]);
         }
@@ -59,6 +63,22 @@ impl Peephole<'_> {
     /// Whether only the call at hand needs `value`, so that computing something else in its place repeats no work.
     pub(crate) fn is_private(&self, value: Value) -> bool {
         !self.shared.contains(&value) && self.producer(value).stage == self.stage()
+    }
+
+    /// Whether all that read the node at hand, or a view of it, are ops whose generated kernels could compute it.
+    pub(crate) fn may_join_its_readers(&self) -> bool {
+        let (old, mut pending) = (self.rewriter.old(), Vec::from_iter(self.fusing));
+        let mut has_reader = false;
+        while let Some(id) = pending.pop() {
+            for (reader, node) in old.users(id.result(0)).map(|reader| (reader, old.node(reader))) {
+                match node.family() {
+                    Family::Reshape => pending.push(reader),
+                    family if family == Family::Elementwise || node.op().is_norm() => has_reader = true,
+                    _ => return false,
+                }
+            }
+        }
+        has_reader
     }
 
     /// Whether lowering makes `new` no dearer than the calls `old` together.

@@ -44,9 +44,9 @@ fn addends(p: &Peephole, call: &Call) -> impl Iterator<Item = (Value, Value)> + 
 }
 
 /// `widen(matmul(a, b)) = matmul(a, b, float32)`: the cube unit accumulates in float32. It does not pay where the only
-/// kernel that writes float32 also reads it, as for bfloat16.
+/// kernel that writes float32 also reads it, as for bfloat16, nor where a generated kernel can read half the bytes.
 fn widen_product(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
-    need!(if casts_to_float32(call) && p.dtype(call.operand()).is_float());
+    need!(if casts_to_float32(call) && p.dtype(call.operand()).is_float() && !p.may_join_its_readers());
     let (product, shape) = (need!(private(p, call.operand(), prim::Matmul)), p.shape(call.operand()));
     let wide = need!(merge(p, product.with(prim::Matmul::dtype, DType::F32)?.into(), [&product, call])?);
     p.reshape(wide, &shape).map(Some)

@@ -1,0 +1,75 @@
+//! Which commands read which, seen through the views that a kernel can follow.
+
+use jumar_ir::{Chip, Family, Graph, NodeId, Stage, Value, ValueMap};
+use smallvec::SmallVec;
+
+pub(super) struct Flow<'g> {
+    pub graph: &'g Graph,
+    pub chip: Chip,
+    /// For each alias, the value that owns its bytes.
+    roots: ValueMap<Option<Value>>,
+    /// For each such owner, the steps that read it, in order.
+    pub readers: ValueMap<SmallVec<[NodeId; 2]>>,
+    pub is_output: ValueMap<bool>,
+}
+
+impl<'g> Flow<'g> {
+    pub fn new(graph: &'g Graph, chip: Chip) -> Self {
+        let (roots, readers, is_output) = (ValueMap::new(graph), ValueMap::new(graph), ValueMap::new(graph));
+        let mut flow = Self { graph, chip, roots, readers, is_output };
+        for (id, node) in graph.nodes() {
+            if jumar_codegen::is_alias(graph, node) {
+                flow.roots[id.result(0)] = Some(flow.root(node.operand()));
+                continue;
+            }
+            for operand in node.operands() {
+                let root = flow.root(operand);
+                if flow.readers[root].last() != Some(&id) {
+                    flow.readers[root].push(id);
+                }
+            }
+        }
+        for output in graph.outputs() {
+            let root = flow.root(output.value);
+            flow.is_output[root] = true;
+        }
+        flow
+    }
+
+    pub fn root(&self, value: Value) -> Value {
+        self.roots[value].unwrap_or(value)
+    }
+
+    /// The aliases from `value` up to its root.
+    pub fn aliases(&self, value: Value) -> impl Iterator<Item = Value> {
+        let chain = std::iter::successors(Some(value), |&value| self.graph.producer(value).operands().next());
+        chain.take_while(|&value| self.roots[value].is_some())
+    }
+
+    /// The roots of a node's operands.
+    pub fn sources(&self, id: NodeId) -> impl Iterator<Item = Value> {
+        self.graph.node(id).operands().map(|operand| self.root(operand))
+    }
+
+    /// Whether a node has a place in the order: it is no input, constant or alias.
+    pub fn is_step(&self, id: NodeId) -> bool {
+        let node = self.graph.node(id);
+        !matches!(node.family(), Family::Input | Family::Constant) && self.roots[id.result(0)].is_none()
+    }
+
+    /// What runs once, at load, is not worth building a kernel for.
+    pub fn is_fusable(&self, id: NodeId) -> bool {
+        let node = self.graph.node(id);
+        node.stage != Stage::Load && jumar_codegen::has_formula(node)
+    }
+
+    /// Whether it is a constant that a kernel holds in its text.
+    pub fn is_number(&self, value: Value) -> bool {
+        let ty = self.graph.ty(value);
+        self.graph.producer(value).family() == Family::Constant && ty.numel() == 1 && ty.dtype.is_float()
+    }
+
+    pub fn bytes(&self, value: Value) -> u64 {
+        self.graph.ty(value).bytes()
+    }
+}

@@ -1,0 +1,63 @@
+//! Gathers vector commands into groups, each of which runs as one generated kernel, wherever that is modelled as faster.
+
+mod flow;
+mod merge;
+mod order;
+mod recompute;
+mod unit;
+pub(crate) mod unsave;
+
+use jumar_ir::{Body, Family, Graph, Rewriter, Target, Value, ValueMap};
+
+use self::flow::Flow;
+use self::unit::Unit;
+use crate::Result;
+use crate::cleanup::dead_code;
+
+/// A tensor this many times smaller than another is nothing beside it.
+const NEGLIGIBLE: u64 = 16;
+
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    if !applies(graph, target) {
+        return Ok(graph.clone());
+    }
+    let flow = Flow::new(graph, target.chip);
+    let mut units = merge::run(&flow);
+    recompute::run(&flow, &mut units);
+    dead_code::run(&rebuilt(&flow, &units)?, target)
+}
+
+/// Merging reorders commands, which those with an effect do not allow.
+fn applies(graph: &Graph, target: &Target) -> bool {
+    target.generate_kernels && target.chip.vector_cores() > 0 && !graph.nodes().any(|(_, node)| node.op().has_effect())
+}
+
+fn rebuilt(flow: &Flow<'_>, units: &[Unit]) -> Result<Graph> {
+    let (graph, mut rewriter, mut is_kept) = (flow.graph, Rewriter::new(flow.graph), ValueMap::<bool>::new(flow.graph));
+    let mut keep_views = |rewriter: &mut Rewriter<'_>, value: Value| {
+        let missing = flow.aliases(value).take_while(|&alias| !std::mem::replace(&mut is_kept[alias], true));
+        Vec::from_iter(missing).into_iter().rev().try_for_each(|alias| rewriter.keep(alias.node()))
+    };
+    let is_given = |family| matches!(family, Family::Input | Family::Constant);
+    graph.nodes().filter(|(_, node)| is_given(node.family())).try_for_each(|(id, _)| rewriter.keep(id))?;
+    for unit in units.iter().filter(|unit| !unit.outline.results.is_empty()) {
+        let (last, outline) = (unit.last(), &unit.outline);
+        if !unit.is_generated {
+            graph.node(last).operands().try_for_each(|operand| keep_views(&mut rewriter, operand))?;
+            rewriter.keep(last)?;
+            continue;
+        }
+        let source = |value| outline.stand_ins.iter().find(|pair| pair.0 == value).map_or(value, |pair| pair.1);
+        let body = Body::of_nodes(graph, &outline.nodes, (&outline.operands, source), &outline.results)?;
+        let operands = Vec::from_iter(outline.operands.iter().map(|&operand| rewriter.mapped(operand)));
+        rewriter.adopt(last);
+        let results = rewriter.group(&operands, body)?;
+        for &id in &unit.members {
+            // Nothing reads the others.
+            let new = |old| results[outline.results.iter().position(|&result| result == old).unwrap_or(0)];
+            rewriter.replace(id, graph.results(id).map(new).collect());
+        }
+    }
+    graph.outputs().iter().try_for_each(|output| keep_views(&mut rewriter, output.value))?;
+    Ok(rewriter.finish()?)
+}
