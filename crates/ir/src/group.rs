@@ -3,6 +3,7 @@
 //! A group's body is a graph of the commands that it stands for. That is its meaning, and what runs where no kernel can.
 
 use std::hash::{Hash, Hasher};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHasher};
@@ -105,6 +106,10 @@ impl PartialEq for Body {
 }
 
 impl Eq for Body {}
+
+// It never changes. Without these, an `Arg` would lose both through the ops that a body refers to.
+impl UnwindSafe for Body {}
+impl RefUnwindSafe for Body {}
 
 impl Hash for Body {
     fn hash<H: Hasher>(&self, state: &mut H) {

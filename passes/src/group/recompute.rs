@@ -1,7 +1,7 @@
 //! Has a kernel compute an operand again where that moves fewer bytes than reading it.
 //!
 //! A ReLU's gradient then finds its mask from the batch norm's input, which it reads anyway, and a value that all its
-//! readers compute is never written. No large tensor is saved for a later stage that was not saved before.
+//! readers compute is never written. A large tensor is newly saved for a later stage only in the place of one twice its size.
 
 use std::collections::VecDeque;
 
@@ -88,7 +88,10 @@ impl Ledger<'_> {
         let is_at_hand = |&operand: &Value| {
             let maker = flow.graph.producer(operand);
             let stays = [stage, Stage::Load].contains(&maker.stage) || maker.input_kind().is_some();
+            let is_narrower =
+                2 * flow.bytes(operand) <= size && maker.input_kind().is_none() && !flow.is_output[operand];
             old.outline.operands.contains(&operand)
+                || is_narrower
                 || (stays && !self.is_fleeting[operand])
                 || flow.bytes(operand) * NEGLIGIBLE <= size
         };
