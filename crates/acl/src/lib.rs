@@ -19,6 +19,8 @@ mod capture;
 mod device;
 mod error;
 mod event;
+#[doc(hidden)]
+pub mod generated;
 mod interface;
 mod loader;
 mod memory;

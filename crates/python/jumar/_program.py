@@ -98,7 +98,7 @@ class Program:
             self.not_replayed += [f"the {stage} stage is not replayed: {obstacle}"] if obstacle else []
         if (options := torch_npu_options()) and (loss := executable.precision_loss(*options)):
             warnings.warn(loss, PrecisionWarning, stacklevel=1)
-        for slow_path in [*self.native.warnings(), *self.not_replayed]:
+        for slow_path in [*self.native.warnings(), *device.native.take_warnings(), *self.not_replayed]:
             warnings.warn(slow_path, PerformanceWarning, stacklevel=1)
         return [self._stage_call(executable, index, role) for index, role in enumerate(roles)]
 
