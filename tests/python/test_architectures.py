@@ -3,14 +3,18 @@
 By default two cheap ones run. The others are marked exhaustive, and some need diffusers and monai.
 """
 
+from functools import lru_cache
+
 import pytest
 import torch
 from architectures import ARCHITECTURES
 from oracle import errors
-from settings import case
+from settings import SETTINGS, case
 from training import FLOAT32_BOUND, Problem
 
-CHEAP = ["timm-poolformer", "torchvision-deeplab"]
+TRIED = [f"{chip}-{dtype}" for dtype in ["float32", "float16", "bfloat16"] for chip in ["910B", "950"]]
+TRIED += ["910A-float16"]
+EVERY_RUN = [("timm-poolformer", "910B-float32"), ("torchvision-deeplab", "950-bfloat16")]
 
 
 class ByKeyword(torch.nn.Module):
@@ -22,7 +26,9 @@ class ByKeyword(torch.nn.Module):
         return self.model(**inputs)
 
 
+@lru_cache(maxsize=2)
 def problem_of(name):
+    torch.manual_seed(0)
     model, inputs = ARCHITECTURES[name]()
     if isinstance(inputs, dict):
         model, inputs = ByKeyword(model), (inputs,)
@@ -32,16 +38,15 @@ def problem_of(name):
     return Problem(model, inputs)
 
 
-def compiled_step(problem, soc, autocast=None):
+def check_step(name, autocast, device="cpu", **options):
     """Dynamo may break the graph, as it does around an LSTM, but Jumar must take all that it is given."""
-    return problem.compiled(autocast, fullgraph=False, soc=soc)
-
-
-@pytest.mark.parametrize("soc", ["Ascend910B2", case("Ascend950PR_9599", exhaustive=True)])
-@pytest.mark.parametrize("name", [case(name, exhaustive=name not in CHEAP) for name in ARCHITECTURES])
-def test_a_float32_step_matches_float64(name, soc):
     problem = problem_of(name)
-    check_near_float64(problem, compiled_step(problem, soc)[0])
+    results, operands = problem.compiled(autocast, device, fullgraph=False, **options)
+    if autocast is None:
+        check_near_float64(problem, results)
+    else:
+        misses = problem.misses(results, operands, autocast)
+        assert not misses, misses
 
 
 def check_near_float64(problem, results):
@@ -54,9 +59,10 @@ def check_near_float64(problem, results):
     assert all(error < 5 * own for error, own in beyond.values())
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_a_float16_step_on_the_910a_is_as_near_float64_as_pytorchs(name):
-    problem = problem_of(name)
-    misses = problem.misses(*compiled_step(problem, "Ascend910A", torch.float16), torch.float16)
-    assert not misses, misses
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [case(name, setting, exhaustive=(name, setting) not in EVERY_RUN) for name in ARCHITECTURES for setting in TRIED],
+)
+def test_a_step_is_as_near_float64_as_pytorchs(name, setting):
+    soc, dtype = SETTINGS[setting]
+    check_step(name, None if dtype == torch.float32 else dtype, soc=soc)

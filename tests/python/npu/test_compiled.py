@@ -9,8 +9,10 @@ import saturating
 import torch
 import torch_npu
 import training
+from architectures import ARCHITECTURES
 from behaviour import *  # noqa: F403
 from behaviour import close
+from test_architectures import check_step
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch_npu.npu.amp import GradScaler
@@ -37,6 +39,13 @@ def test_float16(name):
 @pytest.mark.parametrize("name", workloads("seednet", "gpt2"))
 def test_bfloat16(name):
     training.check_autocast(name, torch.bfloat16, "npu")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("autocast", [None, torch.float16, torch.bfloat16], ids=["fp32", "fp16", "bf16"])
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_an_architecture(name, autocast):
+    check_step(name, autocast, "npu")
 
 
 def test_loading_leaves_torch_npus_jit_setting_as_it_was():
