@@ -121,8 +121,9 @@ fn each_call_of_opening_loading_and_running_may_fail() {
     let in_no_program = ["aclopSetAttrListBool", "aclrtMemcpyAsync", "aclrtGetMemInfo"];
     let in_the_next_tests = ["aclrtSetCurrentContext", "aclSetTensorOriginShape"];
     let with_the_side_stream = ["aclrtCreateEventExWithFlag", "aclrtRecordEvent", "aclrtStreamWaitEvent"];
-    let expected =
-        [&cannot_fail[..], &of_no_device, &in_no_program, &in_the_next_tests, &with_the_side_stream].concat();
+    let in_replays = ["aclmdlRICaptureBegin", "aclmdlRICaptureEnd", "aclmdlRICaptureGetInfo", "aclmdlRIExecuteAsync"];
+    let elsewhere = [&in_the_next_tests[..], &with_the_side_stream, &in_replays].concat();
+    let expected = [&cannot_fail[..], &of_no_device, &in_no_program, &elsewhere].concat();
     assert_eq!(spared, expected.into_iter().collect());
 }
 
