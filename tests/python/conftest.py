@@ -3,7 +3,7 @@ import torch
 
 import jumar
 
-pytest.register_assert_rewrite("behaviour", "oracle", "training")
+pytest.register_assert_rewrite("behaviour", "optimizers", "oracle", "training")
 
 
 @pytest.fixture(autouse=True)

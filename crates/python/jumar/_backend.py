@@ -25,6 +25,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.sym_node import SymNode
 
 from jumar._decompositions import decompositions
+from jumar._dynamo import prepare_tracing_for
 from jumar._graph import CompiledGraph
 from jumar._offsets import guard_offsets, offset_sources
 from jumar._options import Options
@@ -61,6 +62,9 @@ def backend(
     )
     with ops_kept_whole():
         return compile_graph(inline_invoke_subgraph(module), example_inputs)
+
+
+prepare_tracing_for(backend)
 
 
 class _Compilation:

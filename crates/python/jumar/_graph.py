@@ -36,8 +36,8 @@ class CompiledGraph:
     def __init__(self, trace: Trace, options: Options, names: Mapping[Node, str], parameters: frozenset[Node]) -> None:
         self._trace, self._options, self._names, self._parameters = trace, options, names, parameters
         inputs = trace.forward.inputs
-        self._host_scalars = hoist_scalars(trace)
         self._device = device_for(_torch_device(trace), options.soc)
+        self._host_scalars = hoist_scalars(trace, self._device.torch_device)
         self._readers = symbol_readers(inputs)
         self._tensors = [
             position
@@ -51,9 +51,9 @@ class CompiledGraph:
     def forward(self, args: Sequence[Any]) -> tuple[Specialization, list[Any], Memo]:
         """Runs the specialisation that fits the arguments, and returns it with the outputs and what backward needs."""
         compiled = self._specialization(args)
-        if self._host_scalars is not None:
-            args = [*args, *self._host_scalars(*args)]
-        return compiled, *compiled.forward(args)
+        if self._host_scalars is None:
+            return compiled, *compiled.forward(args)
+        return compiled, *self._host_scalars.around(compiled.forward, args)
 
     def _specialization(self, args: Sequence[Any]) -> Specialization:
         sizes = tuple([read(args) for read in self._readers.values()])

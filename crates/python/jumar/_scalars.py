@@ -1,50 +1,112 @@
-"""Keeps arithmetic on Python floats on the host.
+"""Keeps arithmetic on the host's scalars on the host.
 
 A float that changes between calls reaches the backend as a float64 scalar tensor, which the device has no kernels for.
-What is computed from such scalars alone is computed before the program runs, and becomes further inputs.
+An optimiser of `npu` tensors counts its steps in CPU scalars. What is computed from such scalars alone is computed
+before the program runs, and becomes further inputs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import torch
 from torch.fx import Graph, Node
 
-from jumar._trace import Trace, ancestors, extracted, is_number, is_tensor
+from jumar._trace import Stage, Trace, ancestors, extracted, is_number, is_tensor
 
 aten = torch.ops.aten
+
+Result = TypeVar("Result")
 
 _COMPARISONS = {aten.eq.Tensor, aten.ne.Tensor, aten.lt.Tensor, aten.le.Tensor, aten.gt.Tensor, aten.ge.Tensor}
 # Elementwise ops that PyTorch does not tag as such.
 _UNTAGGED = {aten.floor_divide.default, aten.masked_fill.Tensor, aten.fill.Tensor}
 
 
-def hoist_scalars(trace: Trace) -> Callable[..., Sequence[Any]] | None:
-    """Moves the nodes out of the trace. The result, if there are any, gives the new inputs from the old ones."""
-    _restate_casts(trace.module.graph)
-    primals = list(trace.forward.inputs)
-    scalars = {node for node in primals if is_number(node) or (_is_scalar(node) and node not in trace.forward.updates)}
-    if not any(_is_double(node) and node.users for node in scalars):
+@dataclass(frozen=True)
+class HostScalars:
+    """The nodes that were moved out of a trace."""
+
+    compute: Callable[..., Sequence[Any]]
+    """From the graph's inputs, gives the new contents of those in `updated` and then the trace's new inputs."""
+    updated: Sequence[int]
+
+    def around(self, run: Callable[[Sequence[Any]], Result], args: Sequence[Any]) -> Result:
+        """Calls `run` with the trace's inputs. The scalars change only if it succeeds."""
+        values = self.compute(*args)
+        result = run([*args, *values[len(self.updated) :]])
+        for position, content in zip(self.updated, values, strict=False):
+            args[position].copy_(content)
+        return result
+
+
+def hoist_scalars(trace: Trace, device: torch.device) -> HostScalars | None:
+    """Moves the nodes out of the trace, if there are any."""
+    graph, stage = trace.module.graph, trace.forward
+    _restate_casts(graph)
+    primals = list(stage.inputs)
+    # A backward stage would need what the host has overwritten by then.
+    takes_every_scalar = device.type != "cpu" and trace.backward is None
+    scalars = {node for node in primals if _is_scalar(node) and (takes_every_scalar or node not in stage.updates)}
+    if not any(node.users and (takes_every_scalar or _is_double(node)) for node in scalars):
         return None
-    graph = trace.module.graph
+    scalars.update(filter(is_number, primals))
     for node in list(graph.nodes):
-        known = scalars.union(primals) if is_number(node) else scalars
-        if node.op == "call_function" and known.issuperset(node.all_input_nodes) and not node.is_impure():
-            scalars.update([node] if is_number(node) or _is_scalar(node) else [])
+        operands = (
+            operand in scalars or (is_number(node) and operand.op == "placeholder") for operand in node.all_input_nodes
+        )
+        is_known = node.op == "call_function" and all(operands) and not node.is_impure() and not _is_random(node)
+        if is_known and (is_number(node) or _is_scalar(node)):
+            scalars.add(node)
     for node in list(filter(_is_double, scalars)):
         scalars.update(narrow(node, [user for user in node.users if user not in scalars]))
 
-    doubles = [node for node in scalars if any(map(_is_double, [node, *node.all_input_nodes]))]
-    moved = ancestors(doubles, scalars).difference(primals)
+    wanted = [node for node in scalars if takes_every_scalar or any(map(_is_double, [node, *node.all_input_nodes]))]
+    moved = ancestors(filter(is_tensor, wanted), scalars).difference(primals)
     tensors = set(filter(is_tensor, moved))
-    results = [node for node in graph.nodes if node in tensors and not tensors.issuperset(node.users)]
-    for stage in filter(None, [trace.forward, trace.backward]):
-        stage.nodes = [node for node in stage.nodes if node not in tensors]
-    trace.forward.inputs = [*primals, *results]
+    updated = [node for node in primals if node in scalars and stage.updates.get(node) in tensors]
+    contents = [stage.updates.pop(node) for node in updated]
+    for each in filter(None, [stage, trace.backward]):
+        each.nodes = [node for node in each.nodes if node not in tensors]
+    packed = _pack(stage, scalars, device) if takes_every_scalar else []
+    stored = set(stage.updates.values())
+    results = [node for node in sorted(tensors) if node in stored or not {*tensors, *packed}.issuperset(node.users)]
+    stage.inputs = [*primals, *results, *packed]
+    host = extracted(trace.module, primals, [*moved, *packed], [*contents, *results, *packed])
+    return HostScalars(host.forward, [primals.index(node) for node in updated])
 
-    return extracted(trace.module, primals, moved, results).forward
+
+def _pack(stage: Stage, scalars: Container[Node], device: torch.device) -> list[Node]:
+    """Has the device's nodes read float32 scalars from one vector, and returns the node of that, if there is one."""
+    readers: dict[Node, list[Node]] = {}
+    for node in stage.nodes:
+        if is_tensor(node) and node.meta["val"].device == device:
+            for operand in node.all_input_nodes:
+                if operand in scalars and is_tensor(operand) and operand.meta["val"].dtype == torch.float32:
+                    readers.setdefault(operand, []).append(node)
+    if not readers:
+        return []
+    graph, example = stage.nodes[0].graph, next(iter(readers)).meta["val"]
+    with graph.inserting_before(graph.output_node()):
+        vector = graph.call_function(_send, (list(readers), device))
+    vector.meta["val"] = example.new_empty(len(readers), device=device)
+    elements = []
+    for index, (scalar, nodes) in enumerate(readers.items()):
+        with graph.inserting_after(vector):
+            element = graph.call_function(aten.select.int, (vector, 0, index))
+        element.meta["val"] = example.new_empty((), device=device)
+        elements.append(element)
+        for node in nodes:
+            node.replace_input_with(scalar, element)
+    stage.nodes[:0] = elements
+    return [vector]
+
+
+def _send(scalars: Sequence[torch.Tensor], device: torch.device) -> torch.Tensor:
+    # A copy from pinned memory waits for nothing.
+    return torch.stack(list(scalars)).pin_memory().to(device, non_blocking=True)
 
 
 def narrow(scalar: Node, users: list[Node]) -> list[Node]:
@@ -72,6 +134,10 @@ def _rounds_scalars(node: Node) -> bool:
     if node.target in _COMPARISONS:
         return any(_is_narrow(operand) and operand.meta["val"].dim() > 0 for operand in node.all_input_nodes)
     return (node.target in _UNTAGGED or torch.Tag.pointwise in getattr(node.target, "tags", ())) and _is_narrow(node)
+
+
+def _is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def _is_scalar(node: Node) -> bool:

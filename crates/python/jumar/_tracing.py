@@ -14,7 +14,8 @@ from torch._decomp.decompositions import upsample_compute_output_size
 from torch._library.utils import lookup_op
 from torch._ops import OpOverload
 
-from jumar import _attention, _native
+from jumar import _attention, _native, _npu_ops
+from jumar._decompositions.optimizers import FUSED_OPTIMIZERS
 
 aten = torch.ops.aten
 
@@ -73,7 +74,13 @@ def _renorm(x: torch.Tensor, p: float, dim: int, maxnorm: float) -> torch.Tensor
 
 def npu_composites() -> dict[OpOverload, Callable[..., Any]]:
     """Decompositions for inference mode, which passes by the autograd kernels that `ops_kept_whole` sets."""
-    return {op: op.decompose for op in _replaced_by_torch_npu() if op._can_decompose() and not _native.knows(str(op))}
+    composites = (op for op in _replaced_by_torch_npu() if op._can_decompose() and not _native.knows(str(op)))
+    return {op: op.decompose for op in composites} | _npu_ops.definitions()
+
+
+def _defined_or_own(op: OpOverload, definition: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    result = definition(*args, **kwargs)
+    return op._op_dk(DispatchKey.AutogradPrivateUse1, *args, **kwargs) if result is NotImplemented else result
 
 
 def _replaced_by_torch_npu() -> dict[OpOverload, Callable[..., Any]]:
@@ -99,6 +106,9 @@ def _overrides() -> dict[OpOverload, Kernels]:
     overrides: dict[OpOverload, Kernels] = {
         op: {DispatchKey.AutogradPrivateUse1: kernel} for op, kernel in _replaced_by_torch_npu().items()
     }
+    for op, definition in _npu_ops.definitions().items():
+        overrides[op] = {DispatchKey.AutogradPrivateUse1: partial(_defined_or_own, op, definition)}
+    overrides |= {op: dict.fromkeys(_AUTOGRAD_KEYS, update) for op, update in FUSED_OPTIMIZERS.items()}
     overrides[aten.affine_grid_generator_backward.default] = dict.fromkeys(everywhere, _affine_grid_backward)
     overrides[aten.scaled_dot_product_attention.default] = dict.fromkeys(everywhere, _attention.traced)
     overrides[aten.renorm.default] = dict.fromkeys(_AUTOGRAD_KEYS, _renorm)

@@ -12,6 +12,7 @@ import training
 from architectures import ARCHITECTURES
 from behaviour import *  # noqa: F403
 from behaviour import close
+from optimizers import *  # noqa: F403
 from test_architectures import check_step
 from torch import nn
 from torch.utils.checkpoint import checkpoint

@@ -14,10 +14,21 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._ops import OpOverload
 
 from jumar import _native
-from jumar._decompositions import bags, distances, indexing, numeric, prims, sampling, special
+from jumar._decompositions import bags, distances, indexing, lists, numeric, optimizers, prims, sampling, special
 from jumar._decompositions.table import REWRITES
 
-__all__ = ["bags", "decompositions", "distances", "indexing", "numeric", "prims", "sampling", "special"]
+__all__ = [
+    "bags",
+    "decompositions",
+    "distances",
+    "indexing",
+    "lists",
+    "numeric",
+    "optimizers",
+    "prims",
+    "sampling",
+    "special",
+]
 
 # Ops that PyTorch can rewrite, but leaves alone in its core set.
 _BEYOND_CORE = """
@@ -32,4 +43,4 @@ def decompositions() -> dict[OpOverload, Callable[..., Any]]:
     """The table that tracing applies. An op that Jumar defines stays whole."""
     beyond_core = get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()])
     table: dict[Any, Callable[..., Any]] = {**dict(core_aten_decompositions().items()), **beyond_core, **REWRITES}
-    return {op: rewrite for op, rewrite in table.items() if not _native.knows(str(op))}
+    return {op: rewrite for op, rewrite in table.items() if not _native.knows(str(op))} | optimizers.CHANGING_FACTORS

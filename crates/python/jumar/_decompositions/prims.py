@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch._inductor import inductor_prims
 
 from jumar._decompositions.table import REWRITES, rewrites
 
@@ -31,6 +32,15 @@ REWRITES.update(
 @rewrites(prims.div.default)
 def _div(a: Tensor, b: Tensor) -> Tensor:
     return torch.div(a, b, rounding_mode=None if torch.result_type(a, b).is_floating_point else "trunc")
+
+
+@rewrites(inductor_prims.fma)
+def _fma(a: Tensor | float, b: Tensor | float, c: Tensor) -> Tensor:
+    """Dynamo writes `addcmul_`, `lerp_` and their kin so. A 16-bit product is not rounded before the sum."""
+    dtype = (c + a * b).dtype
+    wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
+    a, b = (x.to(wide) if isinstance(x, Tensor) else x for x in (a, b))
+    return (c.to(wide) + a * b).to(dtype)
 
 
 @rewrites(prims.sum.default)

@@ -1,0 +1,73 @@
+"""Sets Dynamo up for training code while it traces a frame for Jumar, and at no other time.
+
+Dynamo has traced a frame before it calls a backend, so the backend itself would be too late.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import torch
+from torch._dynamo import callback_handler, convert_frame
+from torch._dynamo.variables.builder import VariableBuilder
+
+from jumar._tracing import ops_kept_whole
+
+_original_wrap_float = VariableBuilder.wrap_symfloat
+
+
+def prepare_tracing_for(backend: Callable[..., Any]) -> None:
+    """From now on, applies the settings around each frame that is compiled with `backend`."""
+    settings = ExitStack()
+
+    def start(*_: object) -> None:
+        if _current_backend() is backend:
+            _apply(settings)
+
+    _keep_registered(callback_handler.register_start_callback, start)
+    _keep_registered(callback_handler.register_end_callback, lambda *_: settings.close())
+
+
+def _apply(settings: ExitStack) -> None:
+    # Otherwise a checkpointed layer that sets any Python variable, as transformers' attention does, runs eagerly.
+    settings.enter_context(torch._dynamo.config.patch(skip_fwd_side_effects_in_bwd_under_checkpoint=True))
+    settings.enter_context(mock.patch.object(VariableBuilder, "wrap_symfloat", _wrap_float))
+    if "torch_npu" in sys.modules:
+        # torch_npu's own kernels would tie the graph to the sizes at hand.
+        settings.enter_context(ops_kept_whole())
+        # torch_npu's version asks the device for its name, and tracing that raises.
+        devices = sys.modules["torch.optim.optimizer"]._get_foreach_kernels_supported_devices
+        settings.enter_context(mock.patch.object(devices, "_dynamo_marked_constant", True, create=True))
+
+
+def _wrap_float(builder: VariableBuilder, value: float) -> Any:
+    """Dynamo takes a float for a constant until it has seen it change. A learning rate is expected to."""
+    if all(getattr(builder.source, key, None) != "lr" for key in ["index", "local_name"]):
+        return _original_wrap_float(builder, value)
+    with torch._dynamo.config.patch(assume_static_by_default=False):
+        return _original_wrap_float(builder, value)
+
+
+def _current_backend() -> object:
+    """What the frame in hand is compiled with. Dynamo does not tell its callbacks."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    compiling = (frame for frame in frames if frame.f_globals is vars(convert_frame))
+    backend = next((frame.f_locals["compiler_fn"] for frame in compiling if "compiler_fn" in frame.f_locals), None)
+    # It may be wrapped for DistributedDataParallel, for debugging, and with the options of `torch.compile`.
+    backend = getattr(getattr(backend, "__self__", None), "backend_compile_fn", backend)
+    backend = getattr(backend, "_torchdynamo_orig_backend", backend)
+    return getattr(backend, "compiler_fn", backend)
+
+
+def _keep_registered(register: Callable[[Any], object], callback: Callable[..., None]) -> None:
+    """`torch.compiler.reset` drops all callbacks, and does not load a backend again."""
+    entry = partial(callback)
+    register(entry)
+    weakref.finalize(entry, _keep_registered, register, callback).atexit = False
