@@ -22,9 +22,9 @@ pub struct Source {
     /// Use only this interface of the vendor's, aclop or aclnn [default: the better one for each op]
     #[arg(long, value_name = "NAME")]
     interface: Option<Interface>,
-    /// Run groups of vector commands as kernels that Jumar writes
+    /// Issue only the vendor's operators, and none of the kernels that Jumar writes
     #[arg(long)]
-    generate_kernels: bool,
+    no_generated_kernels: bool,
 }
 
 impl Source {
@@ -43,7 +43,7 @@ impl Source {
     fn applied_to(&self, mut target: Target) -> Target {
         target.interface = self.interface.or(target.interface);
         target.allow_float16 = self.allow_float16;
-        target.generate_kernels |= self.generate_kernels;
+        target.generate_kernels &= !self.no_generated_kernels;
         target
     }
 }

@@ -40,9 +40,9 @@ impl Selftest {
             console::print("The emulator is compared with itself, which says nothing of any hardware.")?;
         }
         let mut target = device.target();
-        match device.can_run_generated_kernels() {
-            Ok(()) => target.generate_kernels = true,
-            Err(lack) => console::print(format_args!("Generated kernels are not tested: {lack}."))?,
+        if let Err(lack) = device.can_run_generated_kernels() {
+            target.generate_kernels = false;
+            console::print(format_args!("Generated kernels are not tested: {lack}."))?;
         }
         let trials = console::waiting_for("choosing samples", || selftest::plan(&target, &self.only));
         if trials.is_empty() {

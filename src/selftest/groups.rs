@@ -32,7 +32,7 @@ pub(super) fn plan(target: &Target, filter: &str) -> Vec<Trial> {
         let program = Pipeline::default().verifying(false).compile(&graph, target).ok()?;
         let is_wanted = |listing: String| listing.starts_with("group") && listing.to_lowercase().contains(filter);
         let has_group = all_commands(&program).map(listing).any(is_wanted);
-        has_group.then_some(Trial { graph, program, options: "--generate-kernels".into() })
+        has_group.then_some(Trial { graph, program, options: format!("--soc {}", target.chip.name) })
     };
     let mut texts = SAMPLES.map(|sample| ["f32", "f16", "bf16"].map(|dtype| sample.replace('T', dtype))).concat();
     texts.dedup();
@@ -46,8 +46,7 @@ mod tests {
     #[test]
     fn every_sample_has_a_group_in_every_dtype() {
         for chip in ["910B2", "950PR_9599"] {
-            let mut target = Target::new(chip.parse().unwrap());
-            target.generate_kernels = true;
+            let target = Target::new(chip.parse().unwrap());
             assert_eq!(
                 plan(&target, "").len(),
                 SAMPLES.iter().map(|it| if it.contains('T') { 3 } else { 1 }).sum::<usize>()

@@ -48,7 +48,7 @@ fn plan_one(target: &Target, filter: &str) -> Vec<Trial> {
         for &format in formats {
             // What an op or the chip refuses is never issued, so needs no test.
             let compiled = |graph: Graph| {
-                let options = format!("--interface {}", target.interface?);
+                let options = format!("--interface {} --no-generated-kernels", target.interface?);
                 Some(Trial { program: pipeline.compile(&graph, target).ok()?, graph, options })
             };
             for trial in sample.graphs(format).filter_map(compiled) {

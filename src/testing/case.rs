@@ -15,8 +15,9 @@ use crate::{Device, Error, Executable, Result, Tensors};
 /// Runs the passes that a `.jir` file names, executes the case, and returns the text to keep as its snapshot.
 ///
 /// The case runs on the emulator three times, on [sample inputs](Samples): unoptimised, through all of `pipeline`, and
-/// as the named passes leave it. It is an error if the results differ, or if the whole pipeline's program hides a
-/// conversion inside a command. Comment lines at the top of the file give the settings, and any other is a description:
+/// as the named passes leave it. If its snapshot is of the vendor's commands alone, it runs once more with generated
+/// kernels. It is an error if the results differ, or if the whole pipeline's program hides a conversion inside a
+/// command. Comment lines at the top of the file give the settings, and any other is a description:
 ///
 /// | Line | Meaning | Default |
 /// |---|---|---|
@@ -24,7 +25,7 @@ use crate::{Device, Error, Executable, Result, Tensors};
 /// | `# chip: Ascend910A` | The chip | `Ascend910B2` |
 /// | `# interface: aclop` | See [`Target::interface`] | Jumar chooses |
 /// | `# allow-float16: true` | See [`Target::allow_float16`] | `false` |
-/// | `# generate-kernels: true` | See [`Target::generate_kernels`] | `false` |
+/// | `# generate-kernels: true` | Whether the snapshot has [generated kernels](Target::generate_kernels) | `false` |
 /// | `# show: commands` | Keep the commands and their memory, the generated `kernels`, or the `error` that the case must give | `graph` |
 /// | `# range: var 0.5..2` | The range of one input | see [`Samples`] |
 /// | `# tolerance: 1e-3` | The relative tolerance; `any` compares nothing, for a pass that reorders random bits | by dtype |
@@ -82,6 +83,7 @@ impl Case {
     fn from_header(text: &str) -> Result<Self, String> {
         let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim).filter(|it| !it.is_empty());
         let mut case = Self::default();
+        case.target.generate_kernels = false;
         for comment in lines.map_while(|line| line.strip_prefix('#')) {
             // A description may hold a colon too, but has more than one word before it.
             if let Some((key, value)) = comment.trim().split_once(':').filter(|(key, _)| !key.trim().contains(' ')) {
@@ -145,6 +147,11 @@ impl Case {
         };
         if self.passes.is_some() {
             agrees("after the named passes", compiled(&unoptimized, result))?;
+        }
+        let mut generating = self.target;
+        generating.generate_kernels = true;
+        if generating.has_kernels() != self.target.has_kernels() {
+            agrees("with generated kernels", pipeline.compile(graph, &generating))?;
         }
         match agrees("optimised", compiled(pipeline, graph))?.hidden_conversions {
             hidden if hidden == self.hidden_conversions => Ok(()),

@@ -22,19 +22,19 @@ def groups():
 
 @pytest.mark.parametrize("name", workloads("resnet18", "bert"))
 def test_float32(name):
-    training.check_float32(name, generate_kernels=True)
+    training.check_float32(name)
     assert groups()
 
 
 @pytest.mark.parametrize("name", workloads("mobilenet_v2"))
 def test_float16(name):
-    training.check_autocast(name, torch.float16, generate_kernels=True)
+    training.check_autocast(name, torch.float16)
     assert groups()
 
 
 @pytest.mark.parametrize("name", workloads("seednet", "llama"))
 def test_bfloat16_on_the_950(name):
-    training.check_autocast(name, torch.bfloat16, soc=NEWEST, generate_kernels=True)
+    training.check_autocast(name, torch.bfloat16, soc=NEWEST)
     assert groups()
 
 
@@ -62,7 +62,7 @@ def test_activations_element_by_element(dtype):
         torch.autograd.backward(ys, [torch.ones_like(y) for y in ys])
         return [(y.detach().double(), leaf.grad.double()) for y, leaf in zip(ys, leaves, strict=True)]
 
-    actual = results(x, lambda function: oracle.compiled(function, generate_kernels=True))
+    actual = results(x, lambda function: oracle.compiled(function))
     assert len(groups()) == 2 * len(ACTIVATIONS)
     eps = torch.finfo(dtype).eps
     for name, (y, dx), (exact_y, exact_dx) in zip(ACTIVATIONS, actual, results(x.double()), strict=True):
@@ -76,7 +76,7 @@ def test_a_layer_norm_keeps_its_digits_beside_an_offset(width):
         return F.layer_norm(x.to(weight.dtype) * 2, [width], weight, weight) * 3
 
     inputs = [(torch.randn(47, width) + 500).half(), torch.randn(width)]
-    oracle.check(normed, *(x.requires_grad_() for x in inputs), generate_kernels=True)
+    oracle.check(normed, *(x.requires_grad_() for x in inputs))
     assert any("LayerNorm" in listing for listing in groups())
 
 
@@ -84,7 +84,7 @@ def test_a_layer_norm_keeps_its_digits_beside_an_offset(width):
 @pytest.mark.parametrize("channels", [5, 32])
 def test_a_batch_norm_keeps_its_digits_beside_an_offset(soc, channels):
     model = torch.nn.Sequential(torch.nn.BatchNorm2d(channels), torch.nn.SiLU())
-    oracle.check(model, (torch.randn(6, channels, 9, 7) + 100).requires_grad_(), soc=soc, generate_kernels=True)
+    oracle.check(model, (torch.randn(6, channels, 9, 7) + 100).requires_grad_(), soc=soc)
     assert groups()
 
 
@@ -96,19 +96,19 @@ def test_cross_entropy_with_weights_and_ignored_targets(classes, reduction):
 
     target = torch.tensor([0, classes - 1, -100, classes // 2] * 16)
     logits = (5 * torch.randn(len(target), classes)).bfloat16().requires_grad_()
-    oracle.check(loss, logits, target, torch.rand(classes), tolerance=5e-3, generate_kernels=True)
+    oracle.check(loss, logits, target, torch.rand(classes), tolerance=5e-3)
     assert any("CrossEntropy" in listing for listing in groups())
 
 
 def test_a_softmax_over_a_ragged_row_of_hidden_scores():
     scores = torch.randn(7, 100).masked_fill(torch.rand(7, 100) < 0.5, -torch.inf) - 200
-    oracle.check(lambda x: (x * 2).softmax(-1).half(), scores.requires_grad_(), generate_kernels=True)
+    oracle.check(lambda x: (x * 2).softmax(-1).half(), scores.requires_grad_())
     assert any("Softmax" in listing for listing in groups())
 
 
 def test_dropout_drops_the_same_elements_in_both_stages():
     x = (torch.rand(37, 1003) + 1).requires_grad_()
-    y = oracle.compiled(lambda x: F.dropout(x * 2, 0.25) * 3, generate_kernels=True)(x)
+    y = oracle.compiled(lambda x: F.dropout(x * 2, 0.25) * 3)(x)
     y.sum().backward()
     assert sum("Dropout" in listing for listing in groups()) == 2
     kept = y != 0

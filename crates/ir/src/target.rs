@@ -39,7 +39,7 @@ impl FromStr for Interface {
 }
 
 /// What a graph is lowered for.
-#[derive(Debug, Clone, Copy, PartialEq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Target {
     /// The chip.
@@ -48,7 +48,7 @@ pub struct Target {
     pub allow_float16: bool,
     /// The one interface to use. With `None`, each op gets the better of those that the chip has.
     pub interface: Option<Interface>,
-    /// Whether groups of vector commands run as kernels that Jumar writes, on a chip that can run such.
+    /// Whether groups of vector commands run as kernels that Jumar writes, on a chip that can run such. They do by default.
     pub generate_kernels: bool,
     missing: FunctionSet,
     /// Whether its CANN lacks the events that a second stream needs.
@@ -56,10 +56,23 @@ pub struct Target {
     pub lacks_events: bool,
 }
 
+impl Default for Target {
+    fn default() -> Self {
+        Self::new(Chip::default())
+    }
+}
+
 impl Target {
     /// A chip with the latest CANN, and with no loss of precision allowed.
     pub fn new(chip: Chip) -> Self {
-        Self { chip, ..Self::default() }
+        let missing = FunctionSet::default();
+        Self { chip, allow_float16: false, interface: None, generate_kernels: true, missing, lacks_events: false }
+    }
+
+    /// Whether kernels are asked for, and the chip runs such.
+    #[doc(hidden)]
+    pub fn has_kernels(&self) -> bool {
+        self.generate_kernels && self.chip.vector_cores() > 0
     }
 
     /// The same on a CANN that lacks the aclnn functions whose names `is_missing` holds for.

@@ -48,7 +48,7 @@ class Compiler:
         allow_float16: bool,
         optimize: bool,
         without: Sequence[str],
-        generate_kernels: bool | None,
+        generate_kernels: bool,
     ) -> Compiler: ...
     def compile(self, builder: Builder) -> Program: ...
 

@@ -23,7 +23,7 @@ class Options:
     dump: str | os.PathLike[str] | None = None
     cache_size: int = 32
     replay: bool = False
-    generate_kernels: bool | None = None
+    generate_kernels: bool = True
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -51,7 +51,7 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "soc": ((str, type(None)), "a chip's name"),
     "interface": ((str, type(None)), "'aclop', 'aclnn' or None"),
     "allow_float16": (bool, "True or False"),
-    "generate_kernels": ((bool, type(None)), "True, False or None"),
+    "generate_kernels": (bool, "True or False"),
     "optimize": (bool, "True or False"),
     "without": ((list, tuple), "a list of passes"),
     "dump": ((str, os.PathLike, type(None)), "a directory"),

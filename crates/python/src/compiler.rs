@@ -27,7 +27,7 @@ impl Compiler {
         allow_float16: bool,
         optimize: bool,
         without: Vec<String>,
-        generate_kernels: Option<bool>,
+        generate_kernels: bool,
     ) -> PyResult<Self> {
         let asked = chip(soc)?;
         let installed = device.map(|device| device.0.target()).filter(|own| asked.is_none_or(|chip| chip == own.chip));
@@ -38,7 +38,7 @@ impl Compiler {
             .map_err(|fault: ir::Error| PyValueError::new_err(fault.to_string()))?;
         target.interface = forced.or(target.interface);
         target.allow_float16 = allow_float16;
-        target.generate_kernels = generate_kernels.unwrap_or(target.generate_kernels);
+        target.generate_kernels &= generate_kernels;
         let fewer = without.iter().try_fold(Pipeline::default(), |pipeline, pass| pipeline.without(pass));
         let fewer = fewer.map_err(|fault| PyValueError::new_err(fault.to_string()))?;
         Ok(Self { pipeline: if optimize { fewer } else { Pipeline::unoptimized() }, target })

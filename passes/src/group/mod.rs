@@ -29,7 +29,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
 
 /// Merging reorders commands, which those with an effect do not allow.
 fn applies(graph: &Graph, target: &Target) -> bool {
-    target.generate_kernels && target.chip.vector_cores() > 0 && !graph.nodes().any(|(_, node)| node.op().has_effect())
+    target.has_kernels() && !graph.nodes().any(|(_, node)| node.op().has_effect())
 }
 
 fn rebuilt(flow: &Flow<'_>, units: &[Unit]) -> Result<Graph> {

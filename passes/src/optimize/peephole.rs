@@ -34,12 +34,11 @@ pub(crate) fn sweep(graph: &Graph, target: &Target, rules_for: fn(Family) -> &'s
     let readers = Readers::of(graph);
     let (rewriter, prices) = (Rewriter::new(graph), Prices::new(target));
     let mut p = Peephole { rewriter, rules_for, shared: FxHashSet::default(), prices, depth: 0, fusing: None };
-    let generates = target.generate_kernels && target.chip.vector_cores() > 0;
     for (id, node) in graph.nodes().filter(|(id, _)| readers.is_live(*id)) {
         let mut replacement = None;
         if node.op().dialect() == Dialect::Aten && node.types.len() == 1 && !rules_for(node.family()).is_empty() {
             let call = p.rewriter.enter(id);
-            p.fusing = generates.then_some(id);
+            p.fusing = target.has_kernels().then_some(id);
             // An operand that the caller gives in a blocked format cannot stand for a plain result.
             replacement = p.try_rules(&call)?.filter(|&value| *p.ty(value) == node.types[0]);
         }

@@ -55,8 +55,7 @@ impl Toolkit {
 fn run_with(tools: impl FnOnce(&Device) -> Result<Tools, String>) -> Vec<String> {
     let mut device = Device::emulator(Chip::default()).unwrap();
     device.generated = Workshop::with_tools(tools(&device));
-    let mut target = device.target();
-    target.generate_kernels = true;
+    let target = device.target();
     let program = Pipeline::default().compile(&GRAPH.parse::<Graph>().unwrap(), &target).unwrap();
     let all = |value: f64| Literal::new(DType::F32, [4096, 16], std::iter::repeat_n(value, 4096 * 16)).unwrap();
     for _ in 0..2 {

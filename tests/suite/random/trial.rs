@@ -54,7 +54,7 @@ impl<'a> Trial<'a> {
         let graph: Graph = case.parse()?;
         let mut target = Target::new(setting.chip);
         (target.allow_float16, target.interface) = (true, setting.interface);
-        target.generate_kernels = setting.seed % 2 == 1;
+        target.generate_kernels = !setting.seed.is_multiple_of(4);
         let program = match Pipeline::unoptimized().verifying(true).compile(&graph, &target) {
             Err(jumar::passes::Error::Unsupported(_)) => return Ok(None),
             compiled => compiled?,

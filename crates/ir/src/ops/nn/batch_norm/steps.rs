@@ -7,7 +7,7 @@ use super::{RUNNING, aclnn};
 use crate::{Builder, Call, DType, Result, Shape, Value, Values, args};
 
 pub(super) fn are_wanted(b: &Builder) -> bool {
-    b.uses_aclnn() && b.target().generate_kernels
+    b.uses_aclnn() && b.target().has_kernels()
 }
 
 pub(super) fn channel_sum(b: &mut Builder, x: Value) -> Result<Value> {
