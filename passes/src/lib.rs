@@ -81,6 +81,7 @@ fn standard_passes() -> Vec<Pass> {
         keeping(Pass::new("cut-stages", cut_stages::run)),
         keeping(Pass::new("recompute-activations", group::unsave::run)),
         keeping(Pass::new("group-kernels", group::run)),
+        keeping(Pass::new("batch-kernels", group::batch::run)),
         keeping(Pass::new("plan-memory", memory::schedule::run)),
     ]
 }

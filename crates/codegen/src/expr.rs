@@ -45,6 +45,8 @@ pub(crate) enum Expr {
     Argument(usize),
     /// An element of the access at this position, in the dtype that it is stored in.
     Load(usize, DType),
+    /// The value of the op that is made in [pieces](crate::pieces). No schedule has it.
+    Pieced,
     /// To float32.
     Widen(Id),
     /// From float32.
@@ -77,7 +79,7 @@ impl Expr {
 
     fn operands_mut(&mut self) -> SmallVec<[&mut Id; 4]> {
         match self {
-            Self::Number(_) | Self::Argument(_) | Self::Load(..) => SmallVec::new(),
+            Self::Number(_) | Self::Argument(_) | Self::Load(..) | Self::Pieced => SmallVec::new(),
             Self::Widen(x) | Self::Narrow(x, _) | Self::Unary(_, x) | Self::Reduce(_, x, _) => smallvec![x],
             Self::Binary(_, x, y) => smallvec![x, y],
             Self::Select(_, ids) => ids.iter_mut().collect(),

@@ -1,6 +1,7 @@
 //! Writes fused vector kernels, as MLIR for the vendor's `bishengir-compile`. `docs/kernels.md` describes them.
 //!
-//! `trace` follows a group's commands through their `formulas`. `nest` finds the loops that visit all their tensors,
+//! `trace` follows a group's commands through their `formulas`. `nest` finds the loops that visit all their tensors, one
+//! nest for each of the group's independent `parts` and for each of its `pieces`.
 //! `tiling` and `schedule` share those out among the cores, `price` says what that costs, and `mlir` writes it down.
 //!
 //! This crate serves Jumar's others, and may change in any release.
@@ -10,6 +11,8 @@ mod expr;
 mod formulas;
 mod mlir;
 mod nest;
+mod parts;
+mod pieces;
 mod price;
 mod refusal;
 mod schedule;
@@ -38,6 +41,11 @@ pub fn has_formula(node: &Node) -> bool {
     formulas::of(node.op()).is_some()
 }
 
+/// Whether a command reads each part of its result from another place, as a pad does. A group has at most one such.
+pub fn is_piecewise(node: &Node) -> bool {
+    formulas::is_piecewise(node.op())
+}
+
 /// Whether a node only gives another shape or order to a tensor, in a way that a kernel can follow at no cost.
 pub fn is_alias(graph: &Graph, node: &Node) -> bool {
     let is_whole = || {
@@ -50,8 +58,8 @@ pub fn is_alias(graph: &Graph, node: &Node) -> bool {
 /// The cheapest way found to run some commands as generated kernels.
 #[derive(Debug, Clone)]
 pub struct Plan {
-    schedules: Vec<Schedule>,
-    numbers: Vec<f32>,
+    /// What the first kernel runs, and what a second one does to combine partial results.
+    launches: [Vec<Schedule>; 2],
     work: Work,
     chip: Chip,
 }
@@ -62,14 +70,22 @@ impl Plan {
         if chip.vector_cores() == 0 {
             return Err(Refusal::Chip);
         }
-        let (mut trace, exprs) = Trace::of(region)?;
-        let candidates = schedule::candidates(&Nest::new(&mut trace, exprs)?, chip);
-        let refusal = candidates.iter().find_map(|candidate| candidate.as_ref().err().copied());
-        let priced = candidates.into_iter().flatten().map(|schedules| (Work::of(&schedules, chip), schedules));
-        let (work, schedules) = priced
-            .min_by(|left, right| left.0.total_seconds().total_cmp(&right.0.total_seconds()))
-            .ok_or(refusal.unwrap_or(Refusal::Reductions))?;
-        Ok(Self { schedules, numbers: trace.arguments, work, chip: *chip })
+        let (mut launches, mut workspace) = ([Vec::new(), Vec::new()], 0);
+        for nodes in parts::independent(region) {
+            let (mut trace, exprs) = Trace::of(Region { nodes: &nodes, ..region })?;
+            for nest in Nest::all_of(&mut trace, exprs)? {
+                for (launch, schedule) in launches.iter_mut().zip(cheapest(&nest, workspace, chip)?) {
+                    workspace = schedule.workspace_end().unwrap_or(workspace);
+                    launch.push(Schedule { numbers: trace.arguments.clone(), ..schedule });
+                }
+            }
+        }
+        let is_written = |result| launches.iter().flatten().any(|schedule| schedule.writes(result));
+        if !(0..region.results.len()).all(is_written) {
+            return Err(Refusal::Op);
+        }
+        let work = Work::of(launches.iter().map(Vec::as_slice).filter(|launch| !launch.is_empty()), chip);
+        Ok(Self { launches, work, chip: *chip })
     }
 
     /// Plans a group.
@@ -87,40 +103,51 @@ impl Plan {
 
     /// Whether it reads the operand at this position.
     pub fn reads(&self, operand: usize) -> bool {
-        self.schedules.iter().any(|schedule| schedule.reads(operand))
+        self.schedules().any(|schedule| schedule.reads(operand))
     }
 
     /// Whether it has a reduction.
     pub fn reduces(&self) -> bool {
-        !self.schedules[0].nest.reductions.is_empty()
+        self.schedules().any(|schedule| !schedule.nest.reductions.is_empty())
     }
 
     /// Whether it compares floats with one another, so that their last digits may decide.
     pub fn compares_tensors(&self) -> bool {
-        self.schedules.iter().any(Schedule::compares_tensors)
+        self.schedules().any(Schedule::compares_tensors)
     }
 
     /// Whether a result may take the memory of an operand of its type.
     pub fn may_overwrite(&self, operand: usize, result: usize) -> bool {
-        let writes = |it: &&Schedule| it.results().any(|(access, _)| access.buffer == Buffer::Result(result));
-        let mut from_the_store = self.schedules.iter().skip_while(|schedule| !writes(schedule));
-        from_the_store.next().is_some_and(|it| it.may_overwrite(operand, result))
-            && !from_the_store.any(|it| it.reads(operand))
+        let [first, second] = &self.launches;
+        let earlier = if first.iter().any(|it| it.writes(result)) { &first[..] } else { &[] };
+        let mut involved = earlier.iter().chain(second).filter(|it| it.writes(result) || it.reads(operand));
+        match [involved.next(), involved.next()] {
+            [Some(only), None] => only.may_overwrite(operand, result),
+            _ => false,
+        }
     }
 
     /// The memory that its kernels need for partial results.
     pub fn workspace_bytes(&self) -> u64 {
-        let first = &self.schedules[0];
-        let end = |access: &nest::Access| match access.buffer {
-            Buffer::Workspace(start) => start + 4 * (first.shares * first.nest.volume(access.loops())) as u64,
-            _ => 0,
-        };
-        first.nest.accesses().map(end).max().unwrap_or(0)
+        self.schedules().filter_map(Schedule::workspace_end).max().unwrap_or(0)
     }
 
     /// Writes its kernels, in the order of their launches.
     pub fn kernels(&self) -> Vec<Kernel> {
-        let names = ["fused", "combine"].into_iter().zip(&self.schedules);
-        names.map(|(name, schedule)| mlir::write(name, schedule, &self.numbers, &self.chip)).collect()
+        let launches = ["fused", "combine"].into_iter().zip(&self.launches).filter(|(_, launch)| !launch.is_empty());
+        launches.map(|(name, schedules)| mlir::write(name, schedules, &self.chip)).collect()
     }
+
+    fn schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.launches.iter().flatten()
+    }
+}
+
+/// The schedules of the one or two kernels that run a nest soonest.
+fn cheapest(nest: &Nest, workspace: u64, chip: &Chip) -> Result<Vec<Schedule>, Refusal> {
+    let candidates = schedule::candidates(nest, workspace, chip);
+    let refusal = candidates.iter().find_map(|candidate| candidate.as_ref().err().copied());
+    let seconds = |schedules: &Vec<Schedule>| Work::of(schedules.chunks(1), chip).total_seconds();
+    let best = candidates.into_iter().flatten().min_by(|left, right| seconds(left).total_cmp(&seconds(right)));
+    best.ok_or(refusal.unwrap_or(Refusal::Reductions))
 }

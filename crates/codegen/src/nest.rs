@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use crate::axes::{Axis, AxisList};
 use crate::expr::{Expr, Exprs, Id};
+use crate::pieces::Cutter;
 use crate::refusal::{Refusal, Result};
 use crate::trace::{Trace, Walk};
 
@@ -68,7 +69,8 @@ pub(crate) fn members(loops: Loops) -> impl DoubleEndedIterator<Item = usize> {
 }
 
 impl Nest {
-    pub fn new(trace: &mut Trace, exprs: Exprs) -> Result<Self> {
+    /// One nest, or one for each piece.
+    pub fn all_of(trace: &mut Trace, exprs: Exprs) -> Result<Vec<Self>> {
         let loops = common_axes(trace)?;
         let axes = &trace.axes;
         let set = |list: &[Axis]| {
@@ -99,7 +101,12 @@ impl Nest {
             exprs,
             varies: Vec::new(),
         };
-        Ok(nest.simplified())
+        let Some(pieces) = &trace.pieces else { return Ok(vec![nest.simplified()]) };
+        let loop_of = |axis| match set(&[axis])? {
+            loops if loops.count_ones() > 1 => Err(Refusal::Shapes),
+            loops => Ok(members(loops).next()),
+        };
+        Cutter { whole: &nest, pieces, loop_of: &loop_of }.nests()
     }
 
     pub fn all(&self) -> Loops {

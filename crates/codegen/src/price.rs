@@ -30,20 +30,28 @@ impl Work {
         self.seconds + self.launches as f64 * crate::LAUNCH_SECONDS
     }
 
-    pub(crate) fn of(schedules: &[Schedule], chip: &Chip) -> Self {
-        let (mut work, cores) = (Self { launches: schedules.len(), ..Self::default() }, i64::from(chip.vector_cores()));
-        for schedule in schedules {
-            let (jobs, trips) = (schedule.jobs(), schedule.tiles(schedule.shared));
-            let [once, job, trip] = schedule.tally();
-            let on_busiest = |part: usize| {
-                once[part]
-                    + divide_up(jobs, cores) as f64
-                        * (job[part] + divide_up(trips, schedule.shares) as f64 * trip[part])
-            };
-            let all_trips = (trips * schedule.tiles(schedule.kept)) as f64;
-            let bytes = once[0] * jobs.min(cores) as f64 + job[0] * jobs as f64 + trip[0] * all_trips;
-            work.bytes = work.bytes.saturating_add(bytes.round() as u64);
-            work.seconds += (on_busiest(0) * cores as f64 / chip.memory_bandwidth).max(on_busiest(1) / chip.clock());
+    /// Of some launches. In each, a schedule's jobs go to the cores after those of the one before.
+    pub(crate) fn of<'s>(launches: impl Iterator<Item = &'s [Schedule]>, chip: &Chip) -> Self {
+        let (mut work, cores) = (Self::default(), i64::from(chip.vector_cores()));
+        for schedules in launches {
+            // The first core is the busiest if there is one schedule.
+            let (mut loads, mut first) = (vec![[0.0; 2]; if schedules.len() == 1 { 1 } else { cores as usize }], 0);
+            for schedule in schedules {
+                let (jobs, trips) = (schedule.jobs(), schedule.tiles(schedule.shared));
+                let [once, job, trip] = schedule.tally();
+                let each_job = [0, 1].map(|part| job[part] + divide_up(trips, schedule.shares) as f64 * trip[part]);
+                for turn in 0..jobs.min(loads.len() as i64) {
+                    let (load, own) = (&mut loads[((first + turn) % cores) as usize], divide_up(jobs - turn, cores));
+                    *load = [0, 1].map(|part| load[part] + once[part] + own as f64 * each_job[part]);
+                }
+                first = (first + jobs) % cores;
+                let all_trips = (trips * schedule.tiles(schedule.kept)) as f64;
+                let bytes = once[0] * jobs.min(cores) as f64 + job[0] * jobs as f64 + trip[0] * all_trips;
+                work.bytes = work.bytes.saturating_add(bytes.round() as u64);
+            }
+            let seconds = |[bytes, cycles]: [f64; 2]| (bytes * cores as f64 / chip.memory_bandwidth).max(cycles / chip.clock());
+            work.seconds += loads.into_iter().map(seconds).fold(0.0, f64::max);
+            work.launches += 1;
         }
         work
     }

@@ -40,10 +40,12 @@ pub(crate) struct Schedule {
     /// For each expression, how many rounds of reductions come before it.
     pub rounds: Vec<usize>,
     pub levels: Vec<Level>,
+    /// What its [`Expr::Argument`]s are at launch.
+    pub numbers: Vec<f32>,
 }
 
-/// The ways to run a nest, each of one kernel or two.
-pub(crate) fn candidates(nest: &Nest, chip: &Chip) -> Vec<Result<Vec<Schedule>>> {
+/// The ways to run a nest, each of one kernel or two. The workspace is free from the byte `workspace` on.
+pub(crate) fn candidates(nest: &Nest, workspace: u64, chip: &Chip) -> Vec<Result<Vec<Schedule>>> {
     let mut sets: Vec<_> = nest.reductions.iter().map(|it| it.over).collect();
     sets.sort_unstable();
     sets.dedup();
@@ -55,7 +57,7 @@ pub(crate) fn candidates(nest: &Nest, chip: &Chip) -> Vec<Result<Vec<Schedule>>>
     };
     let schedules = |(swept, summed)| match summed {
         0 => Ok(vec![Schedule::new(nest.clone(), swept, 0, chip)?]),
-        _ => in_two_kernels(nest, swept, summed, chip),
+        _ => in_two_kernels(nest, [swept, summed], workspace, chip),
     };
     roles.into_iter().map(schedules).collect()
 }
@@ -71,7 +73,7 @@ impl Schedule {
             None => nest.loads.iter().map(Access::loops).filter(|it| it & free != free).fold(0, |all, it| all | it),
         } & free;
         let (shared, swept, rounds, levels) = (free & !kept, swept & cut, Vec::new(), Vec::new());
-        let mut schedule = Self { nest, tiling, kept, shared, swept, shares: 1, rounds, levels };
+        let mut schedule = Self { nest, tiling, kept, shared, swept, shares: 1, rounds, levels, numbers: Vec::new() };
         schedule.shares = schedule.best_shares(chip.vector_cores().into(), summed != 0);
         for (id, expr) in schedule.nest.exprs.list.iter().enumerate() {
             let (operands, reduces) = (expr.operands(), matches!(expr, Expr::Reduce(..)));
@@ -110,6 +112,19 @@ impl Schedule {
     /// The reductions over the shared loops, each with the store of its partial results.
     pub fn partials(&self) -> impl Iterator<Item = &Store> {
         self.nest.stores.iter().filter(|(access, _)| matches!(access.buffer, Buffer::Workspace(_)))
+    }
+
+    /// The byte of the workspace after its partial results.
+    pub fn workspace_end(&self) -> Option<u64> {
+        let end = |(access, _): &Store| match access.buffer {
+            Buffer::Workspace(start) => Some(start + 4 * (self.shares * self.nest.volume(access.loops())) as u64),
+            _ => None,
+        };
+        self.nest.stores.iter().filter_map(end).max()
+    }
+
+    pub fn writes(&self, result: usize) -> bool {
+        self.results().any(|(access, _)| access.buffer == Buffer::Result(result))
     }
 
     pub fn results(&self) -> impl Iterator<Item = &Store> {
@@ -152,7 +167,7 @@ impl Schedule {
         let is_safe = |(id, load): (Id, &Access)| {
             let others = nest.stores.iter().filter(|other| other.0 != store.0).map(|&(_, id)| id);
             let is_read_once = || self.repeats(store) == 0 || !nest.exprs.needed_by(others, |_| false)[id];
-            let is_alike = (load.offset, &load.strides, load.dtype) == (0, &store.0.strides, store.0.dtype);
+            let is_alike = Access { buffer: store.0.buffer, ..load.clone() } == store.0;
             is_alike && self.swept == 0 && (self.shared != 0 || self.shares == 1) && is_read_once()
         };
         let load =
@@ -175,7 +190,7 @@ impl Schedule {
     }
 }
 
-fn in_two_kernels(nest: &Nest, swept: Loops, summed: Loops, chip: &Chip) -> Result<Vec<Schedule>> {
+fn in_two_kernels(nest: &Nest, [swept, summed]: [Loops; 2], workspace: u64, chip: &Chip) -> Result<Vec<Schedule>> {
     let list = &nest.exprs.list;
     let is_partial = |id: Id| matches!(list[id], Expr::Reduce(.., at) if nest.reductions[at].over == summed);
     let mut is_late = Vec::with_capacity(list.len());
@@ -204,14 +219,14 @@ fn in_two_kernels(nest: &Nest, swept: Loops, summed: Loops, chip: &Chip) -> Resu
     if first.partials().any(|(access, _)| access.loops() & first.swept != 0) {
         return Err(Refusal::Reductions);
     }
-    let second = combining(&mut first, &partials, Nest { stores: late, ..nest.clone() });
+    let second = combining(&mut first, &partials, workspace, Nest { stores: late, ..nest.clone() });
     let shares = second.reductions[0].over;
     Ok(vec![first, Schedule::new(second, shares, 0, chip)?])
 }
 
 /// Places the partial results of `first`, and makes `late` reduce them along a new loop over the shares.
-fn combining(first: &mut Schedule, partials: &[Id], mut late: Nest) -> Nest {
-    let (share, mut start) = (late.sizes.len(), 0);
+fn combining(first: &mut Schedule, partials: &[Id], workspace: u64, mut late: Nest) -> Nest {
+    let (share, mut start) = (late.sizes.len(), workspace.next_multiple_of(ALIGNMENT));
     late.sizes.push(first.shares);
     let accesses = late.loads.iter_mut().chain(late.stores.iter_mut().map(|(access, _)| access));
     accesses.for_each(|access| access.strides.push(0));

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::axes::{Axis, AxisList};
 use crate::expr::{Binary, Expr, Exprs};
 use crate::nest::Buffer;
+use crate::pieces::{Piece, Pieces};
 use crate::refusal::{Refusal, Result};
 use crate::term::Term;
 use crate::trace::{Reduction, Tensor, Trace, computed};
@@ -54,6 +55,10 @@ impl<'t> Site<'t> {
 
     pub fn input_type(&self, position: usize) -> Result<&'t TensorType> {
         Ok(self.graph.ty(self.value(position)?))
+    }
+
+    pub fn type_of(&self, value: Value) -> &'t TensorType {
+        self.graph.ty(value)
     }
 
     pub fn float_or(&self, name: &str, default: f64) -> f64 {
@@ -168,6 +173,49 @@ impl<'t> Space<'t> {
         Ok(term)
     }
 
+    /// A value of the same rank, laid end to end along each axis.
+    pub fn repeated(&self, value: Value) -> Result<Term<'t>> {
+        let (term, own) = self.unpadded(value)?;
+        for (own, whole) in own.iter().zip(&self.logical) {
+            let axes = &mut self.site.trace.borrow_mut().axes;
+            let times = axes.add(axes.volume(whole) / axes.volume(own));
+            axes.unify(&[&[times], &own[..]].concat(), whole)?;
+        }
+        Ok(term)
+    }
+
+    /// A value whose size differs along `axes`, with the outermost part of its own for each of them.
+    pub fn beside(&self, value: Value, axes: &[i64]) -> Result<(Term<'t>, AxisList)> {
+        let (term, own) = self.unpadded(value)?;
+        for (axis, (own, whole)) in (0..).zip(own.iter().zip(&self.logical)) {
+            let free = usize::from(axes.contains(&axis));
+            self.site.unify(&own[free..], &whole[free..])?;
+        }
+        Ok((term, axes.iter().map(|&axis| own[axis as usize][0]).collect()))
+    }
+
+    /// The outermost part of an axis, which counts its blocks if it has any.
+    pub fn outermost(&self, axis: i64) -> Axis {
+        self.logical[axis as usize][0]
+    }
+
+    /// A number of elements along an axis, as steps along its outermost part.
+    pub fn in_blocks(&self, axis: i64, elements: i64) -> Result<i64> {
+        let block = self.site.trace.borrow().axes.volume(&self.logical[axis as usize][1..]);
+        if elements % block == 0 { Ok(elements / block) } else { Err(Refusal::Padding) }
+    }
+
+    /// The value that `list` makes, cut along `axes`. A kernel has at most one.
+    pub fn pieced(&self, axes: &[i64], list: Vec<Piece>) -> Result<Term<'t>> {
+        let (mut trace, mut both_sides) = (self.site.trace.borrow_mut(), self.stored.clone());
+        for path in list.iter().flat_map(|piece| &piece.taps).flat_map(|tap| &tap.paths) {
+            both_sides.extend((!both_sides.contains(&path.axis)).then_some(path.axis));
+        }
+        trace.spaces.push(both_sides);
+        let earlier = trace.pieces.replace(Pieces { axes: axes.iter().map(|&it| self.outermost(it)).collect(), list });
+        earlier.map_or(Ok(self.site.term(Expr::Pieced)), |_| Err(Refusal::Shapes))
+    }
+
     /// An input whose elements lie along `axes`, in whatever shape.
     pub fn along(&self, position: usize, axes: &[i64]) -> Result<Term<'t>> {
         computed(self.site.input_type(position)?.dtype)?;
@@ -226,6 +274,17 @@ impl<'t> Space<'t> {
         let stored = self.site.trace.borrow_mut().fresh(ty);
         self.site.unify(&flat(&logical(ty, &stored)), &self.made_of(axes))?;
         self.site.define(position, term, stored)
+    }
+
+    fn unpadded(&self, value: Value) -> Result<(Term<'t>, Vec<AxisList>)> {
+        let ty = self.site.graph.ty(value);
+        computed(ty.dtype)?;
+        match ty.numel() {
+            0 => Err(Refusal::Type),
+            _ if ty.is_padded() || self.ty.is_padded() => Err(Refusal::Padding),
+            _ if (ty.rank(), ty.format) != (self.rank(), self.ty.format) => Err(Refusal::Shapes),
+            _ => self.site.read(value),
+        }
     }
 
     fn made_of(&self, axes: &[i64]) -> AxisList {

@@ -108,6 +108,7 @@ impl Tiling {
         let (down, along) = (self.rows.map_or(0, |rows| access.strides[rows]), access.strides[self.columns]);
         let others = || access.strides[..self.columns].iter();
         match (access.buffer, access.dtype) {
+            _ if down < 0 || along < 0 => false,
             (Buffer::Position, _) => along == 1 && others().all(|&stride| stride == 0),
             (_, DType::U1) => along == 1 && others().all(|&stride| stride % 8 == 0),
             (_, DType::Bool | DType::I32 | DType::I64) if along > 1 => false,
@@ -119,7 +120,9 @@ impl Tiling {
 /// The innermost loop that fills a tile with the columns, or else the longest.
 fn usual_rows(nest: &Nest) -> Option<usize> {
     let (&columns, outer) = nest.sizes.split_last()?;
-    let can_step = |at: &usize| nest.accesses().all(|it| it.strides[outer.len()] != 0 || it.strides[*at] <= 1);
+    let can_step = |&at: &usize| {
+        nest.accesses().all(|it| it.strides[at] >= 0 && (it.strides[outer.len()] != 0 || it.strides[at] <= 1))
+    };
     let candidates = || (0..outer.len()).filter(can_step);
     let fills = |at: &usize| outer[*at] * columns >= SMALLEST_TILE / 4;
     candidates().rfind(fills).or_else(|| candidates().max_by_key(|&at| outer[at]))

@@ -11,6 +11,7 @@ use crate::axes::{Axes, Axis, AxisList};
 use crate::expr::{Expr, Exprs, Id};
 use crate::formulas;
 use crate::nest::Buffer;
+use crate::pieces::Pieces;
 use crate::refusal::{Refusal, Result};
 use crate::site::Site;
 
@@ -68,10 +69,12 @@ pub(crate) struct Trace {
     pub arguments: Vec<f32>,
     /// The axes that each op runs along.
     pub spaces: Vec<AxisList>,
+    pub pieces: Option<Pieces>,
     sources: FxHashMap<Value, Source>,
 }
 
 impl Trace {
+    /// Follows the region's nodes, and stores those of its results that they make.
     pub fn of(region: Region<'_>) -> Result<(Self, Exprs)> {
         let (graph, trace, exprs) = (region.graph, RefCell::new(Self::default()), RefCell::default());
         let operands = region.operands.iter().enumerate();
@@ -95,7 +98,8 @@ impl Trace {
             }
         }
         let mut trace = trace.into_inner();
-        for (position, result) in region.results.iter().enumerate() {
+        let is_made = |(_, result): &(usize, &Value)| region.nodes.binary_search(&result.node()).is_ok();
+        for (position, result) in region.results.iter().enumerate().filter(is_made) {
             let Some(Source::Computed(tensor)) = trace.sources.get(result) else { return Err(Refusal::Op) };
             let walk = trace.dense(Buffer::Result(position), graph.dtype(*result), &tensor.axes);
             trace.stores.push((walk, tensor.element));

@@ -47,7 +47,8 @@ impl Body {
         Ok(Self(Arc::new((graph, hasher.finish()))))
     }
 
-    /// A copy of some `nodes` of `graph`, in order, which read one another and `operands`. It has none of their names.
+    /// A copy of some `nodes` of `graph`, in order, which read one another and `operands`. It has none of their names,
+    /// and a group among them gives its commands.
     ///
     /// `source` gives the operand whose bytes stand for any other value from outside.
     pub fn of_nodes(
@@ -75,7 +76,7 @@ impl Body {
         for (position, &result) in results.iter().enumerate() {
             b.push_output(Output::new(format!("out{position}"), copies[&result]).in_format(graph.ty(result).format))?;
         }
-        Self::new(b.finish())
+        Self::new(b.finish().ungrouped()?)
     }
 
     /// Its commands.

@@ -60,7 +60,13 @@ impl<'g> Flow<'g> {
     /// What runs once, at load, is not worth building a kernel for.
     pub fn is_fusable(&self, id: NodeId) -> bool {
         let node = self.graph.node(id);
-        node.stage != Stage::Load && jumar_codegen::has_formula(node)
+        node.stage != Stage::Load && jumar_codegen::has_formula(node) && !jumar_codegen::is_piecewise(node)
+    }
+
+    /// Whether it is a pad, a concat or the like, which joins a group only once the others have.
+    pub fn is_piecewise(&self, id: NodeId) -> bool {
+        let node = self.graph.node(id);
+        node.stage != Stage::Load && jumar_codegen::is_piecewise(node)
     }
 
     /// Whether it is a constant that a kernel holds in its text.

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use jumar_codegen::Refusal;
-use jumar_ir::{NodeId, Value};
+use jumar_ir::{Family, NodeId, Value, ValueMap};
 use smallvec::SmallVec;
 
 use super::flow::Flow;
 use super::order::Order;
-use super::unit::Unit;
+use super::unit::{MOST_TENSORS, Outline, Unit};
 
 const MOST_MEMBERS: usize = 48;
 /// How many of an operand's earlier readers a command tries to join.
@@ -20,24 +20,82 @@ const LEAST_SHARED_BYTES: u64 = 1 << 20;
 pub(super) fn run(flow: &Flow<'_>) -> Vec<Unit> {
     let alone = |id| {
         let is_needed = |result: Value| flow.is_output[result] || !flow.readers[result].is_empty();
-        flow.is_step(id).then(|| Unit::new(flow, vec![id], Vec::new(), is_needed).ok()).flatten().unwrap_or_default()
+        flow.is_step(id).then(|| Unit::new(flow, vec![id], Vec::new(), is_needed).ok()).flatten()
     };
-    let mut order = Order::new(flow, flow.graph.nodes().map(|(id, _)| alone(id)).collect());
-    for (id, node) in flow.graph.nodes().filter(|&(id, _)| flow.is_fusable(id)) {
+    let mut order = Order::new(flow, flow.graph.nodes().filter_map(|(id, _)| alone(id)).collect());
+    let mut is_held = vec![false; flow.graph.node_count()];
+    for (id, _) in flow.graph.nodes().filter(|&(id, _)| flow.is_piecewise(id)) {
+        between_conversions(flow, &mut order, id).into_iter().flatten().for_each(|id| is_held[id.index()] = true);
+    }
+    for (id, _) in flow.graph.nodes().filter(|&(id, _)| flow.is_fusable(id) && !is_held[id.index()]) {
         let mut tried = SmallVec::<[usize; 8]>::new();
-        for other in partners(flow, id) {
+        for other in partners(flow, id).into_iter().filter(|other| !is_held[other.index()]) {
             let pair = [order.owner(other), order.owner(id)];
             if pair[0] == pair[1] || tried.contains(&pair[0]) {
                 continue;
             }
             tried.push(pair[0]);
-            if let Err(reason) = merge(flow, &mut order, pair) {
-                let other = flow.graph.node(other).origin.name();
-                tracing::debug!("%{} = {} does not join %{other}: {reason}", node.origin.name(), node.op());
+            let is_needed = |order: &Order<'_>, result: Value| {
+                flow.is_output[result] || flow.readers[result].iter().any(|&it| !pair.contains(&order.owner(it)))
+            };
+            if let Err(reason) = merge(flow, &mut order, pair, is_needed) {
+                explain(flow, [other, id], reason);
             }
         }
     }
     order.finish()
+}
+
+/// Merges each piecewise command with the finished groups before and after it. Done earlier, that could keep a command
+/// from a reduction, which pieces seldom allow.
+pub(super) fn around_pieces(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
+    let mut reads = ValueMap::<usize>::new(flow.graph);
+    units.iter().flat_map(|unit| &unit.outline.operands).for_each(|&operand| reads[operand] += 1);
+    let mut order = Order::new(flow, units);
+    for (id, node) in flow.graph.nodes().filter(|&(id, _)| flow.is_piecewise(id)) {
+        let Outline { operands, results, .. } = &order.units[order.owner(id)].outline;
+        let readers = results.iter().flat_map(|&result| flow.readers[result].iter().copied().take(MOST_SIBLINGS));
+        let neighbours = operands.iter().take(MOST_TENSORS).map(|operand| operand.node()).chain(readers);
+        for other in Vec::from_iter(neighbours.filter(|&it| flow.is_fusable(it) && flow.graph.node(it).stage == node.stage)) {
+            let pair = [order.owner(other), order.owner(id)];
+            let inside = pair.map(|unit| order.units[unit].outline.operands.clone()).concat();
+            let is_needed = |_: &Order<'_>, result: Value| {
+                flow.is_output[result] || reads[result] > inside.iter().filter(|&&it| it == result).count()
+            };
+            match (pair[0] != pair[1]).then(|| merge(flow, &mut order, pair, is_needed)) {
+                Some(Ok(())) => {
+                    inside.iter().for_each(|&operand| reads[operand] -= 1);
+                    order.units[pair[0]].outline.operands.iter().for_each(|&operand| reads[operand] += 1);
+                }
+                Some(Err(reason)) => explain(flow, [other, id], reason),
+                None => {}
+            }
+        }
+    }
+    order.finish()
+}
+
+/// Merges a pad with the conversions around it. With either alone, its edges would be single elements.
+fn between_conversions(flow: &Flow<'_>, order: &mut Order<'_>, id: NodeId) -> Option<[NodeId; 3]> {
+    let (source, result) = (flow.sources(id).next()?, id.result(0));
+    let (&[_], &[reader]) = (&flow.readers[source][..], &flow.readers[result][..]) else { return None };
+    let members = [source.node(), id, reader];
+    let is_free_conversion = |other: NodeId| {
+        let (node, owner) = (flow.graph.node(other), &order.units[order.owner(other)]);
+        (node.family(), node.stage, owner.members.len()) == (Family::Conversion, flow.graph.node(id).stage, 1)
+    };
+    if !is_free_conversion(members[0]) || !is_free_conversion(reader) || flow.is_output[source] || flow.is_output[result] {
+        return None;
+    }
+    let owners = members.map(|member| order.owner(member));
+    let whole = Unit::new(flow, members.into(), Vec::new(), |value| value.node() == reader).ok()?;
+    let apart: f64 = owners.iter().map(|&unit| order.units[unit].seconds).sum();
+    (whole.seconds < apart).then(|| order.merge_chain(owners, whole)).map(|()| members)
+}
+
+fn explain(flow: &Flow<'_>, [other, id]: [NodeId; 2], reason: Reason) {
+    let (node, other) = (flow.graph.node(id), flow.graph.node(other).origin.name());
+    tracing::debug!("%{} = {} does not join %{other}: {reason}", node.origin.name(), node.op());
 }
 
 /// The makers of its operands, the largest first, then those that have just read one.
@@ -63,7 +121,7 @@ enum Reason {
     NoGain,
 }
 
-fn merge(flow: &Flow<'_>, order: &mut Order<'_>, pair: [usize; 2]) -> Result<(), Reason> {
+fn merge(flow: &Flow<'_>, order: &mut Order<'_>, pair: [usize; 2], is_needed: impl Fn(&Order<'_>, Value) -> bool) -> Result<(), Reason> {
     let [first, second] = pair.map(|unit| &order.units[unit]);
     let mut members = [&first.members[..], &second.members].concat();
     if members.len() > MOST_MEMBERS {
@@ -71,9 +129,17 @@ fn merge(flow: &Flow<'_>, order: &mut Order<'_>, pair: [usize; 2]) -> Result<(),
     }
     members.sort_unstable();
     let between = order.between(pair).ok_or(Reason::Between)?;
-    let is_outside = |reader: &NodeId| !pair.contains(&order.owner(*reader));
-    let is_needed = |result: Value| flow.is_output[result] || flow.readers[result].iter().any(is_outside);
-    let merged = Unit::new(flow, members, Vec::new(), is_needed)?;
+    let mut borrowed = [&first.borrowed[..], &second.borrowed].concat();
+    borrowed.retain(|id| members.binary_search(id).is_err());
+    let merged = Unit::new(flow, members, borrowed, |result| is_needed(order, result))?;
+    // An operand that neither read may no longer be written.
+    let is_written = |operand: &Value| {
+        let maker = &order.units[order.owner(operand.node())];
+        maker.members.is_empty() || maker.outline.results.contains(operand)
+    };
+    if !merged.outline.operands.iter().all(is_written) {
+        return Err(Reason::Between);
+    }
     if merged.seconds >= first.seconds + second.seconds {
         return Err(Reason::NoGain);
     }

@@ -1,13 +1,15 @@
 //! Gathers vector commands into groups, each of which runs as one generated kernel, wherever that is modelled as faster.
 
+pub(crate) mod batch;
 mod flow;
 mod merge;
 mod order;
 mod recompute;
+mod split;
 mod unit;
 pub(crate) mod unsave;
 
-use jumar_ir::{Body, Family, Graph, Rewriter, Target, Value, ValueMap};
+use jumar_ir::{Family, Graph, Rewriter, Target, Value, ValueMap};
 
 use self::flow::Flow;
 use self::unit::Unit;
@@ -24,6 +26,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let flow = Flow::new(graph, target.chip);
     let mut units = merge::run(&flow);
     recompute::run(&flow, &mut units);
+    let units = merge::around_pieces(&flow, split::run(&flow, units));
     dead_code::run(&rebuilt(&flow, &units)?, target)
 }
 
@@ -47,8 +50,7 @@ fn rebuilt(flow: &Flow<'_>, units: &[Unit]) -> Result<Graph> {
             rewriter.keep(last)?;
             continue;
         }
-        let source = |value| outline.stand_ins.iter().find(|pair| pair.0 == value).map_or(value, |pair| pair.1);
-        let body = Body::of_nodes(graph, &outline.nodes, (&outline.operands, source), &outline.results)?;
+        let body = outline.body(graph)?;
         let operands = Vec::from_iter(outline.operands.iter().map(|&operand| rewriter.mapped(operand)));
         rewriter.adopt(last);
         let results = rewriter.group(&operands, body)?;

@@ -9,7 +9,7 @@ use super::unit::Unit;
 /// A search gives up after this many edges, which keeps the pass linear.
 const MOST_EDGES: usize = 2048;
 
-/// Each unit is known by the index of one of its nodes.
+/// Each unit is known by its first place. The last is empty, and owns the nodes that are no steps.
 pub(super) struct Order<'f> {
     flow: &'f Flow<'f>,
     pub units: Vec<Unit>,
@@ -21,8 +21,11 @@ pub(super) struct Order<'f> {
 pub(super) struct Between([Vec<usize>; 2]);
 
 impl<'f> Order<'f> {
-    pub fn new(flow: &'f Flow<'f>, units: Vec<Unit>) -> Self {
-        Self { flow, owners: (0..units.len()).collect(), places: (0..units.len()).collect(), units }
+    pub fn new(flow: &'f Flow<'f>, mut units: Vec<Unit>) -> Self {
+        let mut owners = vec![units.len(); flow.graph.node_count()];
+        units.iter().enumerate().for_each(|(at, unit)| unit.members.iter().for_each(|id| owners[id.index()] = at));
+        units.push(Unit::default());
+        Self { flow, owners, places: (0..units.len()).collect(), units }
     }
 
     pub fn owner(&self, id: NodeId) -> usize {
@@ -46,6 +49,13 @@ impl<'f> Order<'f> {
         before.iter().chain(&pair[..1]).chain(&after).zip(places).for_each(|(&unit, place)| self.places[unit] = place);
         merged.members.iter().for_each(|id| self.owners[id.index()] = pair[0]);
         (self.units[pair[0]], self.units[pair[1]]) = (merged, Unit::default());
+    }
+
+    /// Puts `merged` in the place of the last of some units, each of which only the next one reads.
+    pub fn merge_chain(&mut self, chain: [usize; 3], merged: Unit) {
+        merged.members.iter().for_each(|id| self.owners[id.index()] = chain[2]);
+        chain.iter().for_each(|&unit| self.units[unit] = Unit::default());
+        self.units[chain[2]] = merged;
     }
 
     pub fn finish(self) -> Vec<Unit> {

@@ -9,7 +9,7 @@ use jumar_ir::{InputKind, NodeId, Stage, Value, ValueMap};
 
 use super::NEGLIGIBLE;
 use super::flow::Flow;
-use super::unit::{Outline, Unit};
+use super::unit::{MOST_TENSORS, Outline, Unit};
 use crate::cost::LAUNCH_SECONDS;
 
 /// The most commands that are repeated for one operand, and how many choices of them are tried.
@@ -42,8 +42,14 @@ pub(super) fn run(flow: &Flow<'_>, units: &mut [Unit]) {
         ledger.is_fleeting[input] |= graph.producer(input).input_kind() == Some(InputKind::Transient);
     }
     for at in 0..ledger.units.len() {
-        if flow.is_fusable(ledger.units[at].last()) {
-            ledger.units[at].outline.operands.clone().into_iter().for_each(|operand| ledger.try_operand(at, operand));
+        let mut tried = Vec::new();
+        // What a unit comes to read in an operand's place is tried in turn.
+        while ledger.units[at].members.iter().all(|&id| flow.is_fusable(id))
+            && tried.len() < 2 * MOST_TENSORS
+            && let Some(&operand) = ledger.units[at].outline.operands.iter().find(|it| !tried.contains(*it))
+        {
+            tried.push(operand);
+            ledger.try_operand(at, operand);
         }
     }
 }

@@ -1,13 +1,13 @@
 //! What becomes one command: a vendor op, or a group.
 
 use jumar_codegen::{Plan, Refusal, Region};
-use jumar_ir::{Dialect, NodeId, Value};
+use jumar_ir::{Body, Dialect, Graph, NodeId, Value};
 
 use super::flow::Flow;
 use crate::cost::Cost;
 
 /// A kernel takes a pointer for each tensor, and holds a tile of each.
-const MOST_TENSORS: usize = 32;
+pub(super) const MOST_TENSORS: usize = 32;
 
 /// What some nodes read and write together.
 #[derive(Clone, Default)]
@@ -30,6 +30,7 @@ pub(super) struct Unit {
     pub seconds: f64,
     pub is_generated: bool,
     pub compares_tensors: bool,
+    pub reduces: bool,
 }
 
 impl Outline {
@@ -50,6 +51,11 @@ impl Outline {
             }
         }
         Self { nodes, operands, results, stand_ins: Vec::new() }
+    }
+
+    pub fn body(&self, graph: &Graph) -> jumar_ir::Result<Body> {
+        let source = |value| self.stand_ins.iter().find(|pair| pair.0 == value).map_or(value, |pair| pair.1);
+        Body::of_nodes(graph, &self.nodes, (&self.operands, source), &self.results)
     }
 
     pub fn plan(&self, flow: &Flow<'_>) -> Result<Plan, Refusal> {
@@ -84,6 +90,10 @@ impl Unit {
         Ok(unit)
     }
 
+    pub fn holds(&self, id: NodeId) -> bool {
+        self.members.binary_search(&id).is_ok() || self.borrowed.contains(&id)
+    }
+
     pub fn last(&self) -> NodeId {
         self.members[self.members.len() - 1]
     }
@@ -97,6 +107,6 @@ impl Unit {
         }
         operands.retain(|operand| stand_ins.iter().all(|pair| pair.0 != *operand));
         let (seconds, compares_tensors) = (plan.work().total_seconds(), plan.compares_tensors());
-        Self { seconds, compares_tensors, is_generated: true, ..self }
+        Self { seconds, compares_tensors, reduces: plan.reduces(), is_generated: true, ..self }
     }
 }

@@ -4,6 +4,7 @@ mod activations;
 mod arithmetic;
 mod movement;
 mod norms;
+mod piecewise;
 mod reductions;
 
 use std::sync::LazyLock;
@@ -27,7 +28,16 @@ pub(crate) fn of(op: Op) -> Option<Formula> {
 
 fn all() -> impl Iterator<Item = (&'static str, Formula)> {
     let tables = [activations::TABLE, arithmetic::TABLE, movement::TABLE, norms::TABLE, reductions::TABLE];
-    tables.into_iter().flatten().flat_map(|&(names, formula)| names.split(' ').map(move |name| (name, formula)))
+    tables.into_iter().chain([piecewise::TABLE]).flat_map(named)
+}
+
+fn named(table: Table) -> impl Iterator<Item = (&'static str, Formula)> {
+    table.iter().flat_map(|&(names, formula)| names.split(' ').map(move |name| (name, formula)))
+}
+
+pub(crate) fn is_piecewise(op: Op) -> bool {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| named(piecewise::TABLE).map(|(name, _)| name).collect());
+    op.interface().is_some() && NAMES.contains(&op.op_type())
 }
 
 /// An op that computes each element from those of its first `N` inputs.

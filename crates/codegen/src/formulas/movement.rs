@@ -12,6 +12,7 @@ pub(super) const TABLE: Table = &[
         each(s, |[x]| if tests { x.ne(0.0).truth() } else { x })
     }),
     ("BroadcastTo", |s| each(s, |[x]| x)),
+    ("Tile aclnnRepeat", |s| s.over_result().and_then(|space| space.give(0, space.repeated(s.operand())?))),
     // With padding on one side only, the axes do not match, and that refuses it.
     ("TransData", |s| each(s, |[x]| x)),
     ("Transpose", |s| {

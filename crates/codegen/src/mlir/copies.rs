@@ -183,7 +183,7 @@ impl Writer<'_> {
         let mut sum = start;
         if access.offset != 0 {
             let position = self.schedule.nest.accesses().position(|other| other == access).unwrap_or(0);
-            sum = Some(self.size_parameter(&format!("offset{position}"), access.offset));
+            sum = Some(self.text.size_parameter(&format!("offset{position}"), access.offset));
         }
         for at in members(access.loops() & !self.schedule.tiling.whole()) {
             let stride = self.stride(access, at).map_or_else(|name| name, |known| self.text.index(known));
@@ -212,7 +212,7 @@ impl Writer<'_> {
             },
             None => {
                 let position = self.schedule.nest.accesses().position(|other| other == access).unwrap_or(0);
-                Err(self.size_parameter(&format!("stride{position}_{at}"), stride))
+                Err(self.text.size_parameter(&format!("stride{position}_{at}"), stride))
             }
         }
     }

@@ -1,17 +1,15 @@
 //! The loops over jobs, trips and sweeps, with the reductions that they carry.
 
-use super::text::joined;
-use super::{Argument, Writer};
+use super::Writer;
+use super::text::{Text, joined};
 use crate::expr::{Expr, Id};
 use crate::nest::{Loops, Store, members};
 use crate::schedule::Level;
 
 impl Writer<'_> {
-    pub(super) fn jobs(&mut self) {
+    pub(super) fn jobs(mut self, first: &str, blocks: &str) -> Text {
         let schedule = self.schedule;
-        let [block, blocks] = [("block", "%id_x"), ("blocks", "%grid_x")]
-            .map(|(name, given)| self.text.op(0, name, format_args!("arith.index_cast {given} : i32 to index")));
-        let shares = self.size_parameter("shares", schedule.shares);
+        let shares = self.text.size_parameter("shares", schedule.shares);
         let kept = self.count(schedule.kept);
         let jobs = self.product(0, "jobs", kept, shares.clone());
         self.text.open();
@@ -29,7 +27,8 @@ impl Writer<'_> {
             self.store_tile(access, total.0, total.1, Some(start));
         }
         self.stores(schedule.results().filter(|store| schedule.level_of_store(store) == Level::Job).collect());
-        self.text.close(format_args!("scf.for %job = {block} to {jobs} step {blocks}"));
+        self.text.close(format_args!("scf.for %job = {first} to {jobs} step {blocks}"));
+        self.text
     }
 
     fn trip(&mut self) {
@@ -166,12 +165,7 @@ impl Writer<'_> {
 
     pub(super) fn size(&mut self, at: usize) -> String {
         let cut = self.schedule.tiling.cuts[at];
-        if cut.is_static { self.text.index(cut.size) } else { self.size_parameter(&format!("size{at}"), cut.size) }
-    }
-
-    pub(super) fn size_parameter(&mut self, name: &str, value: i64) -> String {
-        let given = self.text.parameter(format!("%{name}_given"), "i64".into(), Argument::Size(value));
-        self.text.pure(0, name, format!("arith.index_cast {given} : i64 to index"))
+        if cut.is_static { self.text.index(cut.size) } else { self.text.size_parameter(&format!("size{at}"), cut.size) }
     }
 
     pub(super) fn product(&mut self, depth: usize, hint: &str, left: String, right: String) -> String {
@@ -196,7 +190,7 @@ impl Writer<'_> {
             let tiles = match cut.tile {
                 _ if cut.is_static => self.text.index(cut.tiles()),
                 1 => self.size(at),
-                _ => self.size_parameter(&format!("tiles{at}"), cut.tiles()),
+                _ => self.text.size_parameter(&format!("tiles{at}"), cut.tiles()),
             };
             self.product(0, "tiles", count, tiles)
         })

@@ -40,15 +40,32 @@ pub enum Argument {
 
 struct Writer<'s> {
     schedule: &'s Schedule,
-    numbers: &'s [f32],
     text: Text,
 }
 
-pub(crate) fn write(name: &'static str, schedule: &Schedule, numbers: &[f32], chip: &Chip) -> Kernel {
-    let mut writer = Writer { schedule, numbers, text: Text::default() };
-    writer.jobs();
-    let (text, arguments) = writer.text.finish(name);
-    Kernel { name, text, arguments, blocks: schedule.jobs().min(chip.vector_cores().into()) as u32 }
+pub(crate) fn write(name: &'static str, schedules: &[Schedule], chip: &Chip) -> Kernel {
+    let blocks = schedules.iter().map(Schedule::jobs).fold(0, i64::saturating_add).min(chip.vector_cores().into());
+    let mut text = Text::default();
+    let [block, count] = [("block", "%id_x"), ("blocks", "%grid_x")]
+        .map(|(name, given)| text.op(0, name, format_args!("arith.index_cast {given} : i32 to index")));
+    if let [schedule] = schedules {
+        text = Writer { schedule, text }.jobs(&block, &count);
+    } else {
+        // Each starts on the block after the last job of the one before, so that small ones run side by side.
+        let mut start = 0;
+        for (number, schedule) in schedules.iter().enumerate() {
+            let turn = text.size_parameter(&format!("turn{number}"), blocks - start);
+            let busy = text.size_parameter(&format!("busy{number}"), schedule.jobs().min(blocks));
+            let turned = text.op(0, "turned", format_args!("arith.addi {block}, {turn} : index"));
+            let first = text.op(0, "first_job", format_args!("arith.remsi {turned}, {count} : index"));
+            let has_job = text.op(0, "has_job", format_args!("arith.cmpi slt, {first}, {busy} : index"));
+            let part = Writer { schedule, text: Text::of_part(number) }.jobs(&first, &count);
+            text.enclose(format_args!("scf.if {has_job}"), part);
+            start = (start + schedule.jobs()) % blocks;
+        }
+    }
+    let (text, arguments) = text.finish(name);
+    Kernel { name, text, arguments, blocks: blocks as u32 }
 }
 
 impl Writer<'_> {

@@ -27,6 +27,8 @@ pub(super) struct Text {
     aliases: BTreeMap<String, String>,
     parameters: Vec<(String, String, Argument)>,
     counts: FxHashMap<String, usize>,
+    /// What sets the aliases and parameters of one part of a kernel apart from those of the others.
+    suffix: String,
 }
 
 impl Default for Text {
@@ -36,6 +38,7 @@ impl Default for Text {
             aliases: BTreeMap::new(),
             parameters: Vec::new(),
             counts: FxHashMap::default(),
+            suffix: String::new(),
         }
     }
 }
@@ -46,27 +49,51 @@ impl Text {
         self.regions.len() - 1
     }
 
+    /// The lines of one of several parts, for [`enclose`](Self::enclose).
+    pub fn of_part(number: usize) -> Self {
+        Self { suffix: format!("_p{number}"), ..Self::default() }
+    }
+
+    /// Adds a part as a region after `head`.
+    pub fn enclose(&mut self, head: impl Display, mut part: Self) {
+        self.aliases.append(&mut part.aliases);
+        part.parameters.retain(|own| self.parameters.iter().all(|known| known.0 != own.0));
+        self.parameters.append(&mut part.parameters);
+        self.open();
+        part.regions[0].lines.lines().for_each(|line| self.line(1, &line[2..]));
+        self.close(head);
+    }
+
     pub fn alias(&mut self, name: String, meaning: String) -> String {
+        let name = name + &self.suffix;
         self.aliases.insert(name.clone(), meaning);
         name
     }
 
     /// Declares a parameter, unless there is one of this name.
-    pub fn parameter(&mut self, name: String, ty: String, argument: Argument) -> String {
+    pub fn parameter(&mut self, mut name: String, ty: String, argument: Argument) -> String {
+        let is_shared = matches!(argument, Argument::Buffer(Buffer::Operand(_) | Buffer::Result(_)));
+        name += if is_shared { "" } else { &self.suffix };
         if self.parameters.iter().all(|known| known.0 != name) {
             self.parameters.push((name.clone(), ty, argument));
         }
         name
     }
 
+    pub fn size_parameter(&mut self, name: &str, value: i64) -> String {
+        let given = self.parameter(format!("%{name}_given"), "i64".into(), Argument::Size(value));
+        self.pure(0, name, format!("arith.index_cast {given} : i64 to index"))
+    }
+
     pub fn buffer(&mut self, buffer: Buffer, ty: String) -> String {
-        let known =
-            self.parameters.iter().find(|known| known.2 == Argument::Buffer(buffer)).map(|known| known.0.clone());
-        let name = known.unwrap_or_else(|| match buffer {
+        if let Some(known) = self.parameters.iter().find(|known| known.2 == Argument::Buffer(buffer)) {
+            return known.0.clone();
+        }
+        let name = match buffer {
             Buffer::Operand(position) => format!("%in{position}"),
             Buffer::Result(position) => format!("%out{position}"),
             _ => self.name("partials"),
-        });
+        };
         self.parameter(name, ty, Argument::Buffer(buffer))
     }
 

@@ -40,7 +40,7 @@ impl Writer<'_> {
             Expr::Number(bits) => self.constant(f32::from_bits(bits), loops),
             Expr::Argument(at) => {
                 let given =
-                    self.text.parameter(format!("%count{at}"), "f32".into(), Argument::Number(self.numbers[at]));
+                    self.text.parameter(format!("%count{at}"), "f32".into(), Argument::Number(self.schedule.numbers[at]));
                 self.filled(0, &given, loops, "f32")
             }
             expr => {
@@ -139,7 +139,7 @@ impl Writer<'_> {
         let operands = Vec::from_iter(expr.operands().into_iter().map(|operand| self.operand(operand, span, depth)));
         let ty = self.tile_type(loops, "f32");
         let name = match expr {
-            Expr::Number(_) | Expr::Argument(_) => return,
+            Expr::Number(_) | Expr::Argument(_) | Expr::Pieced => return,
             Expr::Load(at, _) => self.load_tile(&nest.loads[at], depth),
             Expr::Widen(x) => self.cast(depth, &operands[0], loops, [nest.exprs.list[x].dtype(), DType::F32]),
             Expr::Narrow(_, dtype) => self.cast(depth, &operands[0], loops, [DType::F32, dtype]),

@@ -100,7 +100,7 @@ pub mod prim {
         LayerNormBackward = "prim.layer_norm_backward";
         Matmul = "prim.matmul" { transpose_left: bool, transpose_right: bool, dtype: Option<DType> };
         MaxPool = "prim.max_pool";
-        MaxPoolBackward = "prim.max_pool_backward";
+        MaxPoolBackward = "prim.max_pool_backward" { dilation: Option<Shape> };
         MaxPoolIndices = "prim.max_pool_indices";
         MulNoNan = "prim.mul_no_nan";
         NllLossBackward = "prim.nll_loss_backward";
@@ -142,13 +142,17 @@ pub mod ascend {
         Axpy = "ascend.Axpy" { alpha: f64 };
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
         ConcatD = "ascend.ConcatD" { concat_dim: i64 };
+        Conv2DBackpropFilter = "ascend.Conv2DBackpropFilter" { groups: Option<i64> };
         FlashAttentionScore = "ascend.FlashAttentionScore";
         LayerNormGradV3 = "ascend.LayerNormGradV3";
         LayerNormV3 = "ascend.LayerNormV3" { begin_norm_axis: Option<i64>, begin_params_axis: Option<i64> };
         LayerNormXBackpropV3 = "ascend.LayerNormXBackpropV3";
+        MirrorPad = "ascend.MirrorPad";
         Muls = "ascend.Muls" { value: f64 };
         NPUClearFloatStatus = "ascend.NPUClearFloatStatus";
         NPUGetFloatStatus = "ascend.NPUGetFloatStatus";
+        PadV3 = "ascend.PadV3" { mode: Option<Arc<str>> };
+        PadV3Grad = "ascend.PadV3Grad";
         ReluGradV2 = "ascend.ReluGradV2";
         ReluV2 = "ascend.ReluV2";
         Slice = "ascend.Slice" { offsets: Option<Shape>, size: Option<Shape> };

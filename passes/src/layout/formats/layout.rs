@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use jumar_ir::handles::{core, vendor};
+use jumar_ir::handles::{ascend, core, vendor};
 use jumar_ir::{Chip, DType, Dialect, Engine, Family, Format, FormatRule, Graph, Kernel, Node, TensorType};
 use smallvec::SmallVec;
 
@@ -15,13 +15,23 @@ use crate::toolbox::rearrangement::same_bytes;
 pub(super) struct Layout {
     /// The format of each tensor that it reads from the device, then of each result.
     pub formats: SmallVec<[Format; 16]>,
-    /// Whether it runs as a plain op on the arrays that store its tensors.
-    pub on_storage: bool,
+    pub way: Way,
+}
+
+/// How a node comes to take and give those formats.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    /// It has a kernel for them.
+    Native,
+    /// As a plain op on the arrays that store its tensors.
+    OnStorage,
+    /// As a plain op between two conversions of its own, all of which one generated kernel replaces.
+    Generated,
 }
 
 impl Layout {
     pub fn of(formats: impl IntoIterator<Item = Format>) -> Self {
-        Self { formats: formats.into_iter().collect(), on_storage: false }
+        Self { formats: formats.into_iter().collect(), way: Way::Native }
     }
 
     pub fn is_plain(&self) -> bool {
@@ -70,6 +80,16 @@ impl<'g> Site<'g> {
             Some(self.all_in(format)).filter(|layout| is_usable(layout) && self.is_free_reshape_in(format))
         };
         native.or_else(|| storage::layout(self, format).filter(is_usable))
+    }
+
+    /// The layout in which a generated kernel pads the planes of feature maps, or gives the gradient of that.
+    pub fn generated_layout(&self, format: Format) -> Option<Layout> {
+        let &[x, y] = &self.types[..] else { return None };
+        let is_padding = self.node.is(ascend::PadV3 | ascend::MirrorPad | ascend::PadV3Grad);
+        let fills_blocks = || x.rank() == 4 && x.shape[..2] == y.shape[..2] && !x.with_format(format).is_padded();
+        let repeats = || self.node.view(ascend::PadV3).is_none_or(|pad| pad.mode().is_some_and(|it| &*it != "constant"));
+        let applies = is_padding && format == Format::Nc1hwc0 && x.dtype.is_float() && fills_blocks() && repeats();
+        (applies && !self.is_pinned()).then(|| Layout { way: Way::Generated, ..self.all_in(format) })
     }
 
     fn all_in(&self, format: Format) -> Layout {

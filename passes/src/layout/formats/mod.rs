@@ -19,14 +19,14 @@ use jumar_ir::{
 use smallvec::SmallVec;
 
 use self::lanes::{Lanes, Tolerance};
-use self::layout::Layout;
+use self::layout::{Layout, Way};
 use self::problem::Problem;
 use crate::Result;
 use crate::toolbox::conversion::convert;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut problem = Problem::new(graph, target.chip);
-    problem.offer_blocked_layouts();
+    problem.offer_blocked_layouts(target.has_kernels());
     let blocked = problem.solve();
     apply(&problem, &blocked)
 }
@@ -87,12 +87,17 @@ fn emit(rewriter: &mut Rewriter, copies: &mut Copies, id: NodeId, layout: &Layou
         types.push(ty);
     }
     rewriter.adopt(id);
-    let results = if layout.on_storage {
-        storage::emit(rewriter, call, &types)?
-    } else if node.op().dialect() == Dialect::Aten {
-        rewriter.apply(call)?
-    } else {
-        rewriter.emit(call, types)?
+    let results = match layout.way {
+        Way::OnStorage => storage::emit(rewriter, call, &types)?,
+        Way::Generated => {
+            for operand in call.operands_mut() {
+                *operand = convert(rewriter, *operand, Format::Plain)?;
+            }
+            let plain = rewriter.emit(call, node.types.clone())?[0];
+            convert(rewriter, plain, types[0].format)?.into()
+        }
+        Way::Native if node.op().dialect() == Dialect::Aten => rewriter.apply(call)?,
+        Way::Native => rewriter.emit(call, types)?,
     };
     rewriter.replace(id, results);
     Ok(())

@@ -15,7 +15,7 @@ impl Problem<'_> {
     ///
     /// This is a breadth-first search: a tensor offers a format to the nodes around it, and a node that takes the offer
     /// passes the formats of its other tensors on.
-    pub fn offer_blocked_layouts(&mut self) {
+    pub fn offer_blocked_layouts(&mut self, has_kernels: bool) {
         let graph = self.graph;
         let mut offers: VecDeque<(usize, Format)> =
             graph.nodes().flat_map(|(id, _)| self.blocked_tensors(id)).collect();
@@ -32,7 +32,9 @@ impl Problem<'_> {
                 let choice = &mut self.choices[node.index()];
                 let is_open = choice.blocked.is_none() && choice.default.is_plain();
                 if is_open {
-                    choice.blocked = Site::new(graph, graph.node(node)).layout_with(slot, format, &self.chip);
+                    let site = Site::new(graph, graph.node(node));
+                    let generated = || site.generated_layout(format).filter(|_| has_kernels);
+                    choice.blocked = site.layout_with(slot, format, &self.chip).or_else(generated);
                     offers.extend(self.blocked_tensors(node));
                 }
             }

@@ -3,7 +3,7 @@
 //! Any real element may be Inf, NaN, zero or huge. Padding must still change no real result, and on a chip with an
 //! overflow flag it must not set that flag where the real lanes would not.
 
-use jumar_ir::handles::vendor;
+use jumar_ir::handles::{ascend, vendor};
 use jumar_ir::{Arg, Call, Chip, DType, Family, Format, Graph, Node, PaddingRule, TensorType};
 
 use super::lanes::{Lanes, Tolerance};
@@ -19,6 +19,9 @@ pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) ->
         }
         PaddingRule::MatMul if slot == 0 => Tolerance::Fractions,
         PaddingRule::Masks => Tolerance::Small,
+        PaddingRule::Sums if gives_a_filter_for_each_channel(node, slot) && !chip.capabilities().saturates => {
+            Tolerance::Anything
+        }
         PaddingRule::Unknown | PaddingRule::Sums | PaddingRule::MatMul => Tolerance::Zero,
         PaddingRule::Moves => Tolerance::Anything,
         // The rest keep each lane to itself, so only the flag can tell what they meet.
@@ -26,6 +29,12 @@ pub(super) fn tolerated(graph: &Graph, node: &Node, slot: usize, chip: &Chip) ->
         _ if Lanewise::of(node).is_some_and(|op| op.is_finite_on_small_lanes(graph)) => Tolerance::SmallIfFinite,
         _ => Tolerance::ZeroIfFinite,
     }
+}
+
+/// Whether the tensor at `slot` is a convolution's gradient, each channel of which reaches only its own filter's.
+fn gives_a_filter_for_each_channel(node: &Node, slot: usize) -> bool {
+    let is_dense = node.view(ascend::Conv2DBackpropFilter).is_some_and(|op| op.groups().is_none_or(|it| it == 1));
+    is_dense && slot + 1 == node.operands().count()
 }
 
 /// Whether `node` accepts `lanes` there. Every node accepts zeros, which is what most padding holds.

@@ -8,7 +8,7 @@ use jumar_ir::{
     Arg, Builder, Call, DEVICE_RANK, Error, Format, FormatRule, Literal, Result, Shape, TensorType, Types, Values,
 };
 
-use super::layout::{Layout, Site};
+use super::layout::{Layout, Site, Way};
 use super::selectors::keeps_channels;
 
 /// The layout of `site` on the storage of `format`, if it has one.
@@ -29,7 +29,7 @@ pub(super) fn layout(site: &Site, format: Format) -> Option<Layout> {
         _ if repeats_maps(site, format) => vec![format; 2],
         _ => return None,
     };
-    Some(Layout { on_storage: true, ..Layout::of(formats) })
+    Some(Layout { way: Way::OnStorage, ..Layout::of(formats) })
 }
 
 /// Whether it broadcasts feature maps along other axes than the channels, as the gradient of a global pooling does.

@@ -55,7 +55,7 @@ fn true_cost(problem: &Problem, blocked: &[bool]) -> u64 {
 fn cut_and_brute_force(channels: i64, steps: &[Step], chip: Chip) -> Result<(u64, u64), TestCaseError> {
     let graph = lowered_graph(channels, steps, chip)?;
     let mut problem = Problem::new(&graph, chip);
-    problem.offer_blocked_layouts();
+    problem.offer_blocked_layouts(false);
     let chosen = problem.solve();
     let free: Vec<usize> = (0..graph.node_count()).filter(|&node| problem.choices[node].blocked.is_some()).collect();
     prop_assume!(free.len() <= 7);

@@ -25,6 +25,7 @@ fn rules_for(family: Family) -> &'static [Rule] {
         Family::Concat => &[merge_concats, widen_after_moving],
         Family::Cast => &[merge_casts, cast_fill, cast_before_moving, compute_narrow, keep_accumulator],
         Family::Elementwise => &[broadcast_implicitly, drop_neutral, merge_factors, join_slices],
+        Family::Other => &[sum_before_unpooling],
         _ => &[],
     }
 }

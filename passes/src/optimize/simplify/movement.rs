@@ -1,6 +1,6 @@
 //! Rules for ops that only move data.
 
-use jumar_ir::handles::{aten, family};
+use jumar_ir::handles::{aten, family, prim};
 use jumar_ir::{Call, Result, Value, call};
 
 use crate::optimize::peephole::{Peephole, need};
@@ -61,4 +61,13 @@ pub(super) fn join_slices(p: &mut Peephole, call: &Call) -> Result<Option<Value>
     let joined = p.make(call!(aten::Cat(vec![first.operand(), second.operand()], first.dim())))?;
     let whole = first.with(aten::SliceBackward::end, second.end())?;
     p.apply_to(&whole, joined).map(Some)
+}
+
+/// `channel_sum(max_pool_backward(g)) = channel_sum(g)`, since each element of `g` goes to one place in its channel. A
+/// dilated window may lie wholly in the padding.
+pub(super) fn sum_before_unpooling(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
+    need!(if call.is(prim::ChannelSum));
+    let unpooled = need!(p.made_by(call.operand(), prim::MaxPoolBackward));
+    need!(if unpooled.dilation().is_none_or(|steps| steps.iter().all(|&step| step == 1)));
+    p.apply_to(call, unpooled.operand()).map(Some)
 }

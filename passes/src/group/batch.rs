@@ -1,0 +1,132 @@
+//! Gives one launch to many small commands that share nothing, such as the casts of a model's weights.
+//!
+//! It takes only those at the ends of a stage, which read nothing that the stage computes or give nothing that it reads.
+//! They can wait for one another, and their sizes are seldom those of a batch or a sequence.
+
+use jumar_codegen::Plan;
+use jumar_ir::handles::ascend;
+use jumar_ir::{Family, Graph, InputKind, NodeId, Op, Rewriter, Stage, Target, Value, ValueMap, call};
+use rustc_hash::FxHashMap;
+
+use super::flow::Flow;
+use super::unit::{MOST_TENSORS, Outline, Unit};
+use super::{NEGLIGIBLE, applies, rebuilt};
+use crate::Result;
+use crate::cost::Cost;
+
+/// A command that moves more takes longer than its launch.
+const MOST_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum End {
+    First,
+    Last,
+}
+
+#[derive(Default)]
+struct Batch {
+    members: Vec<NodeId>,
+    tensors: Vec<Value>,
+    seconds: f64,
+}
+
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    if !applies(graph, target) {
+        return Ok(graph.clone());
+    }
+    let graph = &with_copies(&Flow::new(graph, target.chip), target)?;
+    let flow = Flow::new(graph, target.chip);
+    let steps = || graph.nodes().map(|(id, _)| id).filter(|&id| flow.is_step(id));
+    let (mut open, mut batches) = (FxHashMap::default(), Vec::<(End, Batch)>::new());
+    for (id, end) in steps().filter_map(|id| Some((id, end_of(&flow, id)?))) {
+        let (node, outline) = (graph.node(id), outline(&flow, &[id]));
+        let seconds = Cost::of(graph, node, &flow.chip).seconds;
+        let plan = node.body().map_or_else(|| outline.plan(&flow), |body| Plan::of_body(body, &flow.chip));
+        if !plan.is_ok_and(|plan| plan.work().seconds < seconds) {
+            continue;
+        }
+        let tensors = [outline.operands, outline.results].concat();
+        let has_room = |&at: &usize| batches[at].1.tensors.len() + tensors.len() <= MOST_TENSORS;
+        let at = open.get(&(node.stage, end)).copied().filter(has_room).unwrap_or(batches.len());
+        batches.extend((at == batches.len()).then(|| (end, Batch::default())));
+        open.insert((node.stage, end), at);
+        let batch = &mut batches[at].1;
+        if tensors.iter().all(|tensor| !batch.tensors.contains(tensor)) {
+            batch.members.push(id);
+            batch.tensors.extend(tensors);
+            batch.seconds += seconds;
+        }
+    }
+
+    let unit = |members: Vec<NodeId>| {
+        Unit { outline: outline(&flow, &members), is_generated: members.len() > 1, members, ..Unit::default() }
+    };
+    let mut units = vec![Unit::default(); graph.node_count()];
+    steps().for_each(|id| units[id.index()] = unit(vec![id]));
+    for (end, batch) in batches.into_iter().filter(|(_, batch)| batch.members.len() > 1) {
+        let together = unit(batch.members);
+        let plan = Plan::of_body(&together.outline.body(graph)?, &flow.chip);
+        if plan.is_ok_and(|plan| plan.work().total_seconds() < batch.seconds) {
+            together.members.iter().for_each(|id| units[id.index()] = Unit::default());
+            let place = if end == End::First { together.members[0] } else { together.last() };
+            units[place.index()] = together;
+        }
+    }
+    rebuilt(&flow, &units)
+}
+
+fn outline(flow: &Flow<'_>, members: &[NodeId]) -> Outline {
+    let results = members.iter().flat_map(|&id| flow.graph.results(id)).collect();
+    Outline::new(flow, results, |id| members.contains(&id))
+}
+
+fn end_of(flow: &Flow<'_>, id: NodeId) -> Option<End> {
+    let (graph, node) = (flow.graph, flow.graph.node(id));
+    let total = |values: &mut dyn Iterator<Item = Value>| values.map(|it| flow.bytes(it)).fold(0, u64::saturating_add);
+    let (read, written) = (total(&mut flow.sources(id)), total(&mut graph.results(id)));
+    let is_small = read.saturating_add(written) <= MOST_BYTES && read <= NEGLIGIBLE * written;
+    let is_given = |source: Value| matches!(graph.producer(source).family(), Family::Input | Family::Constant);
+    let is_delivered = |result: Value| flow.is_output[result] && flow.readers[result].is_empty();
+    match () {
+        () if !is_small || !(flow.is_fusable(id) || node.body().is_some()) => None,
+        () if graph.results(id).all(is_delivered) => Some(End::Last),
+        () => flow.sources(id).all(is_given).then_some(End::First),
+    }
+}
+
+/// With a command for each small input that a later stage needs a copy of. The memory plan would launch each alone.
+fn with_copies(flow: &Flow<'_>, target: &Target) -> Result<Graph> {
+    let graph = flow.graph;
+    let is_late = |id: NodeId| graph.node(id).stage > Stage::Forward;
+    let needs_copy = |&input: &Value| {
+        let (node, ty) = (graph.producer(input), graph.ty(input));
+        (node.stage, node.input_kind()) == (Stage::Forward, Some(InputKind::Transient))
+            && ty.dtype.is_float()
+            && ty.format == jumar_ir::Format::Plain
+            && (1..=MOST_BYTES / 2).contains(&ty.bytes())
+            && flow.readers[input].iter().any(|&reader| is_late(reader))
+    };
+    if graph.inputs().iter().copied().filter(needs_copy).count() < 2 || !target.has(Op::from(ascend::AclnnInplaceCopy)) {
+        return Ok(graph.clone());
+    }
+    let (mut rewriter, mut copies) = (Rewriter::new(graph), ValueMap::<Option<Value>>::new(graph));
+    for (id, node) in graph.nodes() {
+        let mut call = node.call.clone();
+        let reads_copy = node.operands().any(|operand| copies[operand].is_some());
+        call.operands_mut().for_each(|operand| *operand = copies[*operand].unwrap_or(rewriter.mapped(*operand)));
+        rewriter.adopt(id);
+        if reads_copy && flow.is_step(id) && is_late(id) {
+            let results = rewriter.emit(call, node.types.clone())?;
+            rewriter.replace(id, results);
+            continue;
+        }
+        rewriter.keep(id)?;
+        if node.family() == Family::Input && needs_copy(&id.result(0)) {
+            let call = call!(ascend::AclnnInplaceCopy(rewriter.mapped(id.result(0)))).bind()?;
+            copies[id.result(0)] = Some(rewriter.emit(call, node.types.clone())?[0]);
+        } else if reads_copy && !flow.is_step(id) {
+            copies[id.result(0)] = Some(rewriter.emit(call, node.types.clone())?[0]);
+        }
+    }
+    Ok(rewriter.finish()?)
+}
