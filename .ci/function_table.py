@@ -27,6 +27,7 @@ TENSORS = {
     "out": ("aclTensor*", "out"),
     "out?": ("aclTensor*", "out"),
     "out[1]": ("aclTensorList*", "out"),
+    "null": ("aclTensorList*", "none"),
     "inout": ("aclTensor*", "inout"),
     "filled": ("aclTensor*", "inout"),
 }
@@ -40,6 +41,9 @@ def faults(parameters: str, since: str, rows: str, vendor: dict[str, Any]) -> It
     declared = [re.split("[ =]", parameter)[:2] for parameter in parameters.split(", ")]
     ours = [(name, *(TENSORS.get(kind) or (ATTRIBUTES[kind], "in"))) for kind, name in declared]
     theirs = [(name, kind.removeprefix("const "), direction) for name, kind, direction in vendor["params"]]
+    # A null pointer has no direction.
+    nulls = {name for kind, name in declared if kind == "null" and name.endswith("Optional")}
+    theirs = [(name, kind, "none" if name in nulls else direction) for name, kind, direction in theirs]
     if ours != theirs:
         yield f"has the parameters {ours}, and the vendor's has {theirs}"
     if bool(since) == (OLDEST_CANN in vendor["in"]):
@@ -47,11 +51,6 @@ def faults(parameters: str, since: str, rows: str, vendor: dict[str, Any]) -> It
     for chip in sorted({word for row in rows.splitlines() for word in row.split(":")[0].split() if word[0].isdigit()}):
         if vendor.get("chips", {}).get(chip) is False:
             yield f"is not documented for the {chip}"
-    # The launcher counts tensors by their parameters.
-    for direction in ("in", "out"):
-        kinds = [kind for _, kind, own in theirs if own == direction and kind.startswith("aclTensor")]
-        if "aclTensorList*" in kinds and len(kinds) > 1:
-            yield "has a list beside other tensors"
 
 
 def main(facts: Path, library: Path | None) -> None:

@@ -64,7 +64,8 @@ impl Cutter<'_> {
             return Err(Refusal::Reductions);
         }
 
-        let mut nests = Vec::from_iter(pieces.list.iter().map(|_| Nest { sizes: whole.sizes.clone(), ..Nest::default() }));
+        let mut nests =
+            Vec::from_iter(pieces.list.iter().map(|_| Nest { sizes: whole.sizes.clone(), ..Nest::default() }));
         for (access, id) in &whole.stores {
             let needed = whole.exprs.needed_by([*id], |_| false);
             let is_pieced = needed.iter().zip(&whole.exprs.list).any(|(&needed, &it)| needed && it == Expr::Pieced);

@@ -133,7 +133,11 @@ def _fusion_attention(*args: Any, **kwargs: Any) -> Any:
     if bias is not None:
         mask = bias * scale if hidden is None else torch.where(hidden, torch.finfo(q.dtype).min, bias * scale)
     is_grouped = bool(q.shape[1] != k.shape[1])
-    output = _attention.traced(q, k, v, mask, 1 - given["keep_prob"], scale=scale, enable_gqa=is_grouped)
+    is_causal = hidden is not None and bias is None and mode == _CAUSAL_FROM_START
+    dropout = 1 - given["keep_prob"]
+    output = _attention.traced(
+        q, k, v, None if is_causal else mask, dropout, is_causal, scale=scale, enable_gqa=is_grouped
+    )
     output = output.permute([order.index(axis) for axis in range(4)]).contiguous()
     statistics = _softmax_statistics(q.detach(), k.detach(), None if mask is None else mask.detach(), scale)
     return output.flatten(2) if "H" in layout else output, *statistics, q.new_empty(0), 0, 0, 0

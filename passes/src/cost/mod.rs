@@ -173,5 +173,8 @@ fn traffic(graph: &Graph, node: &Node) -> u64 {
         let stored = Views::strides(graph, operand).map(|view| ty.with_shape([view.storage_len]).bytes());
         ty.bytes().min(stored.unwrap_or(u64::MAX))
     };
+    if node.op().has_property(Property::WritesInPart) {
+        return sum(node.operands().skip(1).chain(node.operands().last()).map(read));
+    }
     sum(node.operands().map(read).chain([written]))
 }

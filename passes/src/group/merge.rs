@@ -56,7 +56,9 @@ pub(super) fn around_pieces(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
         let Outline { operands, results, .. } = &order.units[order.owner(id)].outline;
         let readers = results.iter().flat_map(|&result| flow.readers[result].iter().copied().take(MOST_SIBLINGS));
         let neighbours = operands.iter().take(MOST_TENSORS).map(|operand| operand.node()).chain(readers);
-        for other in Vec::from_iter(neighbours.filter(|&it| flow.is_fusable(it) && flow.graph.node(it).stage == node.stage)) {
+        for other in
+            Vec::from_iter(neighbours.filter(|&it| flow.is_fusable(it) && flow.graph.node(it).stage == node.stage))
+        {
             let pair = [order.owner(other), order.owner(id)];
             let inside = pair.map(|unit| order.units[unit].outline.operands.clone()).concat();
             let is_needed = |_: &Order<'_>, result: Value| {
@@ -84,7 +86,11 @@ fn between_conversions(flow: &Flow<'_>, order: &mut Order<'_>, id: NodeId) -> Op
         let (node, owner) = (flow.graph.node(other), &order.units[order.owner(other)]);
         (node.family(), node.stage, owner.members.len()) == (Family::Conversion, flow.graph.node(id).stage, 1)
     };
-    if !is_free_conversion(members[0]) || !is_free_conversion(reader) || flow.is_output[source] || flow.is_output[result] {
+    if !is_free_conversion(members[0])
+        || !is_free_conversion(reader)
+        || flow.is_output[source]
+        || flow.is_output[result]
+    {
         return None;
     }
     let owners = members.map(|member| order.owner(member));
@@ -121,7 +127,12 @@ enum Reason {
     NoGain,
 }
 
-fn merge(flow: &Flow<'_>, order: &mut Order<'_>, pair: [usize; 2], is_needed: impl Fn(&Order<'_>, Value) -> bool) -> Result<(), Reason> {
+fn merge(
+    flow: &Flow<'_>,
+    order: &mut Order<'_>,
+    pair: [usize; 2],
+    is_needed: impl Fn(&Order<'_>, Value) -> bool,
+) -> Result<(), Reason> {
     let [first, second] = pair.map(|unit| &order.units[unit]);
     let mut members = [&first.members[..], &second.members].concat();
     if members.len() > MOST_MEMBERS {

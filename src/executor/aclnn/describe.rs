@@ -32,6 +32,7 @@ pub(super) fn arguments(command: &Command) -> Result<Vec<Argument>> {
             CType::OptionalOut => Argument::Tensor(Role::Output, result.filter(|view| !view.shape.contains(&0))),
             CType::OutInList => Argument::Tensors(Role::Output, result.into_iter().collect()),
             CType::InOut | CType::Filled => Argument::Tensor(Role::InPlace, result),
+            CType::Null => Argument::Tensor(Role::Input, None),
             _ => attribute(command, parameter).ok_or_else(|| {
                 let fault = jumar_ir::Error::argument(parameter.name, "is nothing that aclnn takes there");
                 command.origin.blame(command.op.name(), fault)

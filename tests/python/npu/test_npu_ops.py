@@ -1,5 +1,7 @@
 """torch_npu's own fused ops compile, and give what they give eagerly, forward and backward."""
 
+import re
+
 import oracle
 import pytest
 import torch
@@ -86,7 +88,7 @@ def test_attention(name):
     keys = shape(layout, key_heads, 12)
     compiled = check(attend, shape(layout, 4, 9), keys, keys, *[] if mask is None else [mask])
     assert compiled.count("ascend.aclnnFlashAttentionScore") == 2
-    assert "Softmax" not in compiled and "MatMul" not in compiled
+    assert not re.search(r"f(16|32)\[(2,4|8),9,12\]", compiled), "the scores are stored"
 
 
 def test_attention_gives_its_statistics_and_takes_a_bias():

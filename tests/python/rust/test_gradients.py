@@ -119,6 +119,24 @@ def test_product_of_transposed_operands(tmp_path, left, right):
     check(tmp_path, inputs, body, lambda a, b, c: [(a.T if left else a) @ (b.T if right else b) + c])
 
 
+@pytest.mark.parametrize("transpose", [False, True])
+def test_grouped_products(tmp_path, transpose):
+    def reference(x, w, ends):
+        parts = x.tensor_split(ends[:-1].tolist())
+        products = [part @ (matrix.T if transpose else matrix) for part, matrix in zip(parts, w, strict=True)]
+        return [torch.cat(products), torch.stack([part.T @ y for part, y in zip(parts, products, strict=True)])]
+
+    inputs = {
+        "x": floats(7, 4),
+        "w": floats(3, 5, 4) if transpose else floats(3, 4, 5),
+        "ends": torch.tensor([2, 2, 7]),
+    }
+    body = (
+        f"%y0 = prim.grouped_matmul(%x, %w, %ends, {json.dumps(transpose)})\n%y1 = prim.grouped_outer(%x, %y0, %ends)"
+    )
+    check(tmp_path, inputs, body, reference)
+
+
 def test_channel_sum(tmp_path):
     check(tmp_path, {"x": floats(2, 3, 4, 5)}, "%y0 = prim.channel_sum(%x)", lambda x: [x.sum((0, 2, 3))])
 
@@ -143,7 +161,13 @@ def test_a_draw_has_no_slope_in_its_chances(tmp_path):
 
 
 # The primitives that tests of their own check above.
-CHECKED_APART = {"prim.apply_dropout", "prim.bernoulli", "prim.channel_sum"}
+CHECKED_APART = {
+    "prim.apply_dropout",
+    "prim.bernoulli",
+    "prim.channel_sum",
+    "prim.grouped_matmul",
+    "prim.grouped_outer",
+}
 
 
 def test_every_rule_is_checked(tmp_path, fit):

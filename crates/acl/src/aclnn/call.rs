@@ -20,7 +20,7 @@ pub struct Call {
     arguments: Vec<Argument>,
     /// One for each argument while there is a plan, and otherwise none.
     objects: Vec<Object>,
-    /// Null if the library refuses to repeat the call, so that each launch plans it again.
+    /// Null if the call cannot be repeated, so that each launch plans it again.
     executor: Object,
     /// Where the executor has each operand.
     addresses: Vec<Address>,
@@ -57,13 +57,25 @@ impl Call {
             device: device.clone(),
         };
         call.workspace_bytes = call.plan()?;
+        if call.has_list_beside_tensors() {
+            call.forget_plan();
         // SAFETY: the executor has just been made.
-        if unsafe { (aclnn.objects().aclSetAclOpExecutorRepeatable)(call.executor) } != Status::SUCCESS {
+        } else if unsafe { (aclnn.objects().aclSetAclOpExecutorRepeatable)(call.executor) } != Status::SUCCESS {
             // Reading the refusal's message clears it, or it would stand before the next failure's.
             drop(call.failure("aclSetAclOpExecutorRepeatable", Status::FAILURE));
             call.forget_plan();
         }
         Ok(call)
+    }
+
+    /// The vendor does not say how such tensors are numbered, so an executor cannot be given their new addresses.
+    fn has_list_beside_tensors(&self) -> bool {
+        let on_side = |side| {
+            let is_there = move |it: &&Argument| matches!(it, Argument::Tensor(role, _) | Argument::Tensors(role, _) if *role == side);
+            self.arguments.iter().filter(is_there)
+        };
+        let is_list = |it: &Argument| matches!(it, Argument::Tensors(..));
+        [Role::Input, Role::Output].into_iter().any(|side| on_side(side).any(is_list) && on_side(side).count() > 1)
     }
 
     /// The device memory that it needs beside its operands.
@@ -131,8 +143,8 @@ impl Call {
         }
     }
 
-    /// Tells the executor the addresses that have changed. No operator has both a list and a single tensor on one
-    /// side, so a parameter's position among its side is also the tensor's. One that is left out is counted.
+    /// Tells the executor the addresses that have changed. A list is alone on its side, so a
+    /// parameter's position among its side is also the tensor's. One that is left out is counted.
     fn move_tensors(&mut self, operands: &[Address]) -> Result<()> {
         let (objects, executor) = (self.aclnn.objects(), self.executor);
         let (mut inputs, mut outputs) = (0, 0);

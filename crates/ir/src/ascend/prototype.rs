@@ -19,6 +19,7 @@ pub enum CType {
     OutInList,
     InOut,
     Filled,
+    Null,
     Scalar,
     Ints,
     Bools,
@@ -33,7 +34,7 @@ pub enum CType {
 }
 
 /// Each type as the table writes it, and as an op's signature does if it is an argument there.
-const TYPES: [(&str, CType, Option<&str>); 22] = [
+const TYPES: [(&str, CType, Option<&str>); 23] = [
     ("Tensor", CType::Tensor, Some("Input")),
     ("Tensor?", CType::OptionalTensor, Some("Input?")),
     ("Tensor[]", CType::Tensors, Some("Tensor[]")),
@@ -43,6 +44,7 @@ const TYPES: [(&str, CType, Option<&str>); 22] = [
     ("out[1]", CType::OutInList, None),
     ("inout", CType::InOut, Some("Input")),
     ("filled", CType::Filled, None),
+    ("null", CType::Null, None),
     ("Scalar", CType::Scalar, Some("Scalar")),
     ("int[]", CType::Ints, Some("int[]")),
     ("bool[]", CType::Bools, Some("bool[]")),

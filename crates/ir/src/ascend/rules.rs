@@ -91,6 +91,8 @@ pub enum Property {
     Copies,
     /// Reads no more of its operands than it writes.
     ReadsWhatItWrites,
+    /// Writes its last operand into its first, and touches no more of that.
+    WritesInPart,
     /// Gives a finite result for an infinite operand, or overflows itself for a saturated one.
     AbsorbsInfinity,
     /// Likewise for its second operand alone.

@@ -66,6 +66,7 @@ pub mod aten {
         TanhBackward = "aten.tanh_backward";
         ThresholdBackward = "aten.threshold_backward" { grad_output: Value, self_: Value, threshold: f64 };
         ToCopy = "aten._to_copy";
+        Topk = "aten.topk";
         Transpose = "aten.transpose";
         Tril = "aten.tril" { diagonal: i64 };
         Triu = "aten.triu" { diagonal: i64 };

@@ -24,15 +24,17 @@ impl Factor {
 
     /// What the function is given.
     fn view(self, b: &mut Builder) -> Result<Value> {
-        if !self.is_transposed {
-            return Ok(self.stored);
-        }
-        let (mut shape, last) = (b.shape(self.stored), b.rank(self.stored) - 1);
-        let mut strides = shape::strides(&shape);
-        shape.swap(last - 1, last);
-        strides.swap(last - 1, last);
-        b.strided(self.stored, &shape, &strides, 0)
+        if self.is_transposed { transposed_view(b, self.stored) } else { Ok(self.stored) }
     }
+}
+
+/// `stored` with its last two axes swapped, by strides alone.
+pub(super) fn transposed_view(b: &mut Builder, stored: Value) -> Result<Value> {
+    let (mut shape, last) = (b.shape(stored), b.rank(stored) - 1);
+    let mut strides = shape::strides(&shape);
+    shape.swap(last - 1, last);
+    strides.swap(last - 1, last);
+    b.strided(stored, &shape, &strides, 0)
 }
 
 /// Lowers a `prim.matmul` whose depth is not zero.

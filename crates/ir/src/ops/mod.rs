@@ -9,6 +9,7 @@ mod create;
 mod division;
 mod fused;
 mod gather;
+mod grouped_matmul;
 mod integer_matmul;
 mod logic;
 mod math;
@@ -43,6 +44,7 @@ pub(crate) fn definitions() -> Vec<OpDef> {
         logic::definitions(),
         math::definitions(),
         matmul::definitions(),
+        grouped_matmul::definitions(),
         nn::definitions(),
         optimizer::definitions(),
         order::definitions(),

@@ -6,9 +6,10 @@ use super::pointwise::{as_tensor, result_type};
 use super::reduce::accumulated_dtype;
 use crate::builder::Twins;
 use crate::gradient::{Gradients, NoGradient, Site, Term};
+use crate::handles::aten;
 use crate::shape;
 use crate::{
-    Arg, Args, Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Types, Value, Values, args, check,
+    Arg, Args, Builder, Call, DType, Family, Graph, Node, OpDef, Result, TensorType, Types, Value, Values, args, check,
 };
 
 pub(super) fn definitions() -> Vec<OpDef> {
@@ -24,37 +25,30 @@ pub(super) fn definitions() -> Vec<OpDef> {
         })
     };
     vec![
-        extreme("aten.max.dim(Tensor self, int dim, bool keepdim=false)", ["ArgMaxWithValue", "aclnnMaxDim"], "aten.amax"),
-        extreme("aten.min.dim(Tensor self, int dim, bool keepdim=false)", ["ArgMinWithValue", "aclnnMinDim"], "aten.amin"),
+        extreme(
+            "aten.max.dim(Tensor self, int dim, bool keepdim=false)",
+            ["ArgMaxWithValue", "aclnnMaxDim"],
+            "aten.amax",
+        ),
+        extreme(
+            "aten.min.dim(Tensor self, int dim, bool keepdim=false)",
+            ["ArgMinWithValue", "aclnnMinDim"],
+            "aten.amin",
+        ),
         position_of("aten.argmax(Tensor self, int? dim, bool keepdim=false)", "aten.max.dim"),
         position_of("aten.argmin(Tensor self, int? dim, bool keepdim=false)", "aten.min.dim"),
         along_axis(
             "aten.sort{default,stable}(Tensor self, int dim=-1, bool descending=false, bool? stable)",
             |g, call| Ok(with_positions(same_type(g, call)?)),
-            // A stable order also serves a sort that asks for none.
-            |b, call, types| {
-                if b.uses_aclnn() {
-return b.ascend_many("aclnnSort", args![call.operand(), true, call.arg("dim"), call.arg("descending")], types);
-}
-along_last_axis(b, call, "Sort",
-                    &types[0],
-                    |x| args![x; axis = -1, descending = call.arg("descending"), stable = true],
-                )
-            },
+            lower_sort,
         )
+        .normalized(|b, call| Ok(normalize(b, call)?.or(sorted_as_floats(b, call)?)))
         .gradients(|s| sent_back(s, "aten.scatter")),
-        along_axis("aten.topk(Tensor self, int k, int dim=-1, bool largest=true, bool sorted=true)", infer_topk, {
-            |b, call, types| {
-                if b.uses_aclnn() {
-let [count, axis, largest] = ["k", "dim", "largest"].map(|name| call.arg(name));
-return b.ascend_many("aclnnTopk", args![call.operand(), count, axis, largest, true], types);
-}
-along_last_axis(b, call, "TopKV2",
-                    &types[0],
-                    |x| args![x, [call.int("k")]; dim = -1, largest = call.arg("largest"), sorted = true],
-                )
-            }
-        })
+        along_axis(
+            "aten.topk(Tensor self, int k, int dim=-1, bool largest=true, bool sorted=true)",
+            infer_topk,
+            lower_topk,
+        )
         .gradients(|s| sent_back(s, "aten.scatter")),
         OpDef::primitive(
             "aten.searchsorted{Tensor,Scalar}(Tensor sorted_sequence, Operand self, bool out_int32=false, \
@@ -63,14 +57,7 @@ along_last_axis(b, call, "TopKV2",
                 let dtype = if call.flag("out_int32") { DType::I32 } else { DType::I64 };
                 Ok(g.ty(call.tensor("self")).with_dtype(dtype))
             },
-            |b, call, types| {
-                if b.uses_aclnn() {
-let args = args![call.operand(), call.arg("self"); outInt32 = call.arg("out_int32"), right = call.arg("right")];
-return b.ascend("aclnnSearchSorted", args, &types[0]);
-}
-let args = args![call.operand(), call.arg("self"); dtype = types[0].dtype, right = call.arg("right")];
-                b.ascend("SearchSorted", args, &types[0])
-            },
+            |b, call, types| lower_search(b, call, &types[0]),
         )
         .normalized(normalize_search)
         .without_gradient(NoGradient::GivesNoFloats),
@@ -84,10 +71,63 @@ let args = args![call.operand(), call.arg("self"); dtype = types[0].dtype, right
         ),
         scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", ["Cumsum", "aclnnCumsum"])
             .gradients(|s| vec![sum_of_later(s, s.grad())]),
-        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", ["Cumprod", "aclnnCumprod"]).gradients(cumprod_gradients),
+        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", ["Cumprod", "aclnnCumprod"])
+            .gradients(cumprod_gradients),
         running_extreme("aten.cummax(Tensor self, int dim)", ["Cummax", "aclnnCummax"], |x, axis| args![x; dim = axis]),
-        running_extreme("aten.cummin(Tensor self, int dim)", ["Cummin", "aclnnCummin"], |x, axis| args![x; axis = axis]),
+        running_extreme(
+            "aten.cummin(Tensor self, int dim)",
+            ["Cummin", "aclnnCummin"],
+            |x, axis| args![x; axis = axis],
+        ),
     ]
+}
+
+/// A stable order also serves a sort that asks for none.
+fn lower_sort(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    let descending = call.arg("descending");
+    if b.uses_aclnn() {
+        return b.ascend_many("aclnnSort", args![call.operand(), true, call.arg("dim"), descending], types);
+    }
+    along_last_axis(b, call, "Sort", &types[0], |x| args![x; axis = -1, descending = &descending, stable = true])
+}
+
+/// Only the AI CPU sorts integers. A router's choices of experts are small, so float32 holds them.
+fn sorted_as_floats(b: &mut Builder, call: &Call) -> Result<Option<Values>> {
+    let mut source = call.operand();
+    while b.producer(source).family() == Family::Reshape {
+        source = b.producer(source).operand();
+    }
+    let holds_positions = |topk: &Node| {
+        b.dtype(topk.operand()).is_float()
+            && b.ty(topk.operand()).shape.iter().all(|&size| size <= 1 << f32::MANTISSA_DIGITS)
+    };
+    let producer = b.producer(source);
+    if !(producer.is(aten::Topk) && b.dtype(source) == DType::I64 && holds_positions(producer)) {
+        return Ok(None);
+    }
+    let floats = b.cast(call.operand(), DType::F32)?;
+    let sorted = b.call("aten.sort", args![floats, call.arg("dim"), call.arg("descending")])?;
+    Ok(Some([b.cast(sorted[0], DType::I64)?, sorted[1]].into()))
+}
+
+fn lower_topk(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
+    let (count, largest) = (call.int("k"), call.arg("largest"));
+    if b.uses_aclnn() {
+        return b.ascend_many("aclnnTopk", args![call.operand(), count, call.arg("dim"), largest, true], types);
+    }
+    along_last_axis(b, call, "TopKV2", &types[0], |x| args![x, [count]; dim = -1, largest = &largest, sorted = true])
+}
+
+fn lower_search(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
+    let (sorted, values, right) = (call.operand(), call.arg("self"), call.arg("right"));
+    if b.uses_aclnn() {
+        return b.ascend(
+            "aclnnSearchSorted",
+            args![sorted, values; outInt32 = call.arg("out_int32"), right = right],
+            ty,
+        );
+    }
+    b.ascend("SearchSorted", args![sorted, values; dtype = ty.dtype, right = right], ty)
 }
 
 fn along_axis(

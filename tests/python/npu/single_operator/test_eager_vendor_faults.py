@@ -1,8 +1,9 @@
 """Where torch_npu's commands do not mean what PyTorch's op means. Each test shows what they compute instead."""
 
+import pytest
 import torch
 import torch.nn.functional as F
-from eager import relative_error
+from eager import FIRST_GENERATION, relative_error
 
 
 def gradient(function, x):
@@ -39,6 +40,7 @@ def test_the_gradient_of_trilinear_upsampling_drops_the_scale_factor():
     assert relative_error(ours, gradient(by_size, x)) < 1e-5
 
 
+@pytest.mark.skipif(FIRST_GENERATION, reason="torch_npu checks a sorter with aclnn, which the emulated 910A lacks")
 def test_searchsorted_drops_its_sorter():
     unsorted, wanted, sorter = torch.tensor([5.0, 1, 3]), torch.tensor([2.0, 4, 6]), torch.tensor([1, 2, 0])
     ours = torch.searchsorted(unsorted.npu(), wanted.npu(), sorter=sorter.npu()).cpu()

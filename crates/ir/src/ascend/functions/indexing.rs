@@ -1,6 +1,5 @@
 //! Functions that read or write at positions which a tensor holds.
 
-use super::each;
 use super::prelude::*;
 
 pub(super) fn definitions() -> Vec<VendorOp> {
@@ -30,10 +29,14 @@ pub(super) fn definitions() -> Vec<VendorOp> {
             c.require(&["sorter"], sequences).and(gives([values]))
         }),
     ];
-    let writing_slices = each("aclnnIndexAdd aclnnInplaceIndexCopy", |c| {
+    let written_slices = |c: &Command| {
         let whole = c.op().params()[0].name;
         c.require(&["source"], &selected(c, whole)?).and(gives([c.shape(whole)?]))
-    });
+    };
+    let writing_slices = [
+        VendorOp::function("aclnnIndexAdd", written_slices),
+        VendorOp::function("aclnnInplaceIndexCopy", written_slices).property(Property::WritesInPart),
+    ];
     picking.map(|op| op.property(Property::ReadsWhatItWrites)).into_iter().chain(others).chain(writing_slices).collect()
 }
 

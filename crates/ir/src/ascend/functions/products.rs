@@ -17,7 +17,23 @@ pub(super) fn definitions() -> Vec<VendorOp> {
         VendorOp::function("aclnnConvolutionBackward", gradients)
             .cube_work(|c| convolution_work(c, c.flags("outputMask").iter().take(2).filter(|&&it| it).count() as i64)),
     ];
-    products.chain(convolutions.map(|op| op.family(Family::Convolution))).collect()
+    let grouped = VendorOp::function("aclnnGroupedMatmulV4", grouped_product)
+        .cube_work(|c| Some(CubeWork { sums: shape::numel(c.shape("x").ok()?), products_in_each: *c.shape("weight").ok()?.last()? }))
+        .sample("%ends = constant(i32[2]{7, 40}); %rows = aten.view(%batch, [40, 20]); aten._grouped_mm(%rows, %batch, %ends)");
+    products.chain([grouped]).chain(convolutions.map(|op| op.family(Family::Convolution))).collect()
+}
+
+/// The groups cut the rows of `x`, or with a `groupType` of 2 its columns and the rows of `weight`.
+fn grouped_product(c: &Command) -> Result<Shapes> {
+    let (cut, groups) = (c.int("groupType"), c.ranked("groupListOptional", 1)?[0]);
+    check!(cut == 0 || cut == 2, "groupType", "must be 0 or 2, not {cut}");
+    let (x, weight) = (c.ranked("x", 2)?, c.ranked("weight", if cut == 0 { 3 } else { 2 })?);
+    let columns = weight[weight.len() - 1];
+    if cut == 0 {
+        c.require(&["weight"], &[groups, x[1], columns]).and(gives([&[x[0], columns]]))
+    } else {
+        c.require(&["weight"], &[x[1], columns]).and(gives([&[groups, x[0], columns]]))
+    }
 }
 
 /// The name of the left factor.

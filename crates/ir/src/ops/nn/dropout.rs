@@ -12,7 +12,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         OpDef::composite("aten.native_dropout(Tensor input, float p, bool? train)", forward),
         OpDef::composite("aten.native_dropout_backward(Tensor grad_output, Tensor mask, float scale)", backward)
             .backward(),
-                // A new mask for a tensor of this size. `self` only tells PyTorch the device.
+        // A new mask for a tensor of this size. `self` only tells PyTorch the device.
         OpDef::composite("prim.dropout_bits(Tensor self, int[] size, float p)", |b, call| {
             let (seed, stream) = b.random_stream()?;
             b.op("prim.dropout_mask", args![seed, stream, call.arg("size"), call.arg("p")])
@@ -27,12 +27,13 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 keep_probability(call).and(Ok(bits_for(&call.ints("size"))))
             },
             |b, call, types| {
-if b.uses_aclnn() {
-let args = args![; shape = [shape::numel(&call.ints("size"))], prob = call.arg("p"), probDataType = DType::F32];
-return b.ascend("aclnnDropoutGenMaskV2Tensor", with_generator(call, args), &types[0]);
-}
-let (keep, seed) =
-                    (Literal::scalar(DType::F32, keep_probability(call)?), b.reshape(call.operand(), [])?);
+                if b.uses_aclnn() {
+                    let count = [shape::numel(&call.ints("size"))];
+                    let args = args![; shape = count, prob = call.arg("p"), probDataType = DType::F32];
+                    return b.ascend("aclnnDropoutGenMaskV2Tensor", with_generator(call, args), &types[0]);
+                }
+                let keep = Literal::scalar(DType::F32, keep_probability(call)?);
+                let seed = b.reshape(call.operand(), [])?;
                 // Streams start far apart in the generator's counter, so that their draws never overlap.
                 let offset = Literal::vector(DType::I64, [0, call.int("stream") << 32]);
                 let size = Literal::vector(DType::I64, [shape::numel(&call.ints("size"))]);
@@ -54,13 +55,14 @@ let (keep, seed) =
             },
             |b, call, types| {
                 // aclop takes the chance to keep, and aclnn the chance to drop.
-let chance = if b.uses_aclnn() { call.float("p") } else { keep_probability(call)? };
-b.either(["DropOutDoMask", "aclnnDropoutDoMask"], args![call.operand(), call.tensor("mask"), chance], &types[0])
+                let chance = if b.uses_aclnn() { call.float("p") } else { keep_probability(call)? };
+                let args = args![call.operand(), call.tensor("mask"), chance];
+                b.either(["DropOutDoMask", "aclnnDropoutDoMask"], args, &types[0])
             },
         )
         .gradient_by("prim.apply_dropout")
         .autocast(Autocast::FollowFirst)
-.follows_neighbours(),
+        .follows_neighbours(),
     ]
 }
 

@@ -1,16 +1,13 @@
-"""Five whole steps of fine-tuning in eager torch_npu, as it is and patched with its fused operators."""
+"""Holds whole steps of fine-tuning on npu tensors to those of PyTorch on the CPU."""
 
 import copy
 from functools import cache
 
-import pytest
 import torch
 from finetuning import WORKLOADS, training_step
-from rounding import Noise, twins
+from rounding import FACTOR, Noise, twins
 from tuning import tune
 from workloads import without_dropout
-
-STEPS = 5
 
 
 def by_name(model, of):
@@ -21,24 +18,28 @@ def by_name(model, of):
     return tensors
 
 
-def trained(model, batch, device="cpu", tuned=False, wide=False):
+def trained(model, batch, steps, device="cpu", tuned=False, wide=False, backend=None):
     """The losses, each parameter's clipped gradients at every step, and the parameters at the end."""
     model = copy.deepcopy(model).to(device, torch.float32 if wide else None)
     if tuned:
         tune(model)
-    step = training_step(model, {name: x.to(device) for name, x in batch.items()}, None, not wide, fused=tuned or None)
-    losses, grads = zip(*((step().float().cpu(), by_name(model, lambda x: x.grad)) for _ in range(STEPS)), strict=True)
+    step = training_step(
+        model, {name: x.to(device) for name, x in batch.items()}, backend, not wide, fused=tuned or None
+    )
+    losses, grads = zip(*((step().float().cpu(), by_name(model, lambda x: x.grad)) for _ in range(steps)), strict=True)
     grads = {name: torch.stack([each[name] for each in grads]) for name in grads[0]}
     return torch.stack(losses), grads, by_name(model, lambda x: x)
 
 
 @cache
-def pytorchs(name):
-    """The workload, its losses and gradients in float32, and what bfloat16 does to each gradient on the CPU."""
+def pytorchs(name, steps, device):
+    """The workload, its losses and gradients in float32, and how far eager bfloat16 on `device` strays from those."""
     model, batch = WORKLOADS[name]("small")
-    runs = [(trained(*it, wide=True), trained(*it)) for it in twins(without_dropout(model), batch, torch.bfloat16)]
+    copies = twins(without_dropout(model), batch, torch.bfloat16)
+    runs = [(trained(*it, steps, wide=True), trained(*it, steps, device)) for it in copies]
     errors = [{name: narrow[1][name] - wide[1][name] for name in wide[1]} for wide, narrow in runs]
-    return (model, batch), *runs[0][0][:2], Noise.of_each(errors)
+    drift = max(float((narrow[0] / wide[0] - 1).abs().max()) for wide, narrow in runs)
+    return (model, batch), *runs[0][0][:2], drift, Noise.of_each(errors)
 
 
 def updated(start, grads, fused):
@@ -50,13 +51,15 @@ def updated(start, grads, fused):
     return parameter.detach()
 
 
-@pytest.mark.parametrize("tuned", [False, True], ids=["default", "tuned"])
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_the_losses_and_each_gradient_and_parameter_follow_pytorch(name, tuned):
-    (model, batch), expected_losses, expected_grads, noise = pytorchs(name)
-    losses, grads, parameters = trained(model, batch, "npu", tuned)
-    # Under autocast an NPU leaves a cross entropy in bfloat16.
-    torch.testing.assert_close(losses, expected_losses, rtol=2**-7, atol=0)
+def check_steps(name, steps, tuned=False, backend=None):
+    """The losses, each gradient and each parameter follow PyTorch's in float32.
+
+    Eager torch_npu may stray as PyTorch does on the CPU, and a backend as eager torch_npu does. Its autocast leaves a
+    cross entropy in bfloat16, whose rounding adds up over the steps.
+    """
+    (model, batch), expected_losses, expected_grads, drift, noise = pytorchs(name, steps, "npu" if backend else "cpu")
+    losses, grads, parameters = trained(model, batch, steps, "npu", tuned, backend=backend)
+    torch.testing.assert_close(losses, expected_losses, rtol=FACTOR * drift if backend else 2**-7, atol=0)
     errors = {name: grads[name] - expected for name, expected in expected_grads.items()}
     assert not {name: noise[name].ratio(error) for name, error in errors.items() if not noise[name].explains(error)}
     for name, start in by_name(model, lambda x: x).items():
