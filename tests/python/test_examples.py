@@ -39,3 +39,9 @@ def test_seednets_files_can_be_made_again(tmp_path):
 def test_fine_tuning_follows_eager_pytorch():
     """It downloads the pretrained weights."""
     assert len(run(EXAMPLES / "pytorch/finetune.py").splitlines()) == 21
+
+
+@pytest.mark.exhaustive
+def test_lora_under_a_trainer_follows_eager_pytorch():
+    """It downloads the pretrained weights."""
+    assert run(EXAMPLES / "pytorch/lora.py").splitlines()[-1].startswith("evaluation")

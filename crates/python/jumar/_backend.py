@@ -108,10 +108,12 @@ class _Compilation:
         positions = {node: position for position, node in enumerate(self._joint.forward.inputs)}
         kept = [positions[node] for node in self._joint.kept]
         axes = list(self._sizes.values())
+        assert self._joint.backward is not None
+        objects = self._joint.backward.objects.items()
 
         def run(args: list[Any]) -> list[Any]:
             specialization, outputs, memo = graph.forward(args)
-            call = ForwardCall(specialization, memo)
+            call = ForwardCall(specialization, memo, {position: args[source] for position, source in objects})
             block = call.take_block()
             saved = [_NO_BLOCK if block is None else block, *[args[position] for position in kept]]
             sizes = [args[position].size(axis) for position, axis in axes]
@@ -127,11 +129,13 @@ class _Compilation:
             ticket, (block, *inputs) = args[0], args[numbers:]
             args.clear()
             gradients: list[Any] = ticket.call.backward(block, inputs)
-            if len(gradients) == len(traced):
-                return gradients
-            # A checkpoint repeated the call in a graph that has other symbolic sizes among its inputs.
-            given = (gradient for gradient in gradients if gradient is not None)
-            return [None if node is None else next(given) for node in traced]
+            if len(gradients) != len(traced):
+                # A checkpoint repeated the call in a graph that has other symbolic sizes among its inputs.
+                given = (gradient for gradient in gradients if gradient is not None)
+                gradients = [None if node is None else next(given) for node in traced]
+            for position, passed_on in ticket.call.objects.items():
+                gradients[position] = passed_on
+            return gradients
 
         return _boxed(run)
 

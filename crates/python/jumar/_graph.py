@@ -51,9 +51,11 @@ class CompiledGraph:
     def forward(self, args: Sequence[Any]) -> tuple[Specialization, list[Any], Memo]:
         """Runs the specialisation that fits the arguments, and returns it with the outputs and what backward needs."""
         compiled = self._specialization(args)
-        if self._host_scalars is None:
-            return compiled, *compiled.forward(args)
-        return compiled, *self._host_scalars.around(compiled.forward, args)
+        host = self._host_scalars
+        outputs, memo = compiled.forward(args) if host is None else host.around(compiled.forward, args)
+        for position, source in self._trace.forward.objects.items():
+            outputs[position] = args[source]
+        return compiled, outputs, memo
 
     def _specialization(self, args: Sequence[Any]) -> Specialization:
         sizes = tuple([read(args) for read in self._readers.values()])

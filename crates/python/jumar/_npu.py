@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import random
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 import torch_npu
@@ -20,6 +21,7 @@ _NAMES = {int(torch_npu.Format[name]): PLAIN for name in ("ND", "NCHW", "NHWC", 
 _ALIGNMENT = 64
 # Kernels store whole blocks of this many bytes.
 _BLOCK = 32
+_LARGE = 64 << 20
 # The generator counts in Philox blocks of four numbers.
 _DRAW = 4
 
@@ -34,6 +36,7 @@ class NpuTensors:
 
     def __init__(self, torch_device: torch.device) -> None:
         self.torch_device = torch_device
+        self._pools: dict[int, torch.Stream] = {}
         with torch_npu.npu.device(torch_device):
             # torch_npu sets its compile options, and so Jumar's, when it issues its first single-operator command.
             # It has no other way to run this op. A 950 has neither.
@@ -101,7 +104,17 @@ class NpuTensors:
         return is_alike and saved.data_ptr() % _ALIGNMENT == 0
 
     def _bytes(self, size: int) -> torch.Tensor:
-        return torch.empty_strided((size,), (1,), dtype=torch.uint8, device=self.torch_device)
+        """A block for saved values or temporaries, to be used on the current stream only."""
+        allocate = partial(torch.empty_strided, (size,), (1,), dtype=torch.uint8, device=self.torch_device)
+        if size < _LARGE or not hasattr(torch_npu.npu, "ExternalStream") or torch_npu.npu.is_current_stream_capturing():
+            return allocate()
+        # The allocator would cut an optimiser's states from a large block while it is free, and then need another for
+        # every later step. It keeps each stream's memory apart, so these come from a stream that runs nothing.
+        current = torch_npu.npu.current_stream(self.torch_device).stream_id
+        if current not in self._pools:
+            self._pools[current] = torch_npu.npu.ExternalStream(self.native.reserve_stream(), self.torch_device)
+        with torch_npu.npu.stream(self._pools[current]):
+            return allocate()
 
     def _allocate(self, buffer: Buffer) -> torch.Tensor:
         if buffer.storage_format == PLAIN:

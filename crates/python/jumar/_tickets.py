@@ -27,8 +27,10 @@ _repeats: weakref.WeakKeyDictionary[torch.UntypedStorage, ForwardCall] = weakref
 class ForwardCall:
     """What one forward call leaves for its backward call."""
 
-    def __init__(self, specialization: Specialization, memo: Memo) -> None:
+    def __init__(self, specialization: Specialization, memo: Memo, objects: dict[int, Any]) -> None:
         self._specialization, self._memo = specialization, memo
+        self.objects = objects
+        """What backward gives beside gradients, by position."""
 
     def take_block(self) -> torch.Tensor | None:
         """The saved block if it is a tensor. As a saved one it is subject to hooks, such as those of offloading."""

@@ -37,6 +37,19 @@ class Stage:
     """The new content of each input that is changed in place."""
     gradient_of: Sequence[Node] = ()
     """In a backward stage, the input that each output is the gradient of. An effect's token stands for itself."""
+    objects: dict[int, int] = field(default_factory=dict)
+    """The outputs that are objects among the forward inputs, such as a device mesh: each position, and the input's.
+
+    `outputs` has None for them.
+    """
+
+    def take_objects(self, primals: list[Node]) -> Stage:
+        """Fills `objects`."""
+        for position, output in enumerate(self.outputs):
+            is_input = isinstance(output, Node) and output.op == "placeholder"
+            if is_input and not is_tensor(output) and not is_number(output):
+                self.objects[position], self.outputs[position] = primals.index(output), None
+        return self
 
 
 @dataclass
@@ -64,9 +77,8 @@ def inference_trace(module: GraphModule) -> Trace:
     """The one stage of a graph that needs no gradients."""
     updates = _take_updates(module, lambda _: True)
     inputs, nodes, outputs = _parts(module)
-    return Trace(
-        module, Stage(inputs, nodes, outputs, updates), is_backward_pass=compiled_autograd.in_compiled_autograd_region
-    )
+    stage = Stage(inputs, nodes, outputs, updates).take_objects(inputs)
+    return Trace(module, stage, is_backward_pass=compiled_autograd.in_compiled_autograd_region)
 
 
 def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
@@ -83,7 +95,7 @@ def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
     for node in nodes:
         if node not in early and (_is_tagged_backward(node) or not late.isdisjoint(node.all_input_nodes)):
             late.add(node)
-    forward = Stage(primals, [node for node in nodes if node not in late], results, updates)
+    forward = Stage(primals, [node for node in nodes if node not in late], results, updates).take_objects(primals)
 
     backward_nodes = _with_recomputation([node for node in nodes if node in late], forward.nodes)
     read = [operand for node in backward_nodes for operand in node.all_input_nodes if not is_number(node)]
@@ -92,7 +104,8 @@ def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
     # PyTorch orders ops with effects by tokens. Forward's get no gradient, and backward's are its last outputs.
     sources = [node for node in primals if not isinstance(node.meta.get("desc"), ForwardTokenAOTInput)]
     gradient_of = [*sources, *gradients[len(sources) :]]
-    return Trace(module, forward, Stage([*kept, *tangents], backward_nodes, gradients, gradient_of=gradient_of), kept)
+    backward = Stage([*kept, *tangents], backward_nodes, gradients, gradient_of=gradient_of).take_objects(primals)
+    return Trace(module, forward, backward, kept)
 
 
 def _parts(module: GraphModule) -> tuple[list[Node], list[Node], list[Any]]:

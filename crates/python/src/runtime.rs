@@ -4,6 +4,7 @@
 //! is what every `unsafe` block here rests on.
 
 use std::collections::BTreeSet;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr};
@@ -69,6 +70,11 @@ impl Device {
 
     fn allocate(&self, size: u64, purpose: &str) -> PyResult<Memory> {
         self.0.allocate(size, purpose).map(Memory).map_err(error)
+    }
+
+    /// The handle of a stream that nothing else will be given. It lasts as long as the process.
+    fn reserve_stream(&self) -> PyResult<usize> {
+        Ok(ManuallyDrop::new(self.0.stream().map_err(error)?).id())
     }
 
     /// A second allocation with the same content.

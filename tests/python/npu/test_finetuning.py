@@ -36,3 +36,14 @@ def test_attention_is_traced_twice_for_any_number_of_lengths():
         q = torch.randn(2, 2, length, 16)
         torch.testing.assert_close(compiled(q.npu().requires_grad_()).cpu(), attend(q), rtol=1e-4, atol=1e-5)
     assert counters["stats"]["unique_graphs"] == 2
+
+
+def test_an_optimisers_states_are_not_cut_from_the_block_of_saved_values():
+    weight, x = torch.nn.Parameter(torch.ones(2**20, device="npu")), torch.ones(20, 1, device="npu")
+    optimizer, loss = torch.optim.AdamW([weight]), oracle.compiled(lambda: (x @ weight[None]).softmax(1).std())
+    reserved = []
+    for _ in range(3):
+        loss().backward()
+        optimizer.step()
+        reserved.append(torch.npu.memory_reserved())
+    assert jumar.reports()[0].programs[0].figures["saved_bytes"] > 2**26 > reserved[-1] - reserved[0]
