@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 7] = [
     &["toolbox"],
     &["cost"],
     &["cleanup"],
-    &["autodiff", "optimize", "lower", "layout", "stages", "memory"],
+    &["autodiff", "optimize", "lower", "layout", "stages", "group", "memory"],
     &["pipeline", "lib", "tests"],
 ];
 

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::fmt;
 
 use jumar_ir::{Graph, Origin, Target};
-use jumar_passes::Pipeline;
+use jumar_passes::{Pipeline, Program};
 use serde::Serialize;
 
 pub(crate) use kernels::compare_with_emulator;
@@ -40,21 +40,46 @@ pub fn check(
     let inputs = with_seed(graph, inputs, None);
     let progress = RefCell::new(progress);
     let progress = |activity: &str, done, total| progress.borrow_mut()(activity, done, total);
-    let total = all_commands(&program).count();
-    let (mut done, mut not_finite) = (0, not_finite::Tracker::new(program.graph(), &inputs));
+    match walk_commands(&program, device, &inputs, &progress)? {
+        None => optimizations::compare_with_unoptimized(graph, target, pipeline, &inputs, tolerance, progress),
+        // A group's kernel writes none of the values inside it, so only its commands can say where a NaN starts.
+        Some(finding) if finding.fault == Fault::Nan && has_groups(&program) => {
+            let commands = pipeline.compile(graph, &without_groups(target))?;
+            Ok(walk_commands(&commands, device, &inputs, &progress)?.or(Some(finding)))
+        }
+        found => Ok(found),
+    }
+}
+
+/// The first command that differs from the emulator's, or else the one that starts a NaN.
+fn walk_commands(
+    program: &Program,
+    device: &Device,
+    inputs: &Tensors,
+    progress: &dyn Fn(&str, usize, usize),
+) -> Result<Option<Finding>> {
+    let total = all_commands(program).count();
+    let (mut done, mut not_finite) = (0, not_finite::Tracker::new(program.graph(), inputs));
     let mut first = None;
     let compiling = |done, total| progress("compiling kernels", done, total);
-    compare_with_emulator(&program, device, &inputs, compiling, |command, results, finding| {
+    compare_with_emulator(program, device, inputs, compiling, |command, results, finding| {
         not_finite.record(command, results);
         done += 1;
         progress("checking commands", done, total);
         first = finding;
         first.is_none()
     })?;
-    match first.or_else(|| not_finite.finding(&program)) {
-        None => optimizations::compare_with_unoptimized(graph, target, pipeline, &inputs, tolerance, progress),
-        found => Ok(found),
-    }
+    Ok(first.or_else(|| not_finite.finding(program)))
+}
+
+fn has_groups(program: &Program) -> bool {
+    program.graph().nodes().any(|(_, node)| node.body().is_some())
+}
+
+fn without_groups(target: &Target) -> Target {
+    let mut target = *target;
+    target.generate_kernels = false;
+    target
 }
 
 /// The first node that goes wrong. `Display` gives the whole story.

@@ -6,7 +6,7 @@ use jumar_ir::{FormatRule, Graph, Literal, NodeId, Stage, Target};
 use jumar_passes::{Pipeline, Program};
 
 use super::walk::meaningful_results;
-use super::{Fault, Finding};
+use super::{Fault, Finding, has_groups, without_groups};
 use crate::testing::{Difference, Tolerance};
 use crate::{Device, Executable, Report, Result, Saved, Tensors, host_memory};
 
@@ -28,7 +28,7 @@ pub(super) fn compare_with_unoptimized(
 ) -> Result<Option<Finding>> {
     let (mut pipeline, mut program) = (pipeline.clone(), pipeline.compile(graph, target)?);
     // In another format the same random bits fall on other elements, which is right but cannot be compared.
-    if program.graph().nodes().any(|(_, node)| node.op().format_rule() == FormatRule::RandomMask) {
+    if program.graph().ungrouped()?.nodes().any(|(_, node)| node.op().format_rule() == FormatRule::RandomMask) {
         pipeline = pipeline.without("propagate-formats")?;
         program = pipeline.compile(graph, target)?;
     }
@@ -66,6 +66,13 @@ pub(super) fn compare_with_unoptimized(
     let mut detail = format!("optimising changes it, and so output `{}`, where {seen}", output.name);
     if !suspects.is_empty() {
         detail += &format!("; it agrees without the pass {}", suspects.join(" or "));
+    }
+    // The values inside a group are written only by its commands. They serve if they go wrong too.
+    if has_groups(&program) {
+        let commands = pipeline.compile(graph, &without_groups(target))?;
+        if !is_sound(&emulate(commands.clone(), inputs)?, &output.name) {
+            program = commands;
+        }
     }
     let traffic = |program: &Program| Report::new(program).step.traffic_bytes;
     let first = if host_memory::require(traffic(&unoptimized).saturating_add(traffic(&program))).is_ok() {

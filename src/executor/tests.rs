@@ -78,7 +78,7 @@ const SWAPS: &str = "jir 1
 fn swap(planning: Planning) -> u64 {
     let (chip, graph) = (Chip::default(), SWAPS.parse().unwrap());
     let mut target = Target::new(chip);
-    target.interface = Some(Interface::Aclop);
+    (target.interface, target.generate_kernels) = (Some(Interface::Aclop), false);
     let program = Pipeline::default().with_planning(planning).compile(&graph, &target).unwrap();
     let commands = &program.stage(Stage::Forward).commands;
     assert_ne!(commands[0].outputs, commands[1].outputs, "a view with strides is not overwritten as it is read");

@@ -56,6 +56,12 @@ pub fn target_of(interface: Interface, chip: Chip) -> Target {
     target
 }
 
+/// For the tests that look at the vendor's commands one by one.
+pub fn ungrouped(mut target: Target) -> Target {
+    target.generate_kernels = false;
+    target
+}
+
 #[track_caller]
 pub fn assert_mentions(message: impl ToString, parts: &[&str]) {
     let message = message.to_string();

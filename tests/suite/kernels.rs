@@ -1,9 +1,9 @@
 //! Which engine and which formats the vendor's checks and selectors leave a command.
 
 use jumar::ir::Format;
-use jumar::{Chip, Device, Executable, Interface, Program};
+use jumar::{Chip, Device, Executable, Interface, Pipeline, Program};
 
-use crate::common::{assert_mentions, compile_for, tensors};
+use crate::common::{assert_mentions, compile_for, target_of, tensors, ungrouped};
 
 const A: Chip = Chip::ALL[0];
 const B: Chip = Chip::ALL[2];
@@ -61,7 +61,8 @@ fn a_lowering_avoids_the_ai_cpu_where_it_can() {
 fn format_between(ty: &str, statement: &str, op_type: &str) -> Format {
     let format = ty.split_once('@').unwrap().1;
     let text = format!("jir 1\n%x = input : {ty}\n%s = input : f32[]\n%y = {statement}\noutput %y @{format}");
-    let program = compile_for(Interface::Aclop, &text, B);
+    let target = ungrouped(target_of(Interface::Aclop, B));
+    let program = Pipeline::default().compile(&text.parse().unwrap(), &target).unwrap();
     let node = program.graph().nodes().find(|(_, node)| node.op().op_type() == op_type);
     node.unwrap_or_else(|| panic!("no {op_type} in {}", program.graph())).1.types[0].format
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use jumar::{Chip, DType, Device, Executable, Graph, Literal, Pipeline, Report, Stage, Target, Tensors};
 
-use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs, tensors};
+use crate::common::{STEP, assert_mentions, compile, step_inputs, step_outputs, tensors, ungrouped};
 use crate::training::{device, recipes, trainer};
 
 type Binary = fn(i32, i32) -> i32;
@@ -72,7 +72,7 @@ fn an_update_stage_is_run_reported_and_explained() {
 fn the_cut_before_the_update_saves_the_narrower_value() {
     let text = "jir 1\n%x = input : f16[64]\noutput %x\nbackward:\n%dy = transient : f16[64]\n%dx = aten.mul(%dy, %x)
         %wide = aten._to_copy(%dx, f32)\noutput %dx\nupdate:\n%w = input : f32[64]\n%y = aten.sub(%w, %wide)\noutput %y";
-    let program = compile(text, Chip::default());
+    let program = Pipeline::default().compile(&text.parse().unwrap(), &ungrouped(Target::default())).unwrap();
     assert_eq!(program.stage(Stage::Update).commands[0].op.op_type(), "aclnnCast");
 }
 

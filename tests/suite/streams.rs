@@ -11,7 +11,7 @@ use jumar::testing::Samples;
 use jumar::train::Trainer;
 use jumar::{Chip, DType, Device, Executable, Literal, Pipeline, Program, Report, Stage, Target, Tensors};
 
-use crate::common::{assert_mentions, tensors};
+use crate::common::{assert_mentions, tensors, ungrouped};
 use crate::faults::Failures;
 use crate::stages::three_stages;
 use crate::training::{device, recipes, state, train, trainer};
@@ -72,7 +72,7 @@ fn run_both_ways(program: &Program, inputs: &Tensors, loses_wait: Option<usize>)
 fn with_aside(text: &str) -> Program {
     let mut planning = Planning::default();
     planning.is_aside = |_, node, _| node.origin.name().starts_with("aside");
-    Pipeline::default().with_planning(planning).compile(&text.parse().unwrap(), &Target::default()).unwrap()
+    Pipeline::default().with_planning(planning).compile(&text.parse().unwrap(), &ungrouped(Target::default())).unwrap()
 }
 
 /// The side stream waits for the main one, and then the main one for it.

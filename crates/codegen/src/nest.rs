@@ -121,6 +121,12 @@ impl Nest {
         self.loads.iter().chain(self.stores.iter().map(|(access, _)| access))
     }
 
+    /// Whether its rows are those of a mask, with no floats of its full size to read.
+    pub fn is_of_masks(&self) -> bool {
+        self.accesses().any(|it| it.dtype == DType::Bool && it.strides.last() == Some(&1))
+            && self.loads.iter().all(|it| it.dtype == DType::Bool || it.loops() != self.all())
+    }
+
     /// Without what no store needs, with each load once, and with its loops merged and ordered.
     pub fn simplified(self) -> Self {
         let mut nest = self.pruned();

@@ -10,8 +10,8 @@ use crate::expr::{Binary, Expr, Id};
 use crate::nest::{Access, Buffer, Loops, Nest};
 use crate::refusal::{Refusal, Result};
 
-/// The most expressions of all pieces together, which bounds a kernel's text.
-const MOST_EXPRESSIONS: usize = 640;
+/// The most expressions of all pieces together, since the vendor's compiler takes long over a long text.
+const MOST_EXPRESSIONS: usize = 320;
 
 /// How [`Expr::Pieced`] is made.
 pub(crate) struct Pieces {
@@ -64,7 +64,8 @@ impl Cutter<'_> {
             return Err(Refusal::Reductions);
         }
 
-        let mut nests = Vec::from_iter(pieces.list.iter().map(|_| Nest { sizes: whole.sizes.clone(), ..Nest::default() }));
+        let mut nests =
+            Vec::from_iter(pieces.list.iter().map(|_| Nest { sizes: whole.sizes.clone(), ..Nest::default() }));
         for (access, id) in &whole.stores {
             let needed = whole.exprs.needed_by([*id], |_| false);
             let is_pieced = needed.iter().zip(&whole.exprs.list).any(|(&needed, &it)| needed && it == Expr::Pieced);
@@ -90,10 +91,9 @@ impl Cutter<'_> {
                 return Err(Refusal::Shapes);
             }
         }
-        if nests.iter().map(|nest| nest.exprs.list.len()).sum::<usize>() > MOST_EXPRESSIONS {
-            return Err(Refusal::Size);
-        }
-        Ok(nests.into_iter().filter(|nest| !nest.stores.is_empty()).map(Nest::simplified).collect())
+        let nests = Vec::from_iter(nests.into_iter().filter(|nest| !nest.stores.is_empty()).map(Nest::simplified));
+        let expressions: usize = nests.iter().map(|nest| nest.exprs.list.len()).sum();
+        if expressions > MOST_EXPRESSIONS { Err(Refusal::Size) } else { Ok(nests) }
     }
 
     fn loops(&self, mut axes: impl Iterator<Item = Axis>) -> Result<Loops> {

@@ -49,7 +49,8 @@ impl Work {
                 let bytes = once[0] * jobs.min(cores) as f64 + job[0] * jobs as f64 + trip[0] * all_trips;
                 work.bytes = work.bytes.saturating_add(bytes.round() as u64);
             }
-            let seconds = |[bytes, cycles]: [f64; 2]| (bytes * cores as f64 / chip.memory_bandwidth).max(cycles / chip.clock());
+            let seconds =
+                |[bytes, cycles]: [f64; 2]| (bytes * cores as f64 / chip.memory_bandwidth).max(cycles / chip.clock());
             work.seconds += loads.into_iter().map(seconds).fold(0.0, f64::max);
             work.launches += 1;
         }

@@ -51,6 +51,8 @@ pub(crate) fn candidates(nest: &Nest, workspace: u64, chip: &Chip) -> Vec<Result
     sets.dedup();
     let roles = match sets[..] {
         [] => vec![(0, 0)],
+        // A mask is too little work to build other kernels for at other lengths.
+        [only] if nest.is_of_masks() && only == 1 << (nest.sizes.len() - 1) => vec![(only, 0)],
         [only] => vec![(only, 0), (0, only)],
         [first, second] if first & second == 0 => vec![(first, second), (second, first)],
         _ => return vec![Err(Refusal::Reductions)],
@@ -168,7 +170,8 @@ impl Schedule {
             let others = nest.stores.iter().filter(|other| other.0 != store.0).map(|&(_, id)| id);
             let is_read_once = || self.repeats(store) == 0 || !nest.exprs.needed_by(others, |_| false)[id];
             let is_alike = Access { buffer: store.0.buffer, ..load.clone() } == store.0;
-            is_alike && self.swept == 0 && (self.shared != 0 || self.shares == 1) && is_read_once()
+            let is_swept = self.level_of_store(store) == Level::Sweep;
+            is_alike && !is_swept && (self.shared != 0 || self.shares == 1) && is_read_once()
         };
         let load =
             |(id, expr): (Id, &Expr)| if let Expr::Load(at, _) = *expr { Some((id, &nest.loads[at])) } else { None };

@@ -122,6 +122,11 @@ impl<'t> Space<'t> {
         self.ty.rank()
     }
 
+    /// The same for what changes only along `axes`, as the result of a reduction along the others does.
+    pub fn only(&self, axes: &[i64]) -> Self {
+        Self { stored: self.made_of(axes), logical: self.logical.clone(), ..*self }
+    }
+
     /// All its axes but `axes`.
     pub fn others(&self, axes: &[i64]) -> Shape {
         (0..self.rank() as i64).filter(|axis| !axes.contains(axis)).collect()

@@ -13,8 +13,12 @@ const LANES: i64 = 16;
 /// The float32 elements of one vector instruction.
 const VECTOR: i64 = 64;
 const LARGEST_TILE: i64 = 16384;
-/// Below this a core's time goes into starting its copies.
-const SMALLEST_TILE: i64 = 2048;
+/// The elements of a tile whose rows may be those of a batch. A small batch pays for all the instructions of a larger one,
+/// and with a smaller one a core's time goes into starting its copies.
+const USUAL_TILE: i64 = 4096;
+const SMALLEST_TILE: i64 = 512;
+/// A mask's rows are as long as a sequence, so its tiles have one width.
+const MASK_COLUMNS: i64 = 128;
 /// With narrower tiles, what is loaded for each column serves more rows.
 const WIDEST_FREE_TILE: i64 = 1024;
 const WIDEST_TRANSPOSED_TILE: i64 = 128;
@@ -26,6 +30,8 @@ const RESERVED_BYTES: i64 = 12 * 1024;
 pub(crate) struct Cut {
     pub size: i64,
     pub tile: i64,
+    /// How much of each tile is filled, if that is given at launch.
+    pub step: Option<i64>,
     /// Whether the size is in the text. The tile then divides it.
     pub is_static: bool,
     /// Whether the text may count on a single tile.
@@ -34,7 +40,7 @@ pub(crate) struct Cut {
 
 impl Cut {
     pub fn tiles(&self) -> i64 {
-        divide_up(self.size, self.tile)
+        divide_up(self.size, self.step.unwrap_or(self.tile))
     }
 
     pub fn is_ragged(&self) -> bool {
@@ -42,15 +48,15 @@ impl Cut {
     }
 
     fn any(size: i64, tile: i64) -> Self {
-        Self { size, tile, is_static: false, is_whole: false }
+        Self { size, tile, step: None, is_static: false, is_whole: false }
     }
 
     fn exact(size: i64, tile: i64) -> Self {
-        Self { size, tile, is_static: true, is_whole: size == tile }
+        Self { size, tile, step: None, is_static: true, is_whole: size == tile }
     }
 
     fn within(size: i64, tile: i64) -> Self {
-        Self { size, tile, is_static: false, is_whole: true }
+        Self { size, tile, step: None, is_static: false, is_whole: true }
     }
 }
 
@@ -90,6 +96,7 @@ impl Tiling {
         if let Some(rows) = rows {
             cuts[rows] = chooser.rows(rows, &cuts[columns]);
         }
+        chooser.even_out(&mut cuts, rows.unwrap_or(columns));
         let tiling = Self { rows: rows.filter(|&rows| cuts[rows].tile > 1), columns, cuts };
         if nest.accesses().all(|access| tiling.can_copy(access)) { Ok(tiling) } else { Err(Refusal::Layout) }
     }
@@ -124,7 +131,7 @@ fn usual_rows(nest: &Nest) -> Option<usize> {
         nest.accesses().all(|it| it.strides[at] >= 0 && (it.strides[outer.len()] != 0 || it.strides[at] <= 1))
     };
     let candidates = || (0..outer.len()).filter(can_step);
-    let fills = |at: &usize| outer[*at] * columns >= SMALLEST_TILE / 4;
+    let fills = |at: &usize| outer[*at] * columns >= SMALLEST_TILE;
     candidates().rfind(fills).or_else(|| candidates().max_by_key(|&at| outer[at]))
 }
 
@@ -141,6 +148,23 @@ impl Chooser<'_> {
         self.swept >> at & 1 == 1
     }
 
+    /// Fills the tiles along a loop only so far that each core gets as many. The text stays that of any other size.
+    fn even_out(&self, cuts: &mut [Cut], at: usize) {
+        let cut = cuts[at];
+        if !cut.is_ragged() || cut.is_whole || self.is_swept(at) {
+            return;
+        }
+        let others = (0..cuts.len()).filter(|&other| other != at && !self.is_swept(other));
+        let others: i64 = others.map(|other| cuts[other].tiles()).product();
+        let tiles = divide_up(others * cut.tiles(), self.cores) * self.cores / others;
+        let multiple = match () {
+            () if at == cuts.len() - 1 => VECTOR,
+            () if self.is_transposed => LANES,
+            () => 1,
+        };
+        cuts[at].step = Some((divide_up(cut.size, tiles * multiple) * multiple).min(cut.tile));
+    }
+
     /// Whether a tile of one whole row fits. It needs no mask, and nothing is repeated along it.
     fn fills_the_buffer_alone(&self, size: i64) -> bool {
         let is_one_sweep = self.swept.count_ones() == 1 && !self.is_transposed;
@@ -153,10 +177,12 @@ impl Chooser<'_> {
         let widest = self.room.columns(if self.is_transposed { LANES } else { 1 });
         let limit = match rows {
             _ if widest < LANES => return Err(Refusal::Layout),
+            Some(_) if self.nest.is_of_masks() => return Ok(Cut::any(size, MASK_COLUMNS.min(power_below(widest)))),
             _ if self.is_swept(at) && size > widest && self.fills_the_buffer_alone(size) => size,
             Some(_) if self.is_swept(at) && size > widest && self.room.each_column > 0 => widest.min(WIDEST_FREE_TILE),
             _ if self.is_swept(at) => widest,
-            None => return Ok(Cut::any(size, (for_each_core / 2).max(SMALLEST_TILE / 4).min(power_below(widest)))),
+            None if size <= SMALLEST_TILE => return Ok(Cut::any(size, SMALLEST_TILE.min(power_below(widest)))),
+            None => return Ok(Cut::any(size, USUAL_TILE.min(power_below(widest)))),
             Some(_) if self.is_transposed => widest.min(WIDEST_TRANSPOSED_TILE),
             Some(rows) if self.is_swept(rows) => (for_each_core.min(self.room.columns(VECTOR))).max(VECTOR).min(widest),
             Some(_) => widest.min(WIDEST_FREE_TILE),
@@ -177,22 +203,20 @@ impl Chooser<'_> {
         let (size, step) = (self.nest.sizes[at], if self.is_transposed { LANES } else { 1 });
         let most = (self.room.rows(columns.tile) / step).max(1) * step;
         // The pixels of a blocked map, which come in few sizes.
-        if columns.tile == LANES && at > 0 {
+        if columns.size == LANES && at > 0 {
             let fewest = divide_up(size, most);
             let even = (fewest..=2 * fewest).find(|tiles| size % (tiles * step) == 0);
             let tile = divide_up(size, fewest * step) * step;
             return even
                 .map_or(Cut { is_whole: fewest == 1, ..Cut::any(size, tile) }, |it| Cut::exact(size, size / it));
         }
-        if self.is_swept(at) {
+        // A single tile spares a second reading.
+        if self.is_swept(at) && self.nest.stores.iter().any(|(access, _)| access.strides[at] != 0) {
             let tile = power_above(size).max(VECTOR).min(most);
             return Cut { is_whole: size <= tile, ..Cut::any(size, tile) };
         }
-        let lines = self.nest.volume(self.nest.all() >> 1 & !self.swept);
-        let lines = if self.is_swept(self.nest.sizes.len() - 1) { lines } else { lines * columns.tiles() };
-        let for_each_turn = power_above(lines / (4 * self.cores)).max(power_below(SMALLEST_TILE / columns.tile));
-        let needed = if at > 0 { power_above(size) } else { most };
-        Cut::any(size, for_each_turn.min(needed).max(step).min(most))
+        let needed = if size < LANES && at > 0 { power_above(size) } else { most };
+        Cut::any(size, power_below(USUAL_TILE / columns.tile).min(needed).max(step).min(most))
     }
 }
 

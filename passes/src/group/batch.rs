@@ -58,8 +58,11 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         }
     }
 
-    let unit = |members: Vec<NodeId>| {
-        Unit { outline: outline(&flow, &members), is_generated: members.len() > 1, members, ..Unit::default() }
+    let unit = |members: Vec<NodeId>| Unit {
+        outline: outline(&flow, &members),
+        is_generated: members.len() > 1,
+        members,
+        ..Unit::default()
     };
     let mut units = vec![Unit::default(); graph.node_count()];
     steps().for_each(|id| units[id.index()] = unit(vec![id]));
@@ -106,7 +109,8 @@ fn with_copies(flow: &Flow<'_>, target: &Target) -> Result<Graph> {
             && (1..=MOST_BYTES / 2).contains(&ty.bytes())
             && flow.readers[input].iter().any(|&reader| is_late(reader))
     };
-    if graph.inputs().iter().copied().filter(needs_copy).count() < 2 || !target.has(Op::from(ascend::AclnnInplaceCopy)) {
+    if graph.inputs().iter().copied().filter(needs_copy).count() < 2 || !target.has(Op::from(ascend::AclnnInplaceCopy))
+    {
         return Ok(graph.clone());
     }
     let (mut rewriter, mut copies) = (Rewriter::new(graph), ValueMap::<Option<Value>>::new(graph));

@@ -1,5 +1,6 @@
 //! Which commands read which, seen through the views that a kernel can follow.
 
+use jumar_ir::handles::ascend;
 use jumar_ir::{Chip, Family, Graph, NodeId, Stage, Value, ValueMap};
 use smallvec::SmallVec;
 
@@ -69,10 +70,11 @@ impl<'g> Flow<'g> {
         node.stage != Stage::Load && jumar_codegen::is_piecewise(node)
     }
 
-    /// Whether it is a constant that a kernel holds in its text.
+    /// Whether a kernel holds it in its text: a constant of one element, or one that is filled at load.
     pub fn is_number(&self, value: Value) -> bool {
-        let ty = self.graph.ty(value);
-        self.graph.producer(value).family() == Family::Constant && ty.numel() == 1 && ty.dtype.is_float()
+        let (ty, node) = (self.graph.ty(value), self.graph.producer(value));
+        let is_filled = node.stage == Stage::Load && node.is(ascend::AclnnInplaceFillScalar) && ty.numel() > 0;
+        ty.dtype.is_float() && (is_filled || (node.family() == Family::Constant && ty.numel() == 1))
     }
 
     pub fn bytes(&self, value: Value) -> u64 {

@@ -6,6 +6,7 @@ use jumar_codegen::Refusal;
 use jumar_ir::{Family, NodeId, Value, ValueMap};
 use smallvec::SmallVec;
 
+use super::NEGLIGIBLE;
 use super::flow::Flow;
 use super::order::Order;
 use super::unit::{MOST_TENSORS, Outline, Unit};
@@ -56,7 +57,9 @@ pub(super) fn around_pieces(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
         let Outline { operands, results, .. } = &order.units[order.owner(id)].outline;
         let readers = results.iter().flat_map(|&result| flow.readers[result].iter().copied().take(MOST_SIBLINGS));
         let neighbours = operands.iter().take(MOST_TENSORS).map(|operand| operand.node()).chain(readers);
-        for other in Vec::from_iter(neighbours.filter(|&it| flow.is_fusable(it) && flow.graph.node(it).stage == node.stage)) {
+        for other in
+            Vec::from_iter(neighbours.filter(|&it| flow.is_fusable(it) && flow.graph.node(it).stage == node.stage))
+        {
             let pair = [order.owner(other), order.owner(id)];
             let inside = pair.map(|unit| order.units[unit].outline.operands.clone()).concat();
             let is_needed = |_: &Order<'_>, result: Value| {
@@ -84,7 +87,11 @@ fn between_conversions(flow: &Flow<'_>, order: &mut Order<'_>, id: NodeId) -> Op
         let (node, owner) = (flow.graph.node(other), &order.units[order.owner(other)]);
         (node.family(), node.stage, owner.members.len()) == (Family::Conversion, flow.graph.node(id).stage, 1)
     };
-    if !is_free_conversion(members[0]) || !is_free_conversion(reader) || flow.is_output[source] || flow.is_output[result] {
+    if !is_free_conversion(members[0])
+        || !is_free_conversion(reader)
+        || flow.is_output[source]
+        || flow.is_output[result]
+    {
         return None;
     }
     let owners = members.map(|member| order.owner(member));
@@ -119,15 +126,33 @@ enum Reason {
     Between,
     #[error("one kernel would be no faster")]
     NoGain,
+    #[error("it would only spare a launch after the vendor's reduction")]
+    Epilogue,
 }
 
-fn merge(flow: &Flow<'_>, order: &mut Order<'_>, pair: [usize; 2], is_needed: impl Fn(&Order<'_>, Value) -> bool) -> Result<(), Reason> {
+/// Whether the first is a reduction of the vendor's, and the second as small as its result. Whether one kernel is faster
+/// then turns on the batch's size, and so would the kernels to build.
+fn is_only_an_epilogue(flow: &Flow<'_>, [first, second]: [&Unit; 2]) -> bool {
+    let largest = |values: &[Value]| values.iter().map(|&it| flow.bytes(it)).max().unwrap_or(0);
+    let rest = [&first.outline.results, &second.outline.operands, &second.outline.results].map(|it| largest(it));
+    !first.is_generated && rest.iter().all(|&bytes| bytes * NEGLIGIBLE <= largest(&first.outline.operands))
+}
+
+fn merge(
+    flow: &Flow<'_>,
+    order: &mut Order<'_>,
+    pair: [usize; 2],
+    is_needed: impl Fn(&Order<'_>, Value) -> bool,
+) -> Result<(), Reason> {
     let [first, second] = pair.map(|unit| &order.units[unit]);
     let mut members = [&first.members[..], &second.members].concat();
     if members.len() > MOST_MEMBERS {
         return Err(Refusal::Size.into());
     }
     members.sort_unstable();
+    if is_only_an_epilogue(flow, [first, second]) {
+        return Err(Reason::Epilogue);
+    }
     let between = order.between(pair).ok_or(Reason::Between)?;
     let mut borrowed = [&first.borrowed[..], &second.borrowed].concat();
     borrowed.retain(|id| members.binary_search(id).is_err());

@@ -15,6 +15,8 @@ use crate::cost::LAUNCH_SECONDS;
 /// The most commands that are repeated for one operand, and how many choices of them are tried.
 const MOST_BORROWED: usize = 8;
 const MOST_CHOICES: usize = 12;
+/// The part of a kernel's time that this must save. Else each layer's kernel may repeat all the layers before it.
+const LEAST_GAIN: f64 = 0.03;
 
 struct Ledger<'f> {
     flow: &'f Flow<'f>,
@@ -78,15 +80,15 @@ impl Ledger<'_> {
             for maker in added.map(Value::node).filter(|&id| flow.is_fusable(id) && choice.len() < MOST_BORROWED) {
                 choices.push_back([&choice[..], &[maker]].concat());
             }
-            if traffic(&outline) < allowed && self.borrow(at, borrowed, size) {
+            if traffic(&outline) < allowed && self.borrow(at, borrowed, operand) {
                 return;
             }
         }
     }
 
     /// Has a unit compute `borrowed` again, if it and the units that it reads from are then faster.
-    fn borrow(&mut self, at: usize, borrowed: Vec<NodeId>, size: u64) -> bool {
-        let (flow, old) = (self.flow, &self.units[at]);
+    fn borrow(&mut self, at: usize, borrowed: Vec<NodeId>, spared: Value) -> bool {
+        let (flow, old, size) = (self.flow, &self.units[at], self.flow.bytes(spared));
         let Ok(new) = Unit::new(flow, old.members.clone(), borrowed, |result| self.reads[result] > 0) else {
             return false;
         };
@@ -126,7 +128,11 @@ impl Ledger<'_> {
                 _ => return false,
             }
         }
-        if changes.iter().map(|(at, new)| new.seconds - self.units[*at].seconds).sum::<f64>() + copying >= 0.0 {
+        let gain = changes.iter().map(|(at, new)| self.units[*at].seconds - new.seconds).sum::<f64>() - copying;
+        // The last reader to do without a value is spared its writing, and the others have a share in that.
+        let may_follow = !flow.is_output[spared] && flow.readers[spared].iter().all(|&reader| flow.is_fusable(reader));
+        let share = if may_follow && self.reads[spared] > 1 { size as f64 / self.reads[spared] as f64 } else { 0.0 };
+        if gain + share / flow.chip.memory_bandwidth <= LEAST_GAIN * old.seconds {
             return false;
         }
         for (at, new) in changes {

@@ -114,6 +114,6 @@ fn recipe(flow: &Flow<'_>, value: Value, is_dropped: impl Fn(Value) -> bool) -> 
     // A residual sum's own gradient reads it, and would have to read both its terms instead.
     let most = if late_readers(flow, value).any(|it| flow.is_fusable(it)) { 1 } else { 2 };
     let is_cheap = !plan.reduces() && (1..=most).contains(&large.len()) && !large.into_iter().any(is_copied);
-    let is_computed = |id: &NodeId| graph.node(*id).family() != Family::Constant;
+    let is_computed = |id: &NodeId| !flow.is_number(id.result(0));
     is_cheap.then(|| outline.nodes.into_iter().filter(is_computed).collect())
 }

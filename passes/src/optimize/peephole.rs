@@ -4,7 +4,7 @@
 
 use std::ops::Deref;
 
-use jumar_ir::handles::{Draft, Handle, OpSet, View, family};
+use jumar_ir::handles::{Draft, Handle, OpSet, View, aten, family, prim};
 use jumar_ir::{Builder, Call, DType, Dialect, Family, Graph, Node, NodeId, Result, Rewriter, Target, Value, call};
 use rustc_hash::FxHashSet;
 
@@ -72,7 +72,10 @@ impl Peephole<'_> {
             for (reader, node) in old.users(id.result(0)).map(|reader| (reader, old.node(reader))) {
                 match node.family() {
                     Family::Reshape => pending.push(reader),
-                    family if family == Family::Elementwise || node.op().is_norm() => has_reader = true,
+                    Family::Elementwise => has_reader = true,
+                    _ if node.op().is_norm() || node.is(aten::Softmax | aten::LogSoftmax | prim::Rotary) => {
+                        has_reader = true
+                    }
                     _ => return false,
                 }
             }

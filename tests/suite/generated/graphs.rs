@@ -24,6 +24,8 @@ pub fn graph(seed: u64, has_blocks: bool) -> Graph {
     let mut draft = Draft { random, dtype, text: "jir 1\n".into(), names: 0, values: Vec::new() };
     if seed % 5 == 4 {
         draft.residual_block(most, has_blocks);
+    } else if seed % 10 == 3 {
+        draft.padded_maps(has_blocks);
     } else {
         let rank = draft.random.usize(1..=4);
         let shape = draft.shape(rank, most);
@@ -31,6 +33,7 @@ pub fn graph(seed: u64, has_blocks: bool) -> Graph {
         draft.values.push((x, shape));
         (0..draft.random.usize(2..9)).for_each(|_| draft.step());
         draft.output(&draft.values[draft.values.len() - 1].0.clone());
+        (0..draft.random.usize(..9).saturating_sub(5)).for_each(|_| draft.unrelated());
     }
     draft.text.parse().unwrap_or_else(|fault| panic!("{fault}"))
 }
@@ -98,7 +101,7 @@ impl Draft {
     fn step(&mut self) {
         let (x, mut shape) = self.values[self.values.len() - 1].clone();
         let (dtype, last, axis) = (self.dtype, vec![shape[shape.len() - 1]], self.random.usize(..shape.len()));
-        let y = match self.random.u8(..16) {
+        let y = match self.random.u8(..20) {
             0 | 1 => {
                 let op = self.pick("relu sigmoid tanh silu gelu neg abs hardswish leaky_relu hardtanh");
                 self.op(format!("{op}({x})"))
@@ -171,9 +174,37 @@ impl Draft {
                 );
                 let (grad, total, ignored) =
                     (self.input(dtype, &shape[..1]), self.input(dtype, &[]), self.pick("-100 1"));
+                let reduction = self.random.u8(..3);
+                let given = format!(
+                    "{logs}, {target}, {positive}, {reduction}, -100",
+                    positive = self.op(format!("exp({weight})"))
+                );
+                let [loss, _] = self.add(format!("aten.nll_loss_forward({given})"));
+                self.output(&loss);
                 let dy =
                     self.op(format!("nll_loss_backward({grad}, {logs}, {target}, {weight}, 0, {ignored}, {total})"));
                 if self.random.bool() { dy } else { self.op(format!("_log_softmax_backward_data({dy}, {logs}, 1)")) }
+            }
+            15 | 16 if shape.iter().product::<i64>() < 50_000 => {
+                let mut other = shape.clone();
+                other[axis] = SIZES[self.random.usize(..8)].min(2 * shape[axis]);
+                shape[axis] += other[axis];
+                let part = self.input(dtype, &other);
+                let mut parts = [x, self.op(format!("neg({part})"))];
+                self.random.shuffle(&mut parts);
+                self.op(format!("cat([{}], {axis})", parts.join(", ")))
+            }
+            17 if last[0] % 2 == 0 => {
+                let end = shape.len() - 1;
+                shape = vec![1, shape[..end].iter().skip(1).product(), if end > 0 { shape[0] } else { 1 }, last[0]];
+                let (heads, table) = (self.op(format!("view({x}, {shape:?})")), [1, shape[1], 1, last[0]]);
+                let (cos, sin) = (self.input(dtype, &table), self.input(dtype, &table));
+                self.add::<1>(format!("prim.rotary({heads}, {cos}, {sin}, 3)"))[0].clone()
+            }
+            18 if shape.iter().product::<i64>() < 50_000 => {
+                let times = Vec::from_iter((0..shape.len()).map(|it| if it == axis { 3 } else { 1 }));
+                shape[axis] *= 3;
+                self.op(format!("repeat({x}, {times:?})"))
             }
             _ => {
                 shape.splice(axis.., [shape[axis..].iter().product()]);
@@ -182,6 +213,37 @@ impl Draft {
         };
         (self.random.u8(..5) == 0).then(|| self.output(&y));
         self.values.push((y, shape));
+    }
+
+    /// A command that can share only a launch with the others.
+    fn unrelated(&mut self) {
+        let shape = self.shape(2, 5000);
+        let x = self.input("f32", &shape);
+        let call = if self.random.bool() { format!("_to_copy({x}, f16)") } else { format!("amax({x}, [0])") };
+        let y = self.op(call);
+        self.output(&y);
+    }
+
+    /// Feature maps that are padded, joined and cut, and the gradient of the padding.
+    fn padded_maps(&mut self, has_blocks: bool) {
+        let (dtype, format) = (self.dtype, if has_blocks { " @NC1HWC0" } else { "" });
+        let [batch, blocks] = [(); 2].map(|()| self.random.i64(1..4));
+        let [height, width] = [(); 2].map(|()| self.random.i64(4..20));
+        let (amounts, mode) = ([(); 4].map(|()| self.random.i64(0..4)), self.pick("replication reflection"));
+        let shape = [batch, 16 * blocks, height, width];
+        let padded = [batch, 16 * blocks, height + amounts[2] + amounts[3], width + amounts[0] + amounts[1]];
+        let [x, dy] = [shape, padded].map(|it| self.add::<1>(format!("input : {dtype}{it:?}{format}"))[0].clone());
+        let active = self.op(format!("silu({x})"));
+        let y = self.op(format!("{mode}_pad2d({active}, {amounts:?})"));
+        let dz = self.op(format!("{mode}_pad2d_backward({dy}, {x}, {amounts:?})"));
+        let dx = self.op(format!("silu_backward({dz}, {x})"));
+        let (negated, axis) = (self.op(format!("neg({dy})")), self.random.usize(..4));
+        let joined = self.op(format!("cat([{negated}, {dy}], {axis})"));
+        let start = if axis == 1 { 16 } else { 1 };
+        let part = self.op(format!("slice({joined}, {axis}, {start}, {})", start + padded[axis]));
+        let part = self.op(format!("tanh({part})"));
+        _ = writeln!(self.text, "output {y}{format}, {dx}{format}, {part}{format}");
+        self.random.bool().then(|| self.output(&active));
     }
 
     /// A batch norm, perhaps a sum, and an activation, with their gradients.

@@ -41,7 +41,7 @@ enum Mode {
 }
 
 fn mode(s: &Site<'_>) -> Result<Mode> {
-    let has_pairs = s.optional("paddings_contiguous", Call::flag).unwrap_or(true);
+    let has_pairs = !s.has("paddings_contiguous") || s.flag("paddings_contiguous");
     match s.optional("mode", Call::str) {
         Some("edge") if has_pairs => Ok(Mode::Edge),
         Some("reflect" | "REFLECT") if has_pairs => Ok(Mode::Reflect),
@@ -52,7 +52,8 @@ fn mode(s: &Site<'_>) -> Result<Mode> {
 /// `stretches` is given the size of an axis of the result, and what is padded before and after.
 fn pad(s: &Site<'_>, mode: Mode, stretches: fn(Mode, i64, [i64; 2]) -> Vec<Stretch>) -> Result<()> {
     let (amounts, sizes) = (s.list("paddings")?, &s.types[0].shape);
-    let (pairs, unpadded) = (amounts.as_chunks::<2>().0, sizes.iter().zip(&s.input_type(0)?.shape).map(|(a, b)| a.min(b)));
+    let (pairs, unpadded) =
+        (amounts.as_chunks::<2>().0, sizes.iter().zip(&s.input_type(0)?.shape).map(|(a, b)| a.min(b)));
     // The two margins of an axis must fold back onto different elements.
     let are_apart = |(&[before, after], &size): (&[i64; 2], &i64)| {
         let reach = if mode == Mode::Edge { 2 } else { before + after + 2 };

@@ -42,6 +42,12 @@ pub(super) const TABLE: Table = &[
         let [dy, y] = space.inputs()?;
         space.give(0, dy - y.exp() * space.sum(dy, &axes)?)
     }),
+    ("aclnnLinalgVectorNorm", |s| {
+        let space = if s.float("ord") == 2.0 { s.over_input(0) } else { Err(Refusal::Op) }?;
+        let (x, axes) = (space.input(0)?, space.named(&s.list("dims")?)?);
+        space.give_along(0, space.sum(x * x, &axes)?.apply(Unary::Sqrt), &space.others(&axes))
+    }),
+    ("aclnnNLLLoss", likelihood),
     ("aclnnNLLLossBackward", likelihood_backward),
     ("aclnnCrossEntropyLossGrad", cross_entropy_backward),
 ];
@@ -70,6 +76,28 @@ fn along_dim<'t>(s: &'t Site<'t>) -> Result<(Space<'t>, Shape)> {
 fn below_peak<'t>(space: &Space<'t>, axes: &[i64]) -> Result<Term<'t>> {
     let x = space.input(0)?;
     Ok(x - space.reduce(Binary::Max, x, axes)?)
+}
+
+/// A kernel cannot raise an error, so a target that is no class makes the loss NaN.
+fn likelihood(s: &Site<'_>) -> Result<()> {
+    let (space, ignored) = (s.over_input(0)?, s.int("ignoreIndex") as f64);
+    if space.rank() != 2 || space.count(&[1]) > MOST_CLASSES {
+        return Err(Refusal::Type);
+    }
+    let (target, weight) = (space.integers_along(1, &[0])?, space.along(2, &[1])?);
+    let is_target = space.position(1).eq(target.eq(ignored).pick(-1.0, target));
+    let (share, picked) = (is_target.pick(weight, 0.0), is_target.pick(space.input(0)?, 0.0));
+    let share = space.sum(share, &[1])?;
+    let loss = -space.sum(picked, &[1])? * share;
+    let checked = target.lt(0.0).pick(f64::NAN, target.ge(space.count(&[1])).pick(f64::NAN, loss));
+    let loss = target.eq(ignored).pick(0.0, checked);
+    if s.int("reduction") == 0 {
+        return space.give_along(0, loss, &[0]).and(space.give_along(1, s.number(0.0), &[]));
+    }
+    let rows = space.only(&[0]);
+    let (loss, total) = (rows.sum(loss, &[0])?, rows.sum(share, &[0])?);
+    space.give_along(0, if s.int("reduction") == 1 { loss / total } else { loss }, &[])?;
+    space.give_along(1, total, &[])
 }
 
 fn likelihood_backward(s: &Site<'_>) -> Result<()> {

@@ -5,6 +5,7 @@ use super::text::{Text, joined};
 use crate::expr::{Expr, Id};
 use crate::nest::{Loops, Store, members};
 use crate::schedule::Level;
+use crate::tiling::Cut;
 
 impl Writer<'_> {
     pub(super) fn jobs(mut self, first: &str, blocks: &str) -> Text {
@@ -142,8 +143,16 @@ impl Writer<'_> {
                 tile = self.text.op(depth, "", format_args!("arith.remsi {number}, {tiles} : index"));
                 number = self.text.op(depth, "", format_args!("arith.divsi {number}, {tiles} : index"));
             }
-            let step = self.text.index(self.schedule.tiling.cuts[at].tile);
+            let step = self.step(at);
             self.text.line(depth, format_args!("{} = arith.muli {tile}, {step} : index", self.place(at)));
+        }
+    }
+
+    /// How far apart the tiles along a loop start.
+    fn step(&mut self, at: usize) -> String {
+        match self.schedule.tiling.cuts[at] {
+            Cut { step: Some(step), .. } => self.text.size_parameter(&format!("step{at}"), step),
+            Cut { tile, .. } => self.text.index(tile),
         }
     }
 
@@ -158,7 +167,7 @@ impl Writer<'_> {
         if cut.is_whole {
             return size;
         }
-        let (depth, tile) = (self.schedule.level_of(1 << at) as usize, self.text.index(cut.tile));
+        let (depth, tile) = (self.schedule.level_of(1 << at) as usize, self.step(at));
         let left = self.text.pure(depth, "left", format!("arith.subi {size}, {} : index", self.place(at)));
         self.text.pure(depth, &format!("filled{at}"), format!("arith.minsi {left}, {tile} : index"))
     }

@@ -39,8 +39,11 @@ impl Writer<'_> {
         match nest.exprs.list[id] {
             Expr::Number(bits) => self.constant(f32::from_bits(bits), loops),
             Expr::Argument(at) => {
-                let given =
-                    self.text.parameter(format!("%count{at}"), "f32".into(), Argument::Number(self.schedule.numbers[at]));
+                let given = self.text.parameter(
+                    format!("%count{at}"),
+                    "f32".into(),
+                    Argument::Number(self.schedule.numbers[at]),
+                );
                 self.filled(0, &given, loops, "f32")
             }
             expr => {

@@ -39,6 +39,7 @@ pub mod aten {
         Hardtanh = "aten.hardtanh" { min_val: f64, max_val: f64 };
         HardtanhBackward = "aten.hardtanh_backward" { grad_output: Value, self_: Value, min_val: f64, max_val: f64 };
         Le = "aten.le";
+        LogSoftmax = "aten._log_softmax";
         LogSoftmaxBackwardData = "aten._log_softmax_backward_data";
         Lt = "aten.lt";
         MaskedFill = "aten.masked_fill";
@@ -135,6 +136,7 @@ pub mod ascend {
         AclnnFlashAttentionScoreV4 = "ascend.aclnnFlashAttentionScoreV4";
         AclnnGridSampler2DBackward = "ascend.aclnnGridSampler2DBackward";
         AclnnInplaceCopy = "ascend.aclnnInplaceCopy";
+        AclnnInplaceFillScalar = "ascend.aclnnInplaceFillScalar";
         AclnnPowTensorScalar = "ascend.aclnnPowTensorScalar" { exponent: f64 };
         AclnnSwiGlu = "ascend.aclnnSwiGlu";
         AclnnSwiGluGrad = "ascend.aclnnSwiGluGrad";

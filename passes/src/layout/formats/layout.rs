@@ -87,7 +87,8 @@ impl<'g> Site<'g> {
         let &[x, y] = &self.types[..] else { return None };
         let is_padding = self.node.is(ascend::PadV3 | ascend::MirrorPad | ascend::PadV3Grad);
         let fills_blocks = || x.rank() == 4 && x.shape[..2] == y.shape[..2] && !x.with_format(format).is_padded();
-        let repeats = || self.node.view(ascend::PadV3).is_none_or(|pad| pad.mode().is_some_and(|it| &*it != "constant"));
+        let repeats =
+            || self.node.view(ascend::PadV3).is_none_or(|pad| pad.mode().is_some_and(|it| &*it != "constant"));
         let applies = is_padding && format == Format::Nc1hwc0 && x.dtype.is_float() && fills_blocks() && repeats();
         (applies && !self.is_pinned()).then(|| Layout { way: Way::Generated, ..self.all_in(format) })
     }
