@@ -6,6 +6,7 @@ use jumar_codegen::Refusal;
 use jumar_ir::{Family, NodeId, Value, ValueMap};
 use smallvec::SmallVec;
 
+use super::NEGLIGIBLE;
 use super::flow::Flow;
 use super::order::Order;
 use super::unit::{MOST_TENSORS, Outline, Unit};
@@ -125,6 +126,16 @@ enum Reason {
     Between,
     #[error("one kernel would be no faster")]
     NoGain,
+    #[error("it would only spare a launch after the vendor's reduction")]
+    Epilogue,
+}
+
+/// Whether the first is a reduction of the vendor's, and the second as small as its result. Whether one kernel is faster
+/// then turns on the batch's size, and so would the kernels to build.
+fn is_only_an_epilogue(flow: &Flow<'_>, [first, second]: [&Unit; 2]) -> bool {
+    let largest = |values: &[Value]| values.iter().map(|&it| flow.bytes(it)).max().unwrap_or(0);
+    let rest = [&first.outline.results, &second.outline.operands, &second.outline.results].map(|it| largest(it));
+    !first.is_generated && rest.iter().all(|&bytes| bytes * NEGLIGIBLE <= largest(&first.outline.operands))
 }
 
 fn merge(
@@ -139,6 +150,9 @@ fn merge(
         return Err(Refusal::Size.into());
     }
     members.sort_unstable();
+    if is_only_an_epilogue(flow, [first, second]) {
+        return Err(Reason::Epilogue);
+    }
     let between = order.between(pair).ok_or(Reason::Between)?;
     let mut borrowed = [&first.borrowed[..], &second.borrowed].concat();
     borrowed.retain(|id| members.binary_search(id).is_err());

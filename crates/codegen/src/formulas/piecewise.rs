@@ -41,7 +41,7 @@ enum Mode {
 }
 
 fn mode(s: &Site<'_>) -> Result<Mode> {
-    let has_pairs = s.optional("paddings_contiguous", Call::flag).unwrap_or(true);
+    let has_pairs = !s.has("paddings_contiguous") || s.flag("paddings_contiguous");
     match s.optional("mode", Call::str) {
         Some("edge") if has_pairs => Ok(Mode::Edge),
         Some("reflect" | "REFLECT") if has_pairs => Ok(Mode::Reflect),
