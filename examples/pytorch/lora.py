@@ -2,8 +2,8 @@
 
     python examples/pytorch/lora.py [--model NAME]
 
-It needs transformers, accelerate and peft, and downloads the weights (distilbert/distilgpt2, Apache 2.0). `Trainer` picks
-the device: `npu` if torch_npu is installed, and otherwise the CPU. It fails if the losses part by over 2%.
+It needs transformers, accelerate and peft, and downloads the weights (distilbert/distilgpt2, Apache 2.0). It runs on
+`npu` tensors if torch_npu is installed, and otherwise on the CPU. It fails if the losses part by over 2%.
 """
 
 from __future__ import annotations

@@ -88,7 +88,8 @@ def tapping(backend, operands):
                 # Autocast widens a grid, and the compiler may then never round it to 16 bits.
                 copy = {"dtype": torch.float32 if name == "grid_sample" else None, "copy": True}
                 with graph.inserting_before(node):
-                    taps.append(graph.call_method("to", (node.args[DECIDING_ARGUMENT[name]],), copy))
+                    operand = graph.call_method("detach", (node.args[DECIDING_ARGUMENT[name]],))
+                    taps.append(graph.call_method("to", (operand,), copy))
         (outputs,) = graph.output_node().args
         graph.output_node().args = ((*outputs, *taps),)
         module.recompile()

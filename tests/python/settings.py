@@ -33,6 +33,10 @@ def case(*values, exhaustive):
     return pytest.param(*values, marks=[pytest.mark.exhaustive] if exhaustive else [])
 
 
+def needs_torch(version, feature):
+    return pytest.mark.skipif(torch.__version__ < version, reason=f"PyTorch {torch.__version__} lacks {feature}")
+
+
 def check_in(setting, function, inputs):
     """Holds `function` to float64. An input is a tensor, or the shape of a random one."""
     _, dtype = SETTINGS[setting]

@@ -15,6 +15,7 @@ import pytest
 import torch
 from behaviour import *  # noqa: F403
 from behaviour import doubled, eager_scales, scales
+from settings import needs_torch
 from torch import nn
 
 import jumar
@@ -70,6 +71,7 @@ class TestGraphsInParts:
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()
 
+    @needs_torch("2.9", "tracing sizes that depend on the data")
     def test_sizes_that_depend_on_the_data(self):
         x = torch.randn(9, requires_grad=True)
         report = oracle.check(lambda x: (x.exp()[x > 0] * 2).sum().sin(), x, strict=False)
@@ -104,6 +106,7 @@ def test_gradients_that_own_no_memory_or_belong_to_views():
     oracle.check(lambda x: (x.exp()[:1].expand(5, -1), x.sin()[:, ::2], x.cos().t()), x)
 
 
+@needs_torch("2.13", "inlining a nested region")
 def test_a_nested_region_is_compiled_with_the_rest():
     region = torch.compiler.nested_compile_region(lambda x: torch.tanh(x) * x)
     oracle.check(lambda x: region(region(x)), torch.randn(4, requires_grad=True))
@@ -239,5 +242,5 @@ def test_tables_that_share_steps_compute_each_once(monkeypatch):
 )
 def test_an_op_with_an_effect_falls_back(function):
     """PyTorch checks these ops' errors in an effect, whose token is one more input and output of the graph."""
-    with pytest.warns(jumar.FallbackWarning, match="with_effects"):
+    with pytest.warns(jumar.FallbackWarning, match="with_effects|linalg_"):
         oracle.check(function, (torch.eye(3) * 3 + torch.rand(3, 3)).requires_grad_(), strict=False)

@@ -65,8 +65,26 @@ class Rounding:
     """What rounding does to PyTorch's own step in one precision."""
 
     noise: dict[str, Noise]
+    noise_with_ties: dict[str, Noise]
+    """The same where it takes its own decisions."""
     reach: list[float]
     """The largest error in the operand of each op that decides."""
+
+
+class TappedStep:
+    """The step again, in a program that also gives the operands of its decisions. Calling it gives those."""
+
+    def __init__(self, step):
+        self._step, self.results = step, None
+
+    def __call__(self):
+        taps = []
+        self.results = self._step(taps)
+        return taps
+
+    def rounds_otherwise_than(self, results):
+        outputs = [name for name in self.results or [] if name.startswith("output")]
+        return not all(torch.equal(self.results[name], results[name]) for name in outputs)
 
 
 class Problem:
@@ -90,14 +108,7 @@ class Problem:
         step = partial(oracle.step, self.model, self.inputs, autocast=autocast, device=device)
         results = step(wrap=partial(compiler, backend="jumar"))
         assert jumar.reports(), "nothing reached the backend"
-
-        def operands():
-            taps = []
-            with torch.no_grad():
-                step(wrap=partial(compiler, backend=tapping(backend, taps)))
-            return taps
-
-        return results, operands
+        return results, TappedStep(lambda taps: step(wrap=partial(compiler, backend=tapping(backend, taps))))
 
     def misses(self, results, operands, autocast=None):
         """What is wrong with each result that rounding does not explain. `operands()` shows how the step decided."""
@@ -109,7 +120,18 @@ class Problem:
         exact, false_ties = self._deciding_like(operands, self._rounding(autocast).reach)
         if autocast is None:
             return false_ties | self._float32_misses(results, exact)
-        return false_ties | self._autocast_misses(results, exact, autocast)
+        misses = self._autocast_misses(results, exact, autocast)
+        if not misses or not isinstance(operands, TappedStep) or not operands.rounds_otherwise_than(results):
+            return false_ties | misses
+        # The taps changed a kernel's order of summing, so they do not tell how the judged program decided.
+        of_tapped = self._autocast_misses(operands.results, exact, autocast)
+        unexplained = {name: miss for name, miss in misses.items() if not self._is_tipped(name, results, autocast)}
+        return false_ties | unexplained | {f"{name}, tapped": miss for name, miss in of_tapped.items()}
+
+    def _is_tipped(self, name, results, autocast):
+        """Whether a gradient is as near float64 as PyTorch's is when each takes its own decisions."""
+        error = difference(results[name], self.exact[0][name])
+        return name.startswith("gradient") and self._rounding(autocast).noise_with_ties[name].explains(error)
 
     @cached_property
     def exact(self):
@@ -163,12 +185,21 @@ class Problem:
 
     def _sample_rounding(self, autocast):
         """Compares PyTorch with itself in a wider dtype, deciding alike."""
-        errors, reaches = [], []
+        errors, with_ties, reaches = [], [], []
         # Float32 needs only the reach, and its weights have no other way to round.
         for twin in starmap(Problem, twins(self.model, self.inputs, autocast)) if autocast else [self]:
             wide, wide_decisions = twin.eager() if autocast else twin.exact
             narrow, decisions = twin.eager(wide_decisions.operands, autocast=autocast)
-            errors.append({name: difference(narrow[name], x) for name, x in wide.items() if x.is_floating_point()})
+            errors.append(_differences(narrow, wide))
+            has_ties = autocast and decisions.operands
+            with_ties.append(_differences(twin.eager(autocast=autocast)[0], wide) if has_ties else errors[-1])
             operands = zip(decisions.operands, wide_decisions.operands, strict=True)
             reaches.append([float(difference(*pair).abs().max()) for pair in operands])
-        return Rounding(Noise.of_each(errors) if autocast else {}, [max(each) for each in zip(*reaches, strict=True)])
+        # What autocast leaves in float32 has that dtype's error.
+        reaches += [self._rounding(None).reach] if autocast and reaches[0] else []
+        noises = (Noise.of_each(samples) if autocast else {} for samples in (errors, with_ties))
+        return Rounding(*noises, [max(each) for each in zip(*reaches, strict=True)])
+
+
+def _differences(narrow, wide):
+    return {name: difference(narrow[name], x) for name, x in wide.items() if x.is_floating_point()}

@@ -40,7 +40,9 @@ def traced(
         return original()
     with disable_proxy_modes_tracing(), torch.no_grad():
         promised = original()
-    leading = promised.shape[:-2]
+    # The sizes of `promised` were not traced, and an older PyTorch cannot find them again.
+    shared = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (key, value)]
+    leading = torch.broadcast_shapes(query.shape[:-2], *shared)
     *outer, heads = (1, *leading)
     key_heads = key.shape[-3] if enable_gqa else heads
 
@@ -53,8 +55,9 @@ def traced(
         mask = torch.where(mask, 0.0, -torch.inf).to(query.dtype)
     if mask is not None and len(leading) > 2 and mask.dim() > 3:
         mask = with_four_axes(mask, mask.shape[-3])
-    bits = _dropout_bits(q.detach(), [*q.shape[:3], k.shape[2]], dropout_p) if dropout_p else None
-    output: Tensor = _attention(q, k, v, mask, bits, dropout_p, is_causal, scale).reshape(promised.shape)
+    bits = torch.ops.jumar_prim.dropout_bits(q.detach(), [*q.shape[:3], k.shape[2]], dropout_p) if dropout_p else None
+    output: Tensor = _attention(q, k, v, mask, bits, dropout_p, is_causal, scale)
+    output = output.reshape(*leading, *output.shape[2:])
     if output.device.type != "cpu":
         return output
     # The caller's views were traced with the strides of PyTorch's own result.
@@ -73,14 +76,18 @@ def _bytes_for(size: Sequence[int]) -> int:
     return (math.prod(size) + 127) // 128 * 16
 
 
-@torch.library.custom_op("jumar_prim::dropout_bits", mutates_args=(), tags=[torch.Tag.nondeterministic_seeded])
+_BITS = "jumar_prim::dropout_bits"
+torch.library.define(_BITS, "(Tensor like, SymInt[] size, float p) -> Tensor", tags=[torch.Tag.nondeterministic_seeded])
+
+
+@torch.library.impl(_BITS, "default")
 def _dropout_bits(like: Tensor, size: Sequence[int], p: float) -> Tensor:
     """One bit for each element, lowest first, which is set for those that are kept."""
     kept = torch.rand(_bytes_for(size), 8) >= p
     return (kept.long() << torch.arange(8)).sum(1).to(like.device, torch.uint8)
 
 
-@_dropout_bits.register_fake
+@torch.library.register_fake(_BITS)
 def _(like: Tensor, size: Sequence[int], p: float) -> Tensor:
     return like.new_empty(_bytes_for(size), dtype=torch.uint8)
 

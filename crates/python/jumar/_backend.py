@@ -19,11 +19,12 @@ from typing import Any
 import sympy
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._higher_order_ops.passes.inline_invoke_subgraph import inline_invoke_subgraph
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from jumar import _versions
 from jumar._decompositions import decompositions
 from jumar._dynamo import prepare_tracing_for
 from jumar._graph import CompiledGraph
@@ -31,7 +32,7 @@ from jumar._offsets import guard_offsets, offset_sources
 from jumar._options import Options
 from jumar._tables import with_tables
 from jumar._tickets import BACKWARD_STAGE, ForwardCall, Ticket, kinds_of
-from jumar._trace import Stage, Trace, inference_trace, joint_trace
+from jumar._trace import Stage, Trace, inference_trace, is_tensor, joint_trace
 from jumar._tracing import npu_composites, ops_kept_whole
 
 Boxed = Callable[[list[Any]], list[Any]]
@@ -61,7 +62,7 @@ def backend(
         keep_inference_input_mutations=True,
     )
     with ops_kept_whole():
-        return compile_graph(inline_invoke_subgraph(module), example_inputs)
+        return compile_graph(_versions.with_regions_inlined(module), example_inputs)
 
 
 prepare_tracing_for(backend)
@@ -80,19 +81,16 @@ class _Compilation:
         """Each symbolic size of a gradient, as the position and axis of a primal that has it."""
 
     def inference(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
-        guard_offsets(module, self._offsets)
-        graph = self._compiled(inference_trace(with_tables(module)))
+        graph = self._compiled(inference_trace(self._prepared(module)))
         return _boxed(lambda args: graph.forward(args)[1])
 
     def partition(
         self, module: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **_: Any
     ) -> tuple[GraphModule, GraphModule]:
-        guard_offsets(module, self._offsets)
-        trace = self._joint = joint_trace(with_tables(module), num_fwd_outputs)
+        trace = self._joint = joint_trace(self._prepared(module), num_fwd_outputs)
         assert trace.backward is not None
-        ticket = torch.SymInt(SymNode(sympy.Integer(0), None, int, 0))
-        # AOTAutograd would take a fake tensor for a donated buffer, and forbid `retain_graph`.
-        block = _NO_BLOCK
+        ticket = torch.SymInt(SymNode(sympy.Integer(0), ShapeEnv(), int, 0))
+        block = _declared_block(trace.forward.inputs)
         pairs = zip(trace.backward.gradient_of, trace.backward.outputs, strict=True)
         with_gradient = [primal for primal, gradient in pairs if gradient is not None]
         positions = {node: position for position, node in enumerate(trace.forward.inputs)}
@@ -101,7 +99,7 @@ class _Compilation:
             self._sizes |= {size.node.expr: (positions[primal], axis) for axis, size in symbolic}
         sizes = [trace.forward.inputs[position].meta["val"].shape[axis] for position, axis in self._sizes.values()]
         forward = _declaration(trace.forward.inputs, [*trace.forward.outputs, block, *trace.kept, ticket, *sizes])
-        return forward, _one_op(trace.backward, ticket, sizes, [primal.meta["val"] for primal in with_gradient])
+        return forward, _one_op(trace.backward, ticket, sizes, block, [it.meta["val"] for it in with_gradient])
 
     def forward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
         graph = self._compiled(self._joint)
@@ -139,10 +137,14 @@ class _Compilation:
 
         return _boxed(run)
 
+    def _prepared(self, module: GraphModule) -> GraphModule:
+        _versions.describe_constants(module)
+        guard_offsets(module, self._offsets)
+        return with_tables(module)
+
     def _compiled(self, trace: Trace) -> CompiledGraph:
         """Gives the inputs the names and kinds that they have in the user's program."""
-        indices = {node: getattr(node.meta.get("desc"), "idx", None) for node in trace.forward.inputs}
-        known = {node: index for node, index in indices.items() if index is not None and index < len(self._names)}
+        known = _versions.positions_in_dynamos_graph(trace.forward.inputs, len(self._names))
         unique = {self._names[index] or node.name: node for node, index in known.items()}
         parameters = frozenset(node for node, index in known.items() if self._is_parameter[index])
         return CompiledGraph(trace, self._options, {node: name for name, node in unique.items()}, parameters)
@@ -152,6 +154,14 @@ def _boxed(function: Boxed) -> Boxed:
     """Tells AOTAutograd to pass the arguments as one list."""
     function._boxed_call = True  # type: ignore[attr-defined]
     return function
+
+
+def _declared_block(primals: Sequence[Node]) -> torch.Tensor:
+    """Stands for the block. AOTAutograd forbids `retain_graph` if a saved tensor shares memory with no input."""
+    tensors = [node.meta["val"] for node in primals if is_tensor(node)]
+    dense = next((tensor for tensor in tensors if tensor.layout == torch.strided), None)
+    with tensors[0].fake_mode:
+        return torch.empty(0) if dense is None else dense.detach().as_strided((0,), (1,), 0)
 
 
 def _declaration(inputs: Sequence[Any], outputs: Sequence[Any]) -> GraphModule:
@@ -174,19 +184,23 @@ def _declaration(inputs: Sequence[Any], outputs: Sequence[Any]) -> GraphModule:
 
 
 def _one_op(
-    stage: Stage, ticket: torch.SymInt, sizes: Sequence[torch.SymInt], primals: Sequence[torch.Tensor]
+    stage: Stage,
+    ticket: torch.SymInt,
+    sizes: Sequence[torch.SymInt],
+    block: torch.Tensor,
+    primals: Sequence[torch.Tensor],
 ) -> GraphModule:
     """The backward graph, which only compiled autograd runs. `primals` are those that get a gradient."""
-    module = _declaration([ticket, *sizes, _NO_BLOCK, *stage.inputs], [])
+    module = _declaration([ticket, *sizes, block, *stage.inputs], [])
     graph = module.graph
     ticket_node, *inputs = graph.find_nodes(op="placeholder")
     size_nodes = {size.node.expr: node for size, node in zip(sizes, inputs, strict=False)}
-    block, *tensors = inputs[len(sizes) :]
+    block_node, *tensors = inputs[len(sizes) :]
     shapes = [size if isinstance(size, int) else size_nodes[size.node.expr] for x in primals for size in x.shape]
 
     output = graph.output_node()
     with graph.inserting_before(output):
-        gradients = graph.call_function(BACKWARD_STAGE, (ticket_node, block, tensors, shapes, kinds_of(primals)))
+        gradients = graph.call_function(BACKWARD_STAGE, (ticket_node, block_node, tensors, shapes, kinds_of(primals)))
         picks = [graph.call_function(operator.getitem, (gradients, index)) for index in range(len(primals))]
     for pick, original in zip(picks, filter(None, stage.outputs), strict=True):
         pick.meta = dict(original.meta)

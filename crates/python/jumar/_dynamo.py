@@ -18,6 +18,7 @@ import torch
 from torch._dynamo import callback_handler, convert_frame
 from torch._dynamo.variables.builder import VariableBuilder
 
+from jumar import _versions
 from jumar._tracing import ops_kept_whole
 
 _original_wrap_float = VariableBuilder.wrap_symfloat
@@ -36,8 +37,7 @@ def prepare_tracing_for(backend: Callable[..., Any]) -> None:
 
 
 def _apply(settings: ExitStack) -> None:
-    # Otherwise a checkpointed layer that sets any Python variable, as transformers' attention does, runs eagerly.
-    settings.enter_context(torch._dynamo.config.patch(skip_fwd_side_effects_in_bwd_under_checkpoint=True))
+    settings.enter_context(_versions.side_effects_in_checkpoints())
     settings.enter_context(mock.patch.object(VariableBuilder, "wrap_symfloat", _wrap_float))
     if "torch_npu" in sys.modules:
         # torch_npu's own kernels would tie the graph to the sizes at hand.

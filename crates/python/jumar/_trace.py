@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 from torch._dynamo import compiled_autograd
-from torch._functorch._aot_autograd.descriptors import ForwardTokenAOTInput
-from torch._functorch.partitioners import cleanup_recompute_tags, must_recompute
+from torch._functorch.partitioners import must_recompute
 from torch.fx import Graph, GraphModule, Node
 from torch.types import py_sym_types
 
+from jumar import _versions
 from jumar._launch import Role
 
 aten = torch.ops.aten
@@ -83,7 +83,7 @@ def inference_trace(module: GraphModule) -> Trace:
 
 def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
     """The two stages of a joint graph, whose first outputs are the forward ones."""
-    cleanup_recompute_tags(module, is_default_partition=True)
+    _versions.settle_checkpoints(module)
     updates = _take_updates(module, lambda copy: not _is_tagged_backward(copy))
     inputs, nodes, outputs = _parts(module)
     tangents = [node for node in inputs if "tangents" in str(node.target)]
@@ -102,7 +102,7 @@ def joint_trace(module: GraphModule, forward_outputs: int) -> Trace:
     roots = {view_root(node) for node in [*read, *gradients] if isinstance(node, Node)}
     kept = [node for node in primals if node in roots and node not in updates and is_tensor(node)]
     # PyTorch orders ops with effects by tokens. Forward's get no gradient, and backward's are its last outputs.
-    sources = [node for node in primals if not isinstance(node.meta.get("desc"), ForwardTokenAOTInput)]
+    sources = _versions.without_tokens(primals)
     gradient_of = [*sources, *gradients[len(sources) :]]
     backward = Stage([*kept, *tangents], backward_nodes, gradients, gradient_of=gradient_of).take_objects(primals)
     return Trace(module, forward, backward, kept)

@@ -1,4 +1,4 @@
-"""The `_foreach_*` ops, as one op for each tensor. The passes then join all that happens to a tensor into one kernel."""
+"""The `_foreach_*` ops, as one op for each tensor. The passes join those of a tensor into one kernel."""
 
 from __future__ import annotations
 
