@@ -64,8 +64,10 @@ class TestOptimizers:
         actual, graphs = train(OPTIMIZERS[name], device, strictly)
         expected, _ = train(OPTIMIZERS[name], "cpu", lambda update: update)
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-6, check_device=False)
-        # SGD's first step makes its momentum, and so is another graph.
-        assert 0 < graphs[name.startswith("sgd")] == graphs[-1], graphs
+        assert graphs[-1]
+        # An older Dynamo ties some graphs to the rate. SGD's first step makes its momentum, and so is another graph.
+        if torch.__version__ >= "2.13":
+            assert graphs[name.startswith("sgd")] == graphs[-1], graphs
 
     def test_a_rate_may_be_a_tensor(self, device):
         def make(parameters):

@@ -5,6 +5,7 @@ import operator
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 import threading
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from behaviour import *  # noqa: F403
 from behaviour import doubled, eager_scales, scales
 from settings import needs_torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import jumar
 from jumar import _devices, _tables
@@ -71,7 +73,7 @@ class TestGraphsInParts:
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()
 
-    @needs_torch("2.9", "tracing sizes that depend on the data")
+    @needs_torch("2.10", "tracing sizes that depend on the data")
     def test_sizes_that_depend_on_the_data(self):
         x = torch.randn(9, requires_grad=True)
         report = oracle.check(lambda x: (x.exp()[x > 0] * 2).sum().sin(), x, strict=False)
@@ -244,3 +246,41 @@ def test_an_op_with_an_effect_falls_back(function):
     """PyTorch checks these ops' errors in an effect, whose token is one more input and output of the graph."""
     with pytest.warns(jumar.FallbackWarning, match="with_effects|linalg_"):
         oracle.check(function, (torch.eye(3) * 3 + torch.rand(3, 3)).requires_grad_(), strict=False)
+
+
+def test_two_hundred_lengths_in_rotation_are_compiled_once_each():
+    compiled = oracle.compiled(lambda x: x.cumsum(0))
+    lengths = [3, *range(2, 202)]
+    for length in lengths:
+        compiled(torch.ones(length))
+    jumar.clear_reports()
+    assert [float(compiled(torch.ones(length))[-1]) for length in lengths] == lengths
+    assert not jumar.reports()
+
+
+def test_dynamo_is_changed_only_while_it_traces_for_jumar():
+    def settings():
+        return torch._dynamo.config.get_config_copy(), torch._dynamo.variables.builder.VariableBuilder.wrap_symfloat
+
+    def another_backend(module, _):
+        seen.append(settings()[1])
+        return module
+
+    before, seen = settings(), []
+    oracle.compiled(torch.sin)(torch.ones(2))
+    torch.compile(lambda x: x.cos(), backend=another_backend)(torch.ones(2))
+    assert (settings(), seen) == (before, [before[1]])
+
+
+def test_a_checkpointed_function_that_sets_a_variable_is_compiled_or_warns():
+    calls = []
+
+    def layer(x):
+        calls.append(1)
+        return x.sin().exp()
+
+    compiled = torch.compile(lambda x: checkpoint(layer, x, use_reentrant=False) * 2, backend="jumar")
+    is_traceable = torch.__version__ >= "2.10"
+    with nullcontext() if is_traceable else pytest.warns(jumar.PerformanceWarning, match="runs eagerly"):
+        compiled(torch.ones(2, requires_grad=True)).sum().backward()
+    assert any("aten.exp" in program.source for it in jumar.reports() for program in it.programs) == is_traceable

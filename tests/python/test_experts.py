@@ -4,10 +4,11 @@ import oracle
 import pytest
 import torch
 import torch.nn.functional as F
-from settings import case
+from settings import case, needs_torch
 
 import jumar
 
+NEEDS_GROUPED_MM = needs_torch("2.10", "grouped_mm")
 # One group is empty.
 ENDS = [8, 8, 32, 40]
 # The shapes of the factors, by what the groups cut.
@@ -35,6 +36,7 @@ def by_loop(left, right, ends):
 @pytest.mark.parametrize("soc", ["Ascend910B2", case("Ascend950PR_9599", exhaustive=True)])
 @pytest.mark.parametrize("is_transposed", [False, True])
 @pytest.mark.parametrize("form", FORMS)
+@NEEDS_GROUPED_MM
 def test_a_grouped_product(form, is_transposed, soc):
     def product(left, right, ends):
         if left.dtype == torch.float64:
@@ -50,6 +52,7 @@ def test_a_grouped_product(form, is_transposed, soc):
         assert "Copy" not in report.programs[0].compiled
 
 
+@NEEDS_GROUPED_MM
 def test_a_chip_without_the_kernel_says_so():
     left, right = (torch.randn(shape).bfloat16() for shape in FORMS["rows"])
     with pytest.raises(jumar.UnsupportedError, match="only aclnn has a grouped product"):

@@ -4,7 +4,7 @@ import oracle
 import pytest
 import torch
 from optimizers import *  # noqa: F403
-from settings import case
+from settings import case, needs_torch
 from torch._library.utils import lookup_op
 from torch.utils import _pytree as pytree
 
@@ -67,6 +67,7 @@ FUSED = {
 
 @pytest.mark.parametrize("found_inf", [None, 0.0, 1.0])
 @pytest.mark.parametrize("name", FUSED)
+@needs_torch("2.13", "tracing of some fused optimisers")
 def test_a_fused_optimizer(name, found_inf):
     op, states, rest, settings = FUSED[name]
     tensors = [*lists(2, torch.float32), *lists(states, torch.float32, positive=True), *rest]
@@ -76,6 +77,7 @@ def test_a_fused_optimizer(name, found_inf):
 
 @pytest.mark.parametrize("value", [3e38, torch.inf, -torch.inf, torch.nan])
 @pytest.mark.parametrize("successes", [0, 2])
+@needs_torch("2.9", "tracing of loss scaling")
 def test_loss_scaling(value, successes):
     def unscale(gradients, found_inf, scale, successes):
         torch._amp_foreach_non_finite_check_and_unscale_(gradients, found_inf, scale.reciprocal())

@@ -39,8 +39,7 @@ def traced(
     if not fits or (enable_gqa and key.shape[:-2] != value.shape[:-2]):
         return original()
     with disable_proxy_modes_tracing(), torch.no_grad():
-        promised = original()
-    # The sizes of `promised` were not traced, and an older PyTorch cannot find them again.
+        order = original().dim_order()
     shared = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (key, value)]
     leading = torch.broadcast_shapes(query.shape[:-2], *shared)
     *outer, heads = (1, *leading)
@@ -61,7 +60,6 @@ def traced(
     if output.device.type != "cpu":
         return output
     # The caller's views were traced with the strides of PyTorch's own result.
-    order = promised.dim_order()
     return output.permute(order).contiguous().permute([order.index(axis) for axis in range(len(order))])
 
 

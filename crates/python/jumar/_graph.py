@@ -7,7 +7,6 @@ import os
 import threading
 import time
 import warnings
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import torch
 from torch.fx import Node
 
 from jumar import _reports
+from jumar._cache import SpecializationCache
 from jumar._devices import device_for
 from jumar._errors import FallbackWarning, Unsupported, UnsupportedError, listing
 from jumar._fallback import GraphInParts
@@ -44,7 +44,7 @@ class CompiledGraph:
             for position, node in enumerate(inputs)
             if is_tensor(node) and node.meta["val"].device.type == self._device.torch_device.type
         ]
-        self._cache: OrderedDict[object, Specialization] = OrderedDict()
+        self._cache = SpecializationCache(options)
         self._lock = threading.Lock()
         self._warned: set[Unsupported] = set()
 
@@ -60,15 +60,8 @@ class CompiledGraph:
     def _specialization(self, args: Sequence[Any]) -> Specialization:
         sizes = tuple([read(args) for read in self._readers.values()])
         formats = self._device.formats([args[position] for position in self._tensors])
-        key = sizes, formats
         with self._lock:
-            if key in self._cache:
-                self._cache.move_to_end(key)
-            else:
-                self._cache[key] = self._compile(Sizes(self._readers, sizes), formats)
-                if len(self._cache) > self._options.cache_size:
-                    self._cache.popitem(last=False)
-            return self._cache[key]
+            return self._cache.get((sizes, formats), lambda: self._compile(Sizes(self._readers, sizes), formats))
 
     def _compile(self, sizes: Sizes, formats: Sequence[str | None]) -> Specialization:
         start = time.perf_counter()

@@ -21,7 +21,7 @@ class Options:
     optimize: bool = True
     without: Sequence[str] = ()
     dump: str | os.PathLike[str] | None = None
-    cache_size: int = 32
+    cache_size: int | None = None
     replay: bool = False
     generate_kernels: bool = True
 
@@ -35,7 +35,7 @@ class Options:
             if not isinstance(value, _TYPES[name][0]):
                 raise TypeError(f"the Jumar option {name!r} must be {_TYPES[name][1]}, not {value!r}")
         options = cls(**given)
-        if options.cache_size < 1:
+        if options.cache_size is not None and options.cache_size < 1:
             raise ValueError(f"the Jumar option 'cache_size' must be at least 1, not {options.cache_size}")
         options.compiler(None)
         return options
@@ -55,6 +55,6 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "optimize": (bool, "True or False"),
     "without": ((list, tuple), "a list of passes"),
     "dump": ((str, os.PathLike, type(None)), "a directory"),
-    "cache_size": (int, "a number of specialisations"),
+    "cache_size": ((int, type(None)), "a number of specialisations"),
     "replay": (bool, "True or False"),
 }

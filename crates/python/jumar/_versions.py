@@ -79,4 +79,4 @@ def side_effects_in_checkpoints() -> Iterator[None]:
     yield
     if any("Mutating a variable not in the current scope" in it for it in counters["graph_break"].keys() - before):
         cause = f"PyTorch {torch.__version__} cannot trace a checkpointed function that sets a Python variable"
-        warnings.warn(f"{cause}, so it runs eagerly; 2.9 can", PerformanceWarning, stacklevel=1)
+        warnings.warn(f"{cause}, so it runs eagerly; 2.10 can", PerformanceWarning, stacklevel=1)

@@ -82,6 +82,11 @@ impl Program {
         self.program.saved_bytes()
     }
 
+    #[getter]
+    fn constant_bytes(&self) -> u64 {
+        self.program.constant_bytes()
+    }
+
     fn scratch_bytes(&self, backward: bool) -> u64 {
         self.program.stage(stage(backward)).scratch_bytes
     }
