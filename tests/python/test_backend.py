@@ -5,8 +5,8 @@ import operator
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace

@@ -14,17 +14,19 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import sympy
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.source import TensorPropertySource
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from jumar import _versions
+from jumar import _saving, _versions
 from jumar._decompositions import decompositions
 from jumar._dynamo import prepare_tracing_for
 from jumar._graph import CompiledGraph
@@ -52,7 +54,12 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles one of Dynamo's graphs. The mode ``reduce-overhead`` is the option ``replay``; others change nothing."""
     of_mode = {"replay": mode == "reduce-overhead"}
-    compilation = _Compilation(module, example_inputs, Options.parse({**of_mode, **(options or {})}))
+    compilation = _Compilation(
+        Options.parse({**of_mode, **(options or {})}),
+        names=[_PATH_NOISE.sub("", node.name) for node in module.graph.find_nodes(op="placeholder")],
+        is_parameter=[isinstance(example, torch.nn.Parameter) for example in example_inputs],
+        offsets=offset_sources(module, example_inputs),
+    )
     compile_graph = aot_autograd(
         partition_fn=compilation.partition,
         fw_compiler=compilation.forward,
@@ -62,7 +69,8 @@ def backend(
         keep_inference_input_mutations=True,
     )
     with ops_kept_whole():
-        return compile_graph(_versions.with_regions_inlined(module), example_inputs)
+        compiled = compile_graph(_versions.with_regions_inlined(module), example_inputs)
+    return _saving.storable(compiled) if _saving.is_wanted() else compiled
 
 
 prepare_tracing_for(backend)
@@ -71,23 +79,24 @@ prepare_tracing_for(backend)
 class _Compilation:
     """The callbacks of AOTAutograd for one graph."""
 
-    def __init__(self, module: GraphModule, example_inputs: Sequence[Any], options: Options) -> None:
-        self._options = options
-        self._names = [_PATH_NOISE.sub("", node.name) for node in module.graph.find_nodes(op="placeholder")]
-        self._is_parameter = [isinstance(example, torch.nn.Parameter) for example in example_inputs]
-        self._offsets = offset_sources(module, example_inputs)
+    def __init__(
+        self, options: Options, names: list[str], is_parameter: list[bool], offsets: Sequence[TensorPropertySource] = ()
+    ) -> None:
+        self._options, self._names, self._is_parameter, self._offsets = options, names, is_parameter, offsets
+        self._recipe: tuple[Any, ...] | None = None
+        """The arguments of `_stored_forward`, if the graph is to be stored."""
         self._joint: Trace
         self._sizes: dict[sympy.Expr, tuple[int, int]] = {}
         """Each symbolic size of a gradient, as the position and axis of a primal that has it."""
 
     def inference(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
-        graph = self._compiled(inference_trace(self._prepared(module)))
-        return _boxed(lambda args: graph.forward(args)[1])
+        graph = self._compiled(inference_trace(self._prepared(module, None)))
+        return self._storable(_boxed(lambda args: graph.forward(args)[1]))
 
     def partition(
         self, module: GraphModule, joint_inputs: Any, *, num_fwd_outputs: int, **_: Any
     ) -> tuple[GraphModule, GraphModule]:
-        trace = self._joint = joint_trace(self._prepared(module), num_fwd_outputs)
+        trace = self._joint = joint_trace(self._prepared(module, num_fwd_outputs), num_fwd_outputs)
         assert trace.backward is not None
         ticket = torch.SymInt(SymNode(sympy.Integer(0), ShapeEnv(), int, 0))
         block = _declared_block(trace.forward.inputs)
@@ -117,27 +126,21 @@ class _Compilation:
             sizes = [args[position].size(axis) for position, axis in axes]
             return [*outputs, *saved, Ticket(call), *sizes]
 
-        return _boxed(run)
+        return self._storable(_boxed(run))
 
     def backward(self, module: GraphModule, example_inputs: Sequence[Any]) -> Boxed:
         assert self._joint.backward is not None
-        numbers, traced = 1 + len(self._sizes), self._joint.backward.outputs
+        recipe = 1 + len(self._sizes), [gradient is not None for gradient in self._joint.backward.outputs]
+        run = _backward_stage(*recipe)
+        return run if self._recipe is None else _saving.StoredStage(run, _backward_stage, *recipe)
 
-        def run(args: list[Any]) -> list[Any]:
-            ticket, (block, *inputs) = args[0], args[numbers:]
-            args.clear()
-            gradients: list[Any] = ticket.call.backward(block, inputs)
-            if len(gradients) != len(traced):
-                # A checkpoint repeated the call in a graph that has other symbolic sizes among its inputs.
-                given = (gradient for gradient in gradients if gradient is not None)
-                gradients = [None if node is None else next(given) for node in traced]
-            for position, passed_on in ticket.call.objects.items():
-                gradients[position] = passed_on
-            return gradients
+    def _storable(self, run: Boxed) -> Boxed:
+        return run if self._recipe is None else _saving.StoredStage(run, _stored_forward, *self._recipe)
 
-        return _boxed(run)
-
-    def _prepared(self, module: GraphModule) -> GraphModule:
+    def _prepared(self, module: GraphModule, forward_outputs: int | None) -> GraphModule:
+        if _saving.is_wanted():
+            graph = _saving.frozen(module)
+            self._recipe = asdict(self._options), self._names, self._is_parameter, graph, forward_outputs
         _versions.describe_constants(module)
         guard_offsets(module, self._offsets)
         return with_tables(module)
@@ -148,6 +151,34 @@ class _Compilation:
         unique = {self._names[index] or node.name: node for node, index in known.items()}
         parameters = frozenset(node for node, index in known.items() if self._is_parameter[index])
         return CompiledGraph(trace, self._options, {node: name for name, node in unique.items()}, parameters)
+
+
+def _stored_forward(
+    options: dict[str, Any], names: list[str], is_parameter: list[bool], graph: bytes, forward_outputs: int | None
+) -> Boxed:
+    """The first stage of a stored graph, which has a second if it says how many outputs are forward's."""
+    compilation, module = _Compilation(Options.parse(options), names, is_parameter), _saving.thawed(graph)
+    if forward_outputs is None:
+        return compilation.inference(module, ())
+    return compilation.forward(compilation.partition(module, None, num_fwd_outputs=forward_outputs)[0], ())
+
+
+def _backward_stage(numbers: int, has_gradient: list[bool]) -> Boxed:
+    """Its arguments start with so many `numbers`: the ticket and the sizes."""
+
+    def run(args: list[Any]) -> list[Any]:
+        ticket, (block, *inputs) = args[0], args[numbers:]
+        args.clear()
+        gradients: list[Any] = ticket.call.backward(block, inputs)
+        if len(gradients) != len(has_gradient):
+            # A checkpoint repeated the call in a graph that has other symbolic sizes among its inputs.
+            given = (gradient for gradient in gradients if gradient is not None)
+            gradients = [next(given) if is_given else None for is_given in has_gradient]
+        for position, passed_on in ticket.call.objects.items():
+            gradients[position] = passed_on
+        return gradients
+
+    return _boxed(run)
 
 
 def _boxed(function: Boxed) -> Boxed:

@@ -102,6 +102,10 @@ def _unpermute_tokens(
     return weighted.sum(1).to(tokens.dtype), tokens.detach()
 
 
+def _first(results: Any) -> Any:
+    return results if results is NotImplemented else results[0]
+
+
 def _fusion_attention(*args: Any, **kwargs: Any) -> Any:
     parameters = torch.ops.npu.npu_fusion_attention.default._schema.arguments
     given = (
@@ -178,6 +182,7 @@ _DEFINITIONS: dict[str, Callable[..., Any]] = {
     "npu_linear": F.linear,
     "npu_mish": F.mish,
     "npu_moe_token_permute": _permute_tokens,
+    "npu_moe_token_unpermute": lambda *args: _first(_unpermute_tokens(*args)),
     "npu_rms_norm": _rms_norm,
     "npu_rotary_mul": _rotary,
     "npu_silu": F.silu,

@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 from torch._C import DispatchKey
+from torch._decomp import decomposition_table
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._library.utils import lookup_op
 from torch._ops import OpOverload
 
-from jumar import _attention, _native, _npu_ops
+from jumar import _attention, _native, _npu_ops, _versions
 from jumar._decompositions.optimizers import FUSED_OPTIMIZERS
 
 aten = torch.ops.aten
@@ -121,12 +122,15 @@ def _overrides() -> dict[OpOverload, Kernels]:
 @contextmanager
 def ops_kept_whole() -> Iterator[None]:
     """Changes kernels that only tracing uses. Dynamo compiles under a lock, so no other backend meets them."""
-    overrides = _overrides()
+    overrides, shape_rules = _overrides(), _versions.shape_rules_to_restore()
+    for op, rule in shape_rules.items():
+        overrides.setdefault(op, {})[DispatchKey.Meta] = rule
     before = {op: dict(op.py_kernels) for op in overrides}
     try:
         for op, kernels in overrides.items():
             _set_kernels(op, {key: kernel for key, kernel in (before[op] | kernels).items() if kernel is not None})
-        yield
+        with _replaced(decomposition_table, shape_rules):
+            yield
     finally:
         for op, original in before.items():
             _set_kernels(op, original)
@@ -136,3 +140,14 @@ def _set_kernels(op: OpOverload, kernels: dict[DispatchKey, Any]) -> None:
     op.py_kernels.clear()
     op.py_kernels.update(kernels)
     op._dispatch_cache.clear()
+
+
+@contextmanager
+def _replaced(table: dict[Any, Any], entries: dict[Any, Any]) -> Iterator[None]:
+    """Unlike `mock.patch.dict`, keeps what is added to the table meanwhile."""
+    before = {key: table[key] for key in entries}
+    table.update(entries)
+    try:
+        yield
+    finally:
+        table.update(before)

@@ -5,14 +5,17 @@ from __future__ import annotations
 import inspect
 import operator
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 import torch
+from torch._decomp import decomposition_table, decompositions
 from torch._dynamo.utils import counters
 from torch._functorch import partitioners
 from torch._guards import TracingContext
+from torch._ops import OpOverload
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule, Node
 
@@ -80,3 +83,9 @@ def side_effects_in_checkpoints() -> Iterator[None]:
     if any("Mutating a variable not in the current scope" in it for it in counters["graph_break"].keys() - before):
         cause = f"PyTorch {torch.__version__} cannot trace a checkpointed function that sets a Python variable"
         warnings.warn(f"{cause}, so it runs eagerly; 2.10 can", PerformanceWarning, stacklevel=1)
+
+
+def shape_rules_to_restore() -> dict[OpOverload, Callable[..., Any]]:
+    """PyTorch's own rules, where an older torch_npu has put others: by those, dropout's mask holds bits."""
+    own = {torch.ops.aten.native_dropout.default: decompositions.native_dropout}
+    return {op: rule for op, rule in own.items() if not decomposition_table[op].__module__.startswith("torch._")}

@@ -1,0 +1,48 @@
+"""A function that one process has compiled and saved runs in another without being traced."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from settings import needs_torch
+
+import jumar
+
+pytestmark = needs_torch("2.13", "saving a compiled function")
+
+
+def attend(x, weight):
+    y = F.scaled_dot_product_attention(x @ weight, x, x, is_causal=True)
+    return F.layer_norm(y.transpose(1, 2), [16]).mean(1), x.sum(-1)
+
+
+def check(function, length, with_gradient):
+    x, weight = torch.randn(2, 2, length, 16), torch.randn(16, 16, requires_grad=with_gradient)
+    results = [each(x, weight) for each in (function, attend)]
+    gradients = [torch.autograd.grad(y[..., 0].sum(), weight) if with_gradient else () for y, _ in results]
+    torch.testing.assert_close(*zip(results, gradients, strict=True), rtol=1e-4, atol=1e-4)
+
+
+def load_and_check(path, lengths, with_gradient):
+    with open(path, "rb") as file, torch.compiler.set_stance("fail_on_recompile"):
+        function = torch.compiler.load_compiled_function(file)
+        for length in lengths:
+            check(function, length, with_gradient)
+    assert [report.device.endswith("Ascend950PR_9599") for report in jumar.reports()] == [True] * len(lengths)
+
+
+@pytest.mark.parametrize(("lengths", "with_gradient"), [([9], False), ([9], True), ([9, 12], True)])
+def test_a_saved_function_gives_pytorchs_results(lengths, with_gradient, tmp_path):
+    x, weight = torch.randn(2, 2, 9, 16), torch.randn(16, 16, requires_grad=with_gradient)
+    if len(lengths) > 1:
+        torch._dynamo.mark_dynamic(x, 2)
+    options = {"strict": True, "soc": "Ascend950PR_9599"}
+    function = torch.compile(attend, backend="jumar", fullgraph=True, options=options).aot_compile(((x, weight), {}))
+    function.save_compiled_function(path := str(tmp_path / "attend.bin"))
+    check(function, 9, with_gradient)
+    script = f"import test_saving; test_saving.load_and_check({path!r}, {lengths}, {with_gradient})"
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
