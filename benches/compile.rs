@@ -13,21 +13,42 @@ fn main() {
     divan::main();
 }
 
-fn compile(bencher: Bencher, graph: &Graph) {
-    let (pipeline, target) = (Pipeline::default(), Target::new("Ascend910A".parse().unwrap()));
+/// A chip, and whether kernels are generated for it.
+const TARGETS: [(&str, bool); 3] = [("910A", false), ("910B2", false), ("910B2", true)];
+
+fn compile(bencher: Bencher, graph: &Graph, (chip, generates): (&str, bool)) {
+    let (pipeline, mut target) = (Pipeline::default(), Target::new(chip.parse().unwrap()));
+    target.generate_kernels = generates;
     bencher.counter(graph.node_count()).bench(|| pipeline.compile(graph, &target).unwrap());
+}
+
+fn stored(model: &str) -> Graph {
+    let path = format!("{}/benches/graphs/{model}.jir", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(path).unwrap().parse().unwrap()
 }
 
 #[divan::bench(args = ["resnet18", "resnet50"], sample_count = 30)]
 fn forward_and_backward(bencher: Bencher, model: &str) {
-    let path = format!("{}/benches/graphs/{model}.jir", env!("CARGO_MANIFEST_DIR"));
-    compile(bencher, &std::fs::read_to_string(path).unwrap().parse().unwrap());
+    compile(bencher, &stored(model), TARGETS[0]);
+}
+
+#[divan::bench(args = &TARGETS[1..], sample_count = 30)]
+fn resnet50_with_and_without_kernels(bencher: Bencher, &target: &(&str, bool)) {
+    compile(bencher, &stored("resnet50"), target);
 }
 
 #[divan::bench(args = [10_000, 100_000], sample_count = 3)]
 fn nodes(bencher: Bencher, count: usize) {
-    let per_block = training_graph(2).node_count() - training_graph(1).node_count();
-    compile(bencher, &training_graph(count.div_ceil(per_block)));
+    compile(bencher, &graph_of(count), TARGETS[0]);
+}
+
+#[divan::bench(args = [10_000, 100_000], sample_count = 3)]
+fn nodes_with_kernels(bencher: Bencher, count: usize) {
+    compile(bencher, &graph_of(count), TARGETS[2]);
+}
+
+fn graph_of(nodes: usize) -> Graph {
+    training_graph(nodes.div_ceil(training_graph(2).node_count() - training_graph(1).node_count()))
 }
 
 /// One residual chain with work for every pass: convolutions, norms, permutes, reshapes and matrix products.

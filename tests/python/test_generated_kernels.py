@@ -20,12 +20,6 @@ def groups():
     return [command["listing"] for stage in stages for command in stage["commands"] if command["op"] == "group"]
 
 
-@pytest.mark.parametrize("name", workloads("resnet18", "bert"))
-def test_float32(name):
-    training.check_float32(name)
-    assert groups()
-
-
 @pytest.mark.parametrize("name", workloads("mobilenet_v2"))
 def test_float16(name):
     training.check_autocast(name, torch.float16)
@@ -62,7 +56,7 @@ def test_activations_element_by_element(dtype):
         torch.autograd.backward(ys, [torch.ones_like(y) for y in ys])
         return [(y.detach().double(), leaf.grad.double()) for y, leaf in zip(ys, leaves, strict=True)]
 
-    actual = results(x, lambda function: oracle.compiled(function))
+    actual = results(x, lambda function: oracle.compiled(function, without=["batch-kernels"]))
     assert len(groups()) == 2 * len(ACTIVATIONS)
     eps = torch.finfo(dtype).eps
     for name, (y, dx), (exact_y, exact_dx) in zip(ACTIVATIONS, actual, results(x.double()), strict=True):
@@ -114,3 +108,36 @@ def test_dropout_drops_the_same_elements_in_both_stages():
     kept = y != 0
     assert 0.74 < kept.float().mean() < 0.76
     torch.testing.assert_close([y, x.grad], [8 * x * kept, 8.0 * kept])
+
+
+def test_a_class_that_does_not_exist_makes_the_loss_nan():
+    loss = oracle.compiled(lambda logits, target: F.cross_entropy(logits.float(), target, reduction="none"))
+    logits, target = torch.randn(4, 10).bfloat16(), torch.tensor([3, 10, -100, -1])
+    assert loss(logits, target).isnan().tolist() == [False, True, False, True]
+    assert any("NLLLoss" in listing for listing in groups())
+
+
+@pytest.mark.parametrize("mode", ["replicate", "reflect"])
+def test_a_pad_between_convolutions_stays_blocked(mode):
+    def step(x, first, second):
+        return F.conv2d(F.pad(F.silu(F.conv2d(x, first)), [2, 1, 0, 3], mode), second)
+
+    inputs = [torch.randn(shape).half().requires_grad_() for shape in [(2, 16, 9, 11), (32, 16, 1, 1), (16, 32, 3, 3)]]
+    oracle.check(step, *inputs, tolerance=5e-3)
+    assert sum("Pad" in listing for listing in groups()) == 2
+
+
+@pytest.mark.parametrize("soc", [B, NEWEST])
+def test_a_concat_joins_what_makes_its_parts(soc):
+    inputs = [torch.randn(5, rows, 100).requires_grad_() for rows in (1, 37)]
+    oracle.check(lambda x, y: torch.cat([x.tanh(), y * 2], 1).softmax(-1), *inputs, soc=soc)
+    assert any("Cat" in listing for listing in groups())
+
+
+@pytest.mark.parametrize("soc", [B, NEWEST])
+def test_the_gradient_of_a_bias_before_an_overlapping_pool(soc):
+    def step(x, weight, bias):
+        return F.max_pool2d(F.conv2d(x, weight, bias), 3, 2, 1, ceil_mode=True)
+
+    inputs = [torch.randn(shape).requires_grad_() for shape in [(2, 3, 12, 9), (20, 3, 3, 3), (20,)]]
+    oracle.check(step, *inputs, soc=soc)

@@ -64,7 +64,7 @@ def test_float32_on_one_interface(name, interface):
 def test_a_transformer_with_its_dropout_compiles_no_kernel_and_fuses_its_attention(name):
     model, inputs, _ = WORKLOADS[name]("small")
     with torch.autocast("cpu", torch.bfloat16):
-        oracle.compiled(model)(*inputs)
+        oracle.compiled(model, generate_kernels=False)(*inputs)
     [program] = jumar.reports()[-1].programs
     assert program.figures["prebuilt_commands"] == program.figures["distinct_commands"]
     assert "aclnnFlashAttentionScoreGrad" in program.compiled

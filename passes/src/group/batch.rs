@@ -40,9 +40,9 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let (mut open, mut batches) = (FxHashMap::default(), Vec::<(End, Batch)>::new());
     for (id, end) in steps().filter_map(|id| Some((id, end_of(&flow, id)?))) {
         let (node, outline) = (graph.node(id), outline(&flow, &[id]));
+        // A group's own kernel gains its launch. The vendor's may be the faster even so.
         let seconds = Cost::of(graph, node, &flow.chip).seconds;
-        let plan = node.body().map_or_else(|| outline.plan(&flow), |body| Plan::of_body(body, &flow.chip));
-        if !plan.is_ok_and(|plan| plan.work().seconds < seconds) {
+        if node.body().is_none() && !outline.plan(&flow).is_ok_and(|plan| plan.work().seconds < seconds) {
             continue;
         }
         let tensors = [outline.operands, outline.results].concat();

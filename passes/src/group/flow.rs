@@ -1,8 +1,12 @@
 //! Which commands read which, seen through the views that a kernel can follow.
 
+use std::cell::RefCell;
+
 use jumar_ir::handles::ascend;
 use jumar_ir::{Chip, Family, Graph, NodeId, Stage, Value, ValueMap};
 use smallvec::SmallVec;
+
+use super::plans::Plans;
 
 pub(super) struct Flow<'g> {
     pub graph: &'g Graph,
@@ -12,12 +16,13 @@ pub(super) struct Flow<'g> {
     /// For each such owner, the steps that read it, in order.
     pub readers: ValueMap<SmallVec<[NodeId; 2]>>,
     pub is_output: ValueMap<bool>,
+    pub plans: RefCell<Plans>,
 }
 
 impl<'g> Flow<'g> {
     pub fn new(graph: &'g Graph, chip: Chip) -> Self {
         let (roots, readers, is_output) = (ValueMap::new(graph), ValueMap::new(graph), ValueMap::new(graph));
-        let mut flow = Self { graph, chip, roots, readers, is_output };
+        let mut flow = Self { graph, chip, roots, readers, is_output, plans: RefCell::default() };
         for (id, node) in graph.nodes() {
             if jumar_codegen::is_alias(graph, node) {
                 flow.roots[id.result(0)] = Some(flow.root(node.operand()));

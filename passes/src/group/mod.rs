@@ -4,6 +4,7 @@ pub(crate) mod batch;
 mod flow;
 mod merge;
 mod order;
+mod plans;
 mod recompute;
 mod split;
 mod unit;
@@ -26,7 +27,12 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     let flow = Flow::new(graph, target.chip);
     let mut units = merge::run(&flow);
     recompute::run(&flow, &mut units);
-    let units = merge::around_pieces(&flow, split::run(&flow, units));
+    let whole = units.len();
+    units = split::run(&flow, units);
+    if units.len() > whole {
+        recompute::run(&flow, &mut units);
+    }
+    let units = merge::around_pieces(&flow, units);
     dead_code::run(&rebuilt(&flow, &units)?, target)
 }
 

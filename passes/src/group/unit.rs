@@ -1,5 +1,7 @@
 //! What becomes one command: a vendor op, or a group.
 
+use std::rc::Rc;
+
 use jumar_codegen::{Plan, Refusal, Region};
 use jumar_ir::{Body, Dialect, Graph, NodeId, Value};
 
@@ -58,12 +60,12 @@ impl Outline {
         Body::of_nodes(graph, &self.nodes, (&self.operands, source), &self.results)
     }
 
-    pub fn plan(&self, flow: &Flow<'_>) -> Result<Plan, Refusal> {
+    pub fn plan(&self, flow: &Flow<'_>) -> Result<Rc<Plan>, Refusal> {
         let Self { nodes, operands, results, .. } = self;
         if operands.len() + results.len() > MOST_TENSORS {
             return Err(Refusal::Size);
         }
-        Plan::new(Region { graph: flow.graph, nodes, operands, results }, &flow.chip)
+        flow.plans.borrow_mut().of(Region { graph: flow.graph, nodes, operands, results }, &flow.chip)
     }
 }
 

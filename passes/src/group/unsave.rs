@@ -21,9 +21,14 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         return Ok(graph.clone());
     }
     let (flow, mut recipes) = (Flow::new(graph, target.chip), FxHashMap::default());
-    for value in graph.nodes().flat_map(|(id, _)| graph.results(id)).filter(|&value| is_worth_dropping(&flow, value)) {
+    let values = graph.nodes().flat_map(|(id, _)| graph.results(id));
+    for value in values.filter(|&value| is_worth_dropping(&flow, value)) {
         let recipe = recipe(&flow, value, |other| recipes.contains_key(&other));
         recipes.extend(recipe.map(|nodes| (value, nodes)));
+    }
+    // Memory is fullest as the backward stage starts, which is just when the last would be made again.
+    if let Some(last) = recipes.keys().max().copied() {
+        recipes.remove(&last);
     }
     let commands = graph.nodes().filter(|(_, node)| node.op().dialect() == Dialect::Ascend);
     let seconds = || commands.map(|(_, node)| Cost::of(graph, node, &target.chip).seconds).sum::<f64>();
