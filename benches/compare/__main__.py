@@ -22,6 +22,7 @@ from common import Json, jumar, print_table
 
 HERE = Path(__file__).resolve().parent
 WORKLOADS = "resnet18 resnet50 mobilenet_v2 convnext_tiny dcgan unet3d stn style_transfer seednet vit bert gpt2 llama"
+FINETUNING = ["qwen3", "qwen3_lora", "qwen3_moe", "bert_classifier", "dit"]
 TIMED_WORKLOADS = ["resnet50", "bert", "llama"]
 COLUMNS = {
     "Modelled ms": ("modelled_ms", 1, ".1f"),
@@ -77,13 +78,13 @@ def run_steps(root: Path, job: str, setting: Setting, workloads: Sequence[str]) 
     """Does one of the jobs of steps.py, in a process of its own."""
     trace, times = (root / f"{job}, {setting}{extension}" for extension in (".jsonl", ".json"))
     variables = {"JUMAR_EMULATOR_SOC": setting.chip, "JUMAR_EMULATOR_DRY": "1"}
-    variables["JUMAR_EMULATOR_TRACE"] = str(trace) if job == "compare" else ""
+    variables["JUMAR_EMULATOR_TRACE"] = "" if job == "time" else str(trace)
     variables["PYTHONPATH"] = os.pathsep.join([str(HERE.parent), os.environ.get("PYTHONPATH", "")])
     options = ["--graphs", root / "graphs", "--times", times, *["--single-operator"] * setting.single_operator]
     steps = [sys.executable, HERE / "steps.py", job, setting.dtype, *workloads, *options]
     command: list[Any] = ["sh", "-c", '. "$0" && exec "$@"', root / "toolkit/set_env.sh", *steps]
     subprocess.run(command, check=True, env=os.environ | variables, stdout=sys.stderr)
-    sections = json.loads(jumar("audit", trace, "--json"))["sections"] if job == "compare" else []
+    sections = [] if job == "time" else json.loads(jumar("audit", trace, "--json"))["sections"]
     if too_large := [it["label"] for it in sections if it["peak_bytes"] > GIBIBYTES[setting.chip] << 30]:
         sys.exit(f"These do not fit an {setting.chip}: {', '.join(too_large)}")
     return Run(setting, workloads, {section["label"]: section for section in sections}, json.loads(times.read_text()))
@@ -103,6 +104,16 @@ def print_comparison(run: Run) -> None:
     rows = [[workload, *(cell(workload, *column) for column in COLUMNS.values())] for workload in run.workloads]
     means = [f"**{run.mean_ratio(key):.2f}**" if key in AVERAGED else "" for key, _, _ in COLUMNS.values()]
     print_table(str(run.setting), ["Peer → Jumar", *COLUMNS], [*rows, [f"Jumar / peer, {MEAN}", *means]])
+
+
+def print_finetuning(run: Run) -> None:
+    def cells(workload: str, key: str, unit: float) -> list[str]:
+        sections = (run.sections.get(f"{workload} {side}") for side in ("eager", "tuned", "jumar"))
+        return ["" if section is None else f"{section[key] / unit:.1f}" for section in sections]
+
+    head = [f"{side} {unit}" for unit in ("ms", "GB") for side in ("Default", "Tuned", "Jumar")]
+    rows = ([name, *cells(name, "modelled_ms", 1), *cells(name, "peak_bytes", 1e9)] for name in run.workloads)
+    print_table(f"Whole steps of fine-tuning: {run.setting}", ["Workload", *head], rows)
 
 
 def print_host_times(run: Run) -> None:
@@ -131,10 +142,12 @@ def main() -> None:
         (root / "graphs").mkdir(parents=True, exist_ok=True)
         jumar("emulator", root / "toolkit")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
+            whole_steps = pool.submit(run_steps, root, "finetune", SETTINGS[0], FINETUNING)
             runs = list(pool.map(lambda setting: run_steps(root, "compare", setting, args.workloads), settings))
         print_speedups(runs)
         for run in runs:
             print_comparison(run)
+        print_finetuning(whole_steps.result())
         every_pass_pays = passes.check(root / "graphs")
         print_host_times(run_steps(root, "time", settings[0], TIMED_WORKLOADS))
     if args.chart:

@@ -14,8 +14,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import finetuning
 import torch
 import torch_npu
+from tuning import tune
 from workloads import WORKLOADS, with_eager_attention
 
 import jumar
@@ -23,6 +25,7 @@ import jumar
 TIMED_STEPS = 30
 JOBS = {
     "compare": "mark the third step of each side in the trace",
+    "finetune": "the same for whole steps of fine-tuning, and for a peer that is tuned by hand",
     "time": "time each side on the host, at the small size",
 }
 # The arguments of `torch.compile`.
@@ -54,6 +57,31 @@ def training_step(workload: str, side: str, args: argparse.Namespace) -> Callabl
     return step
 
 
+def finetuning_step(workload: str, side: str) -> Callable[[], None]:
+    with torch.device("meta"):
+        model, examples = finetuning.WORKLOADS[workload]("full")
+    # Leaving the meta device unties the weights.
+    getattr(model.to_empty(device="npu"), "tie_weights", lambda: None)()
+    batch = {name: torch.zeros(x.shape, dtype=x.dtype, device="npu") for name, x in examples.items()}
+    if side == "tuned":
+        tune(model)
+    backend = side if side == "jumar" else None
+    whole_step = finetuning.training_step(model, batch, backend, fused=side == "tuned" or None)
+
+    def step() -> None:
+        whole_step()
+        torch_npu.npu.synchronize()
+
+    return step
+
+
+def sides(workload: str, job: str) -> list[str]:
+    if job != "finetune":
+        return list(SIDES) if job == "time" else ["eager", "jumar"]
+    # Default torch_npu reads the experts' offsets back to the host, and here nothing has computed them.
+    return ["tuned", "jumar"] if workload.endswith("moe") else ["eager", "tuned", "jumar"]
+
+
 def seconds(step: Callable[[], None]) -> float:
     start = time.perf_counter()
     step()
@@ -68,7 +96,7 @@ def save_graphs(workload: str, args: argparse.Namespace) -> None:
 
 def measure(workload: str, side: str, args: argparse.Namespace) -> dict[str, float]:
     """Does the job for one workload. Returns times on the host."""
-    step = training_step(workload, side, args)
+    step = finetuning_step(workload, side) if args.job == "finetune" else training_step(workload, side, args)
     times = {"first_step": seconds(step), "compile": sum(report.compile_seconds for report in jumar.reports())}
     step()
     if args.job == "time":
@@ -77,7 +105,8 @@ def measure(workload: str, side: str, args: argparse.Namespace) -> dict[str, flo
     mark(f"{workload} {side}".encode())
     step()
     mark(b"")
-    save_graphs(workload, args)
+    if args.job == "compare":
+        save_graphs(workload, args)
     return times
 
 
@@ -96,7 +125,7 @@ def main() -> None:
         torch_npu.npu.config.allow_internal_format = True
     times = {}
     for workload in args.workloads:
-        for side in SIDES if args.job == "time" else ["eager", "jumar"]:
+        for side in sides(workload, args.job):
             times[f"{workload} {side}"] = measure(workload, side, args)
             # What one run leaves on the device would count toward the next one's peak.
             torch.compiler.reset()

@@ -41,7 +41,7 @@ def traced(
     with disable_proxy_modes_tracing(), torch.no_grad():
         order = original().dim_order()
     shared = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (key, value)]
-    leading = torch.broadcast_shapes(query.shape[:-2], *shared)
+    leading: Sequence[int] = torch.broadcast_shapes(query.shape[:-2], *shared)
     *outer, heads = (1, *leading)
     key_heads = key.shape[-3] if enable_gqa else heads
 
@@ -85,7 +85,7 @@ def _dropout_bits(like: Tensor, size: Sequence[int], p: float) -> Tensor:
     return (kept.long() << torch.arange(8)).sum(1).to(like.device, torch.uint8)
 
 
-@torch.library.register_fake(_BITS)
+@torch.library.register_fake(_BITS)  # type: ignore[untyped-decorator]
 def _(like: Tensor, size: Sequence[int], p: float) -> Tensor:
     return like.new_empty(_bytes_for(size), dtype=torch.uint8)
 

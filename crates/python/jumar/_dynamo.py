@@ -15,7 +15,8 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch._dynamo import callback_handler, convert_frame
+from torch._dynamo import convert_frame
+from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables.builder import VariableBuilder
 
 from jumar import _versions

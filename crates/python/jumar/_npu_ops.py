@@ -107,12 +107,9 @@ def _first(results: Any) -> Any:
 
 
 def _fusion_attention(*args: Any, **kwargs: Any) -> Any:
-    parameters = torch.ops.npu.npu_fusion_attention.default._schema.arguments
-    given = (
-        {it.name: it.default_value for it in parameters}
-        | dict(zip((it.name for it in parameters), args, strict=False))
-        | kwargs
-    )
+    schema = torch.ops.npu.npu_fusion_attention.default._schema
+    given: dict[str, Any] = {parameter.name: parameter.default_value for parameter in schema.arguments}
+    given |= dict(zip(given, args, strict=False)) | kwargs
     layout, mode = given["input_layout"].upper(), given["sparse_mode"]
     has_rare_operand = any(given.get(name) is not None for name in ["prefix", "sink", "dropout_mask", "padding_mask"])
     q, k, v = (given[name] for name in ["query", "key", "value"])

@@ -63,9 +63,7 @@ class StoredStage(OutputCode):
 
     def post_compile(self, *_: Any, **__: Any) -> None:
         if self._version > _VERSION:
-            raise _native.Error(
-                f"the function was saved in format {self._version}, which needs a newer Jumar"
-            )
+            raise _native.Error(f"the function was saved in format {self._version}, which needs a newer Jumar")
         self._run = self._run or self._rebuild(*self._recipe)
 
     def set_triton_bundle(self, triton_bundle: Any) -> None:
