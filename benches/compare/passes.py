@@ -21,8 +21,9 @@ CHIPS = {
     "Ascend910B2": ["Ascend910B2", "Ascend910_9362", "Ascend910_9392"],
     "Ascend950PR_9599": ["Ascend950PR_9599", "Ascend950PR_9579", "Ascend950DT_9591"],
 }
-PASSES = """dead-code cse simplify fold-transposes fuse-patterns fuse-norms sink-reshapes fuse-epilogues save-less
-    propagate-formats permute-weights merge-moves hoist-constants cut-stages plan-memory"""
+PASSES = """dead-code cse simplify fold-transposes fuse-patterns fuse-attention fuse-norms sink-reshapes fuse-epilogues
+    save-less propagate-formats permute-weights merge-moves hoist-constants cut-stages recompute-activations
+    group-kernels batch-kernels plan-memory"""
 ALL = "All of them"
 SWITCHES = {f"`{name}`": ["--without", name] for name in PASSES.split()} | {ALL: ["--unoptimized"]}
 GRAPH_NAME = re.compile(rf"\w+-(?P<dtype>b?float16)-(?P<chip>{'|'.join(CHIPS)})(-eager)?(\.\d+)?\.jir")

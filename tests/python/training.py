@@ -36,8 +36,16 @@ def check_autocast(name, dtype, device="cpu", **options):
 
 
 def _check(problem, autocast, device, options):
-    misses = problem.misses(*problem.compiled(autocast, device, **options), autocast)
+    results, operands = problem.compiled(autocast, device, **options)
+    misses = problem.misses(results, operands, autocast or precision_of_float32(device))
     assert not misses, misses
+
+
+def precision_of_float32(device):
+    """By default torch_npu has aclop's convolutions round to HF32, which has float16's digits. Otherwise None."""
+    programs = (program for report in jumar.reports() for program in report.programs)
+    is_rounded = device == "npu" and torch.npu.conv.allow_hf32 and any("ascend.Conv" in it.compiled for it in programs)
+    return torch.float16 if is_rounded else None
 
 
 class ScaledLoss(torch.nn.Module):

@@ -24,7 +24,7 @@ def _with_changing_factor(op: OpOverload, x: Tensor, y: Tensor, *, alpha: Any = 
     """PyTorch makes an input of a changing float that is an operand, but traces again for each `alpha`."""
     if not isinstance(alpha, torch.SymFloat) or not isinstance(y, Tensor):
         return NotImplemented
-    return op(_wide(x), torch.mul(_wide(y), alpha)).to(torch.result_type(x, y))
+    return op(_wide(x), aten.mul.Tensor(_wide(y), alpha)).to(torch.result_type(x, y))
 
 
 CHANGING_FACTORS = {op: partial(_with_changing_factor, op) for op in [aten.add.Tensor, aten.sub.Tensor]}
