@@ -3,7 +3,10 @@
 By default two cheap ones run. The others are marked exhaustive, and some need diffusers and monai.
 """
 
+import sys
+from contextlib import nullcontext
 from functools import lru_cache
+from unittest import mock
 
 import pytest
 import torch
@@ -45,11 +48,14 @@ def check_step(name, autocast, device="cpu", **options):
     problem = problem_of(name)
     results, operands = problem.compiled(autocast, device, fullgraph=False, **options)
     autocast = autocast or precision_of_float32(device)
-    if autocast is None:
-        check_near_float64(problem, results)
-    else:
-        misses = problem.misses(results, operands, autocast)
-        assert not misses, misses
+    # Where diffusers finds torch_npu it calls the fused ops of that, even for CPU tensors.
+    finder = sys.modules.get("diffusers.utils.import_utils")
+    with mock.patch.object(finder, "_torch_npu_available", False) if finder else nullcontext():
+        if autocast is None:
+            check_near_float64(problem, results)
+        else:
+            misses = problem.misses(results, operands, autocast)
+            assert not misses, misses
 
 
 def check_near_float64(problem, results):

@@ -46,6 +46,10 @@ def test_bfloat16(name):
 @pytest.mark.parametrize("autocast", [None, torch.float16, torch.bfloat16], ids=["fp32", "fp16", "bf16"])
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_an_architecture(name, autocast):
+    if (name, autocast) == ("transformers-encodec", torch.bfloat16):
+        pytest.skip("its LSTM runs outside the graph, where torch_npu has no bfloat16 kernel")
+    if name == "monai-voxelmorph" and autocast:
+        pytest.skip("torch_npu's autocast samples a grid in 16 bits, and the CPU's, which is the yardstick, in float32")
     check_step(name, autocast, "npu")
 
 
