@@ -1,8 +1,8 @@
 //! Writes fused vector kernels, as MLIR for the vendor's `bishengir-compile`. `docs/kernels.md` describes them.
 //!
-//! `trace` follows a group's commands through their `formulas`. `nest` finds the loops that visit all their tensors, one
-//! nest for each of the group's independent `parts` and for each of its `pieces`.
-//! `tiling` and `schedule` share those out among the cores, `price` says what that costs, and `mlir` writes it down.
+//! `trace` follows a group's commands through their `formulas`. `nest` finds the loops that visit all their tensors, for
+//! each of the group's independent `parts` and each of its `pieces`. `tiling` and `schedule` share those out among the
+//! cores, `price` says what that costs, and `mlir` writes it down.
 //!
 //! This crate serves Jumar's others, and may change in any release.
 
@@ -35,6 +35,9 @@ use crate::trace::Trace;
 
 /// The assumed fixed cost of a kernel.
 pub const LAUNCH_SECONDS: f64 = 2e-6;
+
+/// Each nest of a kernel adds arguments, and time in the vendor's compiler.
+const MOST_NESTS: usize = 32;
 
 /// Whether a command may be part of a group, for some arguments.
 pub fn has_formula(node: &Node) -> bool {
@@ -79,6 +82,9 @@ impl Plan {
                     launch.push(Schedule { numbers: trace.arguments.clone(), ..schedule });
                 }
             }
+        }
+        if launches[0].len() > MOST_NESTS {
+            return Err(Refusal::Size);
         }
         let is_written = |result| launches.iter().flatten().any(|schedule| schedule.writes(result));
         if !(0..region.results.len()).all(is_written) {
