@@ -162,7 +162,9 @@ impl Chooser<'_> {
             () if self.is_transposed => LANES,
             () => 1,
         };
-        cuts[at].step = Some((divide_up(cut.size, tiles * multiple) * multiple).min(cut.tile));
+        // Each tile costs all its instructions, however empty it is.
+        let step = divide_up(cut.size, tiles).max(cut.tile / 2);
+        cuts[at].step = Some((divide_up(step, multiple) * multiple).min(cut.tile));
     }
 
     /// Whether a tile of one whole row fits. It needs no mask, and nothing is repeated along it.
