@@ -3,7 +3,8 @@
 //! aclnn compiles nothing, and is the usual choice. But it takes only plain tensors, and converts around every
 //! convolution. So convolutions, pools and batch norms take aclop, and so do the ops that carry feature maps between them.
 
-use jumar_ir::{Dialect, Format, Graph, Interface, NodeId, Preference, Target, Value, ValueMap};
+use jumar_ir::handles::prim;
+use jumar_ir::{DType, Dialect, Format, Graph, Interface, NodeId, Preference, Target, Value, ValueMap};
 
 use crate::Result;
 use crate::cost::Prices;
@@ -38,7 +39,10 @@ pub(super) fn choose(graph: &Graph, target: &Target) -> Result<Vec<Interface>> {
         } else if let Some(id) = pending.pop() {
             let node = graph.node(id);
             if !prices.aclnn_spares_the_ai_cpu(graph, node) {
-                chosen[id.index()] = Interface::Aclop;
+                // aclop has no kernel for such a pool, and widening its maps costs more than converting them.
+                let is_pool = node.is(prim::MaxPool | prim::MaxPoolBackward);
+                let would_widen = is_pool && graph.dtype(node.operand()) == DType::BF16;
+                chosen[id.index()] = if would_widen { Interface::Aclnn } else { Interface::Aclop };
                 maps.extend(node.operands().chain(graph.results(id)).filter(|&it| graph.rank(it) >= LEAST_RANK));
             }
         } else {
