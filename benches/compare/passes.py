@@ -14,6 +14,8 @@ from statistics import geometric_mean
 from common import jumar, print_table
 
 MOST_LOST = 0.01
+# This pass trades time for memory, up to its own bound.
+MOST_LOST_BY = {"`recompute-activations`": 0.03}
 # For each generation, by the chip that graphs are traced on: that chip, the slowest and the fastest. Bandwidth and peak
 # grow together, so the ratio of two programs' times on any other chip lies between those on the last two.
 CHIPS = {
@@ -81,7 +83,7 @@ def check(folder: Path, with_extremes: bool = True) -> bool:
     """Prints the table, the worst case and every other that loses too much. Returns whether none does."""
     measured = sorted(measure(folder, with_extremes), key=lambda growth: growth.time)
     print_contributions(measured)
-    failures = [growth for growth in measured if growth.time < 1 - MOST_LOST]
+    failures = [growth for growth in measured if growth.time < 1 - MOST_LOST_BY.get(growth.switched_off, MOST_LOST)]
     for growth in failures or measured[:1]:
         verdict = "FAILED" if failures else "Worst case"
         print(
