@@ -1,7 +1,7 @@
 //! Launches a stage with one call, by replaying a capture of its commands.
 //!
 //! A capture freezes addresses, and the caller may bring other memory each time. A caching allocator soon repeats
-//! itself, so there is a capture for each set of addresses. If there are too many, the buffers that keep moving get
+//! itself, so there is a capture for each set of addresses. If new ones keep coming, the buffers that move get
 //! stand-ins at fixed addresses, and are copied. Either way results land in the caller's memory of that launch.
 
 use std::collections::BTreeMap;
@@ -19,6 +19,8 @@ use crate::Result;
 
 /// For one stage on one stream. Each holds one of the device's 1984 streams.
 const MOST_CAPTURES: usize = 8;
+/// How many replays make up for one capture.
+const CAPTURE_COST: usize = 2;
 
 /// Why a stage cannot be captured, if so.
 pub(super) fn obstacle(loaded: &Loaded, stage: Stage) -> Option<String> {
@@ -42,6 +44,8 @@ pub(super) struct Replays {
 
 struct StageReplays {
     captures: Vec<(Key, Capture)>,
+    /// The cost of the captures that replays have not yet made up for.
+    debt: usize,
     buffers: Vec<Buffer>,
     /// Whether the caller's workspace has moved too often, so that the program's own is used.
     has_own_workspace: bool,
@@ -126,6 +130,7 @@ impl StageReplays {
         let regions = loaded.program.stage(stage).regions().into_iter();
         Ok(Self {
             captures: Vec::new(),
+            debt: 0,
             buffers: regions.filter_map(|region| Buffer::of(&loaded.program, stage, region)).collect(),
             has_own_workspace: false,
             capturing_stream: loaded.device.stream()?,
@@ -149,7 +154,10 @@ impl StageReplays {
         }
         let key = self.key(bindings);
         let position = match self.captures.iter().position(|(known, _)| *known == key) {
-            Some(position) => position,
+            Some(position) => {
+                self.debt = self.debt.saturating_sub(1);
+                position
+            }
             None => self.capture(loaded, stage, stream, bindings)?,
         };
         let stream = stream.bind()?;
@@ -172,8 +180,15 @@ impl StageReplays {
         if self.captures.len() == MOST_CAPTURES {
             // Queued work may still use the captures.
             stream.synchronize().map_err(|cause| blame(&loaded.program.stage(stage).commands, cause))?;
-            self.pin_what_moves(loaded, &self.key(bindings))?;
+            // A loop that settles anew, as after an evaluation, only needs room.
+            if self.debt < MOST_CAPTURES * CAPTURE_COST {
+                self.captures.remove(0);
+            } else {
+                self.pin_what_moves(loaded, &self.key(bindings))?;
+                self.debt = 0;
+            }
         }
+        self.debt += CAPTURE_COST;
         let (key, graph) = (self.key(bindings), loaded.program.graph());
         let (mut inputs, mut outputs) =
             (vec![Address(0); graph.inputs().len()], vec![Address(0); graph.outputs().len()]);

@@ -66,7 +66,7 @@ def test_twenty_replayed_steps_equal_twenty_launched_ones_in_few_commands(name, 
             output = forward(*inputs)
         output.backward(output.detach())
 
-    commands = [commands_of(step) for _ in range(3)][-1]
+    commands = [commands_of(step) for _ in range(6)][-1]
     assert commands.count("replay") == 2 and len(commands) <= 10, commands
 
 

@@ -19,7 +19,7 @@ pub(super) fn definitions() -> Vec<VendorOp> {
     ];
     let grouped = VendorOp::function("aclnnGroupedMatmulV4", grouped_product)
         .cube_work(|c| Some(CubeWork { sums: shape::numel(c.shape("x").ok()?), products_in_each: *c.shape("weight").ok()?.last()? }))
-        .sample("%ends = aten.arange(20, 41, 20); %rows = aten.view(%batch, [40, 20]); aten._grouped_mm(%rows, %batch, %ends)");
+        .sample("%ends = aten.arange.start_step(20, 41, 20); %rows = aten.view(%batch, [40, 20]); aten._grouped_mm(%rows, %batch, %ends)");
     products.chain([grouped]).chain(convolutions.map(|op| op.family(Family::Convolution))).collect()
 }
 
