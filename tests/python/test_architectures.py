@@ -47,15 +47,19 @@ def check_step(name, autocast, device="cpu", **options):
         pytest.skip("PyTorch's own bfloat16 step, which is the yardstick, gives NaN on some CPUs")
     problem = problem_of(name)
     results, operands = problem.compiled(autocast, device, fullgraph=False, **options)
-    autocast = autocast or precision_of_float32(device)
+    precision = autocast or precision_of_float32(device)
     # Where diffusers finds torch_npu it calls the fused ops of that, even for CPU tensors.
     finder = sys.modules.get("diffusers.utils.import_utils")
     with mock.patch.object(finder, "_torch_npu_available", False) if finder else nullcontext():
-        if autocast is None:
+        if precision is None:
             check_near_float64(problem, results)
-        else:
-            misses = problem.misses(results, operands, autocast)
-            assert not misses, misses
+            return
+        misses = problem.misses(results, operands, precision)
+    if autocast is None:
+        # What autocast would leave in float32 may still meet that dtype's bound.
+        beyond = errors(results, problem.exact[0])
+        misses = {tensor: miss for tensor, miss in misses.items() if not beyond.get(tensor, 1) < FLOAT32_BOUND}
+    assert not misses, misses
 
 
 def check_near_float64(problem, results):
