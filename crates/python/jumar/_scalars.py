@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 from torch.fx import Graph, Node
 
-from jumar._trace import Stage, Trace, ancestors, extracted, is_number, is_tensor
+from jumar._trace import Stage, Trace, ancestors, extracted, is_number, is_random, is_tensor
 
 aten = torch.ops.aten
 
@@ -57,7 +57,7 @@ def hoist_scalars(trace: Trace, device: torch.device) -> HostScalars | None:
         operands = (
             operand in scalars or (is_number(node) and operand.op == "placeholder") for operand in node.all_input_nodes
         )
-        is_known = node.op == "call_function" and all(operands) and not node.is_impure() and not _is_random(node)
+        is_known = node.op == "call_function" and all(operands) and not node.is_impure() and not is_random(node)
         if is_known and (is_number(node) or _is_scalar(node)):
             scalars.add(node)
     for node in list(filter(_is_double, scalars)):
@@ -71,8 +71,8 @@ def hoist_scalars(trace: Trace, device: torch.device) -> HostScalars | None:
     for each in filter(None, [stage, trace.backward]):
         each.nodes = [node for node in each.nodes if node not in tensors]
     packed = _pack(stage, scalars, device) if takes_every_scalar else []
-    stored = set(stage.updates.values())
-    results = [node for node in sorted(tensors) if node in stored or not {*tensors, *packed}.issuperset(node.users)]
+    stored, on_host = set(stage.updates.values()), tensors.union(packed)
+    results = [node for node in sorted(tensors) if node in stored or not on_host.issuperset(node.users)]
     stage.inputs = [*primals, *results, *packed]
     host = extracted(trace.module, primals, [*moved, *packed], [*contents, *results, *packed])
     return HostScalars(host.forward, [primals.index(node) for node in updated])
@@ -134,10 +134,6 @@ def _rounds_scalars(node: Node) -> bool:
     if node.target in _COMPARISONS:
         return any(_is_narrow(operand) and operand.meta["val"].dim() > 0 for operand in node.all_input_nodes)
     return (node.target in _UNTAGGED or torch.Tag.pointwise in getattr(node.target, "tags", ())) and _is_narrow(node)
-
-
-def _is_random(node: Node) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def _is_scalar(node: Node) -> bool:

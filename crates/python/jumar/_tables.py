@@ -18,7 +18,7 @@ from torch.fx import GraphModule, Interpreter, Node
 
 from jumar._layout import DTYPES
 from jumar._scalars import narrow
-from jumar._trace import ancestors, extracted, is_number, is_tensor
+from jumar._trace import ancestors, extracted, is_number, is_random, is_tensor
 
 _MARK = "jumar_table"
 
@@ -117,6 +117,5 @@ def _is_foreign(node: Node) -> bool:
 def _is_pure(node: Node) -> bool:
     """Whether the same operands always give the same tensors."""
     if isinstance(node.target, OpOverload):
-        is_random = torch.Tag.nondeterministic_seeded in node.target.tags
-        return node.target.namespace == "aten" and not (is_random or node.is_impure() or is_number(node))
+        return node.target.namespace == "aten" and not (is_random(node) or node.is_impure() or is_number(node))
     return node.target is operator.getitem or (node.op == "get_attr" and is_tensor(node))

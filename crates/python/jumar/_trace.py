@@ -175,6 +175,11 @@ def is_number(node: Node) -> bool:
     return isinstance(node.meta.get("val"), (*py_sym_types, int, float))
 
 
+def is_random(node: Node) -> bool:
+    """Whether the node draws random numbers."""
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def view_root(node: Node, stop: Container[Node] = ()) -> Node:
     """The node that owns the memory of a view, or the first on the way there that is in `stop`."""
     while node not in stop and (source := view_source(node)) is not None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from jumar._decompositions.numeric import computing_dtype
 from jumar._decompositions.table import REWRITES, overloads
 
 aten = torch.ops.aten
@@ -29,7 +30,7 @@ def _for_each(function: Callable[..., Tensor], *args: Any, **options: Any) -> li
 def _add_scaled(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, a: Tensor, b: Tensor, scale: Any = 1) -> Tensor:
     """`addcmul` or `addcdiv`, with a scale that may be a tensor or change between calls."""
     dtype = torch.promote_types(torch.promote_types(x.dtype, a.dtype), b.dtype)
-    wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
+    wide = computing_dtype(dtype)
     return (x.to(wide) + combine(a.to(wide) * scale, b.to(wide))).to(dtype)
 
 

@@ -17,6 +17,11 @@ REWRITES.update(dict.fromkeys([aten.__lshift__.Scalar, aten.__lshift__.Tensor], 
 REWRITES.update(dict.fromkeys([aten.__rshift__.Scalar, aten.__rshift__.Tensor], aten.bitwise_right_shift))
 
 
+def computing_dtype(dtype: torch.dtype) -> torch.dtype:
+    """What PyTorch computes in for a result of `dtype`: float32 for the 16-bit floats."""
+    return torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
+
+
 def as_float(x: Tensor) -> Tensor:
     """Integers become float32, as in any op that computes on real numbers."""
     return x if x.is_floating_point() else x.float()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch._inductor import inductor_prims
 
+from jumar._decompositions.numeric import computing_dtype
 from jumar._decompositions.table import REWRITES, rewrites
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -38,7 +39,7 @@ def _div(a: Tensor, b: Tensor) -> Tensor:
 def _fma(a: Tensor | float, b: Tensor | float, c: Tensor) -> Tensor:
     """Dynamo writes `addcmul_`, `lerp_` and their kin so. A 16-bit product is not rounded before the sum."""
     dtype = (c + a * b).dtype
-    wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
+    wide = computing_dtype(dtype)
     a, b = (x.to(wide) if isinstance(x, Tensor) else x for x in (a, b))
     return (c.to(wide) + a * b).to(dtype)
 
