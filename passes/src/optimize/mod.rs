@@ -2,6 +2,7 @@
 
 pub(crate) mod fold_transposes;
 pub(crate) mod fuse;
+mod narrow_logits;
 mod peephole;
 pub(crate) mod save_less;
 pub(crate) mod simplify;

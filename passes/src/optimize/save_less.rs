@@ -1,14 +1,16 @@
-//! Lets the gradients of activations read something cheaper than what autograd saved for them.
+//! Lets the gradients of activations and losses read something cheaper than what autograd saved for them.
 
 use jumar_ir::handles::{View, aten};
 use jumar_ir::{Call, Graph, Node, Scalar, Target, Value};
 
+use super::narrow_logits;
 use crate::Result;
 
 /// No more readers of a value are searched, which keeps the pass linear.
 const MAX_READERS: usize = 8;
 
-pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    let graph = &if target.has_kernels() { narrow_logits::run(graph)? } else { graph.clone() };
     if !graph.nodes().any(|(_, node)| node.is(aten::HardtanhBackward)) {
         return Ok(graph.clone());
     }

@@ -30,6 +30,7 @@ pub mod aten {
         ConstantPadNd = "aten.constant_pad_nd";
         Div = "aten.div" { self_: Value, other: Arg };
         Eq = "aten.eq";
+        Exp = "aten.exp";
         Expand = "aten.expand";
         Full = "aten.full" { fill_value: f64 };
         Ge = "aten.ge";
@@ -39,7 +40,8 @@ pub mod aten {
         Hardtanh = "aten.hardtanh" { min_val: f64, max_val: f64 };
         HardtanhBackward = "aten.hardtanh_backward" { grad_output: Value, self_: Value, min_val: f64, max_val: f64 };
         Le = "aten.le";
-        LogSoftmax = "aten._log_softmax";
+        Log = "aten.log";
+        LogSoftmax = "aten._log_softmax" { dim: i64 };
         LogSoftmaxBackwardData = "aten._log_softmax_backward_data";
         Lt = "aten.lt";
         MaskedFill = "aten.masked_fill";
@@ -93,7 +95,9 @@ pub mod prim {
         AttentionInSteps = "prim.attention_in_steps";
         ChannelSum = "prim.channel_sum";
         ConvolutionWeightGrad = "prim.convolution_weight_grad";
-        CrossEntropyBackward = "prim.cross_entropy_backward";
+        CrossEntropyBackward = "prim.cross_entropy_backward" {
+            self_: Value, grad_output: Value, target: Value, weight: Value, ignore_index: i64
+        };
         FlashAttention = "prim.flash_attention";
         FlashAttentionBackward = "prim.flash_attention_backward";
         GridSample = "prim.grid_sample";
@@ -105,6 +109,7 @@ pub mod prim {
         MaxPoolBackward = "prim.max_pool_backward" { dilation: Option<Shape> };
         MaxPoolIndices = "prim.max_pool_indices";
         MulNoNan = "prim.mul_no_nan";
+        NllLoss = "prim.nll_loss";
         NllLossBackward = "prim.nll_loss_backward";
         Pack = "prim.pack";
         ReluWithMask = "prim.relu_with_mask";
