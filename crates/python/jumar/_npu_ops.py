@@ -167,6 +167,21 @@ def _softmax_statistics(q: Tensor, k: Tensor, mask: Tensor | None, scale: float)
     return [it.expand(-1, -1, -1, _STATISTIC_COPIES).contiguous() for it in (largest, total)]
 
 
+def _grouped_matmul(xs: list[Tensor], weights: list[Tensor], **given: Any) -> Any:
+    """One tensor on each side and one result, with the groups' sizes or ends on the device."""
+    groups, cut, counting = (
+        given.pop("group_list", None),
+        given.pop("group_type", None),
+        given.pop("group_list_type", 0),
+    )
+    is_single = len(xs) == len(weights) == 1 and given.pop("split_item", 0) in (2, 3)
+    is_plain = is_single and not any(given.values()) and xs[0].dtype == weights[0].dtype == torch.bfloat16
+    if not is_plain or groups is None or counting not in (0, 1) or (cut, weights[0].dim()) not in [(0, 3), (2, 2)]:
+        return NotImplemented
+    ends = groups.int().cumsum(0, dtype=torch.int32) if counting else groups.int()
+    return [torch.ops.aten._grouped_mm(xs[0], weights[0], ends)]
+
+
 _DEFINITIONS: dict[str, Callable[..., Any]] = {
     "_npu_moe_token_unpermute": _unpermute_tokens,
     "fast_gelu": _fast_gelu,
@@ -176,6 +191,7 @@ _DEFINITIONS: dict[str, Callable[..., Any]] = {
     "npu_fusion_attention": _fusion_attention,
     "npu_geglu": _geglu,
     "npu_gelu": F.gelu,
+    "npu_grouped_matmul": _grouped_matmul,
     "npu_linear": F.linear,
     "npu_mish": F.mish,
     "npu_moe_token_permute": _permute_tokens,

@@ -1,6 +1,7 @@
 """torch_npu's own fused ops compile, and give what they give eagerly, forward and backward."""
 
 import re
+from functools import partial
 
 import oracle
 import pytest
@@ -29,6 +30,10 @@ def experts(x, weights, chosen):
     return permuted, places, npu.npu_moe_token_unpermute(permuted * ramp, places, weights)
 
 
+def grouped(x, weight, groups, **options):
+    return npu.npu_grouped_matmul([x.detach()], [weight.detach()], group_list=groups, split_item=3, **options)[0]
+
+
 ROWS, HEADS = (3, 5, 64), (2, 5, 3, 16)
 CASES = {
     "rms_norm": (lambda x, w: npu.npu_rms_norm(x, w, 1e-3)[0], ROWS, (64,)),
@@ -42,6 +47,11 @@ CASES = {
     "gelus": (lambda x: (npu.npu_gelu(x), npu.npu_gelu(x, approximate="tanh"), npu.npu_fast_gelu(x)), ROWS),
     "rotary": (lambda *xs: npu.npu_rotary_mul(*xs), HEADS, (1, 5, 1, 16), (1, 5, 1, 16)),
     "rotary_interleaved": (lambda *xs: npu.npu_rotary_mul(*xs, "interleave"), HEADS, (1, 5, 1, 16), (1, 5, 1, 16)),
+    "grouped_rows": (partial(grouped, group_type=0), (40, 16), (3, 16, 32), torch.tensor([7, 7, 40])),
+    "grouped_depth": (
+        lambda x, y, sizes: grouped(x.t(), y, sizes, group_type=2, group_list_type=1),
+        *((40, 16), (40, 32), torch.tensor([7, 9, 24])),
+    ),
     "experts": (experts, (6, 32), (6, 2), torch.tensor([[0, 3], [1, 0], [3, 1], [3, 0], [1, 3], [0, 1]]).int()),
 }
 
