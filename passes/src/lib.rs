@@ -3,7 +3,7 @@
 //! A graph goes through `optimize`, `lower`, `layout`, `stages`, `group` and `memory`, in that order, with `cleanup` between them.
 //!
 //! Those six and `autodiff` never use one another. What they share lies below them, where each module uses only those
-//! after it: `cleanup`, `cost`, `toolbox`, `program`, `error`. Above them all is `pipeline`.
+//! after it: `cleanup`, `cost`, `toolbox`, `program`, `error`. Above them all are `pipeline` and `frozen`.
 
 // Tests name ops by string, as users do.
 #![cfg_attr(test, allow(clippy::disallowed_methods, clippy::disallowed_macros))]
@@ -12,6 +12,7 @@ mod autodiff;
 mod cleanup;
 mod cost;
 mod error;
+mod frozen;
 mod group;
 mod layout;
 mod lower;

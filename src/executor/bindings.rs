@@ -40,7 +40,8 @@ impl<'a> Bindings<'a> {
     }
 
     /// `Address(0)` if the caller has given none.
-    pub(super) fn address(&self, region: Region) -> Address {
+    #[doc(hidden)]
+    pub fn address(&self, region: Region) -> Address {
         match region {
             Region::Input(position) => self.inputs.get(position).copied().unwrap_or_default(),
             Region::Output(position) => self.outputs.get(position).copied().unwrap_or_default(),

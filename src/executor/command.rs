@@ -3,6 +3,7 @@
 use jumar_ir::{Arg, Literal, Stage, TensorType};
 use jumar_passes::{Command, Operand, Place, Program, Strides};
 
+use super::foreign::is_foreign;
 use crate::Error;
 
 /// What a kernel is prepared for: a command without its addresses.
@@ -66,6 +67,9 @@ pub(crate) fn listing(command: &Command) -> String {
     let (inputs, outputs) = shown.split_at(command.inputs.len());
     let members = command.attrs.iter().filter_map(|(_, arg)| if let Arg::Body(body) = arg { Some(body) } else { None });
     let members = String::from_iter(members.map(|body| format!("[{}]", Vec::from_iter(body.op_types()).join(" "))));
+    let foreign = command.attrs.iter().filter(|_| is_foreign(command));
+    let foreign = foreign.filter_map(|(_, arg)| if let Arg::Str(ops) = arg { Some(format!("[{ops}]")) } else { None });
+    let members = members + &String::from_iter(foreign);
     format!("{}{members}({}) -> {}", command.op.op_type(), inputs.join(", "), outputs.join(", "))
 }
 

@@ -114,16 +114,24 @@ impl Executable {
         unsafe { self.launch_in_turn(stage, stream, bindings) }
     }
 
-    /// Like [`launch`](Self::launch), but the whole stage leaves the overflow flag as it finds it.
+    /// Like [`launch`](Self::launch), for some of a stage's commands. If `is_quiet`, they all leave the overflow flag
+    /// as they find it.
     ///
     /// # Safety
     /// As for [`launch`](Self::launch).
     #[doc(hidden)]
-    pub unsafe fn launch_quietly(&self, stage: Stage, stream: &Stream, bindings: &Bindings<'_>) -> Result<()> {
-        let _turn = self.device().turns().take();
-        let watch = Watch { goal: Goal::Keep, quiet: &[self.all_of(stage)] };
+    pub unsafe fn launch_range(
+        &self,
+        stage: Stage,
+        range: Range<usize>,
+        is_quiet: bool,
+        stream: &Stream,
+        bindings: &Bindings<'_>,
+    ) -> Result<()> {
+        let (_turn, whole) = (self.device().turns().take(), [self.all_of(stage)]);
+        let watch = if is_quiet { Watch { goal: Goal::Keep, quiet: &whole } } else { self.watch(stage, bindings) };
         // SAFETY: the caller's promise.
-        unsafe { self.launch_under(watch, stage, self.all_of(stage), stream, bindings) }
+        unsafe { self.launch_under(watch, stage, range, stream, bindings) }
     }
 
     /// Waits for `stream`. A kernel's fault surfaces here, and is put down to the commands of `stage`.
@@ -192,7 +200,9 @@ impl Executable {
         0..self.commands(stage).len()
     }
 
-    pub(crate) fn constants(&self) -> &Memory {
+    /// The memory of [`Region::Constants`].
+    #[doc(hidden)]
+    pub fn constants(&self) -> &Memory {
         &self.loaded.constants
     }
 

@@ -9,6 +9,7 @@ use jumar_passes::{Command, Place, Program, Region, StagePlan};
 
 use super::Device;
 use super::command::{Signature, all_commands, device_operands, located};
+use super::foreign::is_foreign;
 use super::launcher::Launchers;
 use crate::{Error, Result};
 
@@ -41,7 +42,8 @@ struct PreparedStage {
 }
 
 struct Launch {
-    kernel: Kernel,
+    /// None for a foreign command.
+    kernel: Option<Kernel>,
     operands: Range<usize>,
     /// The planned workspace, if that is enough.
     workspace: Option<Location>,
@@ -64,12 +66,15 @@ impl Kernels {
     ) -> Result<Self> {
         let (mut batches, mut distinct) = (vec![Vec::new(); launchers.len()], HashMap::new());
         let kernel_of = |command| {
+            if is_foreign(command) {
+                return Ok(None);
+            }
             let launcher = launchers.iter().position(|launcher| launcher.takes(command));
             let launcher = launcher.ok_or_else(|| Error::Misuse(format!("nothing can launch {}", located(command))))?;
-            Ok(*distinct.entry(Signature::of(command)).or_insert_with(|| {
+            Ok(Some(*distinct.entry(Signature::of(command)).or_insert_with(|| {
                 batches[launcher].push(command);
                 Kernel { launcher, position: batches[launcher].len() - 1 }
-            }))
+            })))
         };
         let mut of_commands = all_commands(program).map(kernel_of).collect::<Result<Vec<_>>>()?.into_iter();
 
@@ -111,7 +116,7 @@ impl Kernels {
         stream: &BoundStream<'_>,
     ) -> jumar_acl::Result<()> {
         let prepared = &self.stages[stage as usize];
-        let Launch { kernel, operands, workspace } = &prepared.launches[index];
+        let Launch { kernel: Some(kernel), operands, workspace } = &prepared.launches[index] else { return Ok(()) };
         let address = |at: &Location| prepared.bases[at.region].offset(at.offset);
         self.addresses.clear();
         self.addresses.extend(prepared.operands[operands.clone()].iter().map(address));
@@ -120,17 +125,17 @@ impl Kernels {
         unsafe { self.launchers[kernel.launcher].launch(kernel.position, &self.addresses, workspace, stream) }
     }
 
-    fn add_stage(&mut self, plan: &StagePlan, kernels: impl Iterator<Item = Kernel>) {
+    fn add_stage(&mut self, plan: &StagePlan, kernels: impl Iterator<Item = Option<Kernel>>) {
         let regions = Vec::from_iter(plan.regions());
         let locate = |place: Place| Location {
             region: regions.partition_point(|&region| region < place.region),
             offset: place.offset as usize,
         };
         let mut operands = Vec::new();
-        let launch = |(command, kernel): (&Command, Kernel)| {
+        let launch = |(command, kernel): (&Command, Option<Kernel>)| {
             let start = operands.len();
             operands.extend(device_operands(command).map(|(.., place)| locate(place)));
-            let needed = self.launchers[kernel.launcher].workspace_bytes(kernel.position);
+            let needed = kernel.map_or(0, |it| self.launchers[it.launcher].workspace_bytes(it.position));
             let planned = command.workspace.filter(|planned| planned.bytes >= needed);
             if planned.is_none() {
                 let most = &mut self.unplanned_workspace[usize::from(command.is_on_side_stream)];

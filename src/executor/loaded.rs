@@ -10,6 +10,7 @@ use jumar_ir::Stage;
 use jumar_passes::{Program, Region};
 
 use super::command::{all_commands, blame};
+use super::foreign::ForeignCommands;
 use super::kernels::Kernels;
 use super::launcher::Launchers;
 use super::side_stream::SideStream;
@@ -24,6 +25,8 @@ pub(super) struct Loaded {
     launching: Mutex<Launching>,
     pub constants: Memory,
     has_side_stream: bool,
+    /// For each stage.
+    foreign: Vec<ForeignCommands>,
 }
 
 /// What a launch changes.
@@ -60,7 +63,8 @@ impl Loaded {
         let kernels = Kernels::prepare(&program, device, launchers, progress)?;
         let staging = Stage::ALL.iter().map(|&stage| Staging::of(&program, stage)).collect();
         let launching = Mutex::new(Launching { extras: BTreeMap::new(), kernels, staging });
-        Ok(Self { program, device: device.clone(), launching, constants, has_side_stream })
+        let foreign = Stage::ALL.iter().map(|&stage| ForeignCommands::of(program.stage(stage))).collect();
+        Ok(Self { program, device: device.clone(), launching, constants, has_side_stream, foreign })
     }
 
     /// The device memory that it allocates for each of the caller's streams, for workspace that the program does not plan.
@@ -80,6 +84,7 @@ impl Loaded {
         bindings: &Bindings<'_>,
     ) -> Result<()> {
         self.device.require_own(stream)?;
+        self.foreign[stage as usize].require_none_in(&range, &self.program.stage(stage).commands)?;
         let Launching { extras, kernels, staging } = &mut *self.launching();
         let stand_ins = staging[stage as usize].on(&self.device, stream, bindings)?;
         let base = |region| {

@@ -9,6 +9,7 @@ mod bindings;
 mod command;
 mod device;
 mod executable;
+mod foreign;
 mod generated;
 mod host;
 mod kernels;

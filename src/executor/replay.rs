@@ -14,6 +14,7 @@ use jumar_passes::{Program, Region};
 
 use super::Bindings;
 use super::command::{blame, located};
+use super::foreign::is_foreign;
 use super::loaded::Loaded;
 use crate::Result;
 
@@ -25,6 +26,9 @@ const CAPTURE_COST: usize = 2;
 /// Why a stage cannot be captured, if so.
 pub(super) fn obstacle(loaded: &Loaded, stage: Stage) -> Option<String> {
     let commands = &loaded.program.stage(stage).commands;
+    if let Some(command) = commands.iter().find(|command| is_foreign(command)) {
+        return Some(format!("ops that run in PyTorch cannot be captured, and it has {}", located(command)));
+    }
     if let Some(command) = commands.iter().find(|command| command.op.interface() == Some(Interface::Aclop)) {
         let advice = match loaded.device.target().offers(Interface::Aclnn) {
             true => "; the option `interface` can force aclnn",

@@ -13,6 +13,7 @@ mod call;
 mod chip;
 mod error;
 mod facts;
+mod foreign;
 mod gradient;
 mod graph;
 mod group;

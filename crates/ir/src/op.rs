@@ -30,6 +30,8 @@ pub enum Dialect {
     Ascend,
     /// `group`: vendor ops that run as one generated kernel.
     Generated,
+    /// `foreign`: ops that the host framework runs between the commands.
+    Foreign,
 }
 
 /// What passes may assume about an op. Positions and names of arguments are given for the ATen dialect.
@@ -85,6 +87,7 @@ pub(crate) enum Meaning {
     },
     Vendor(Box<VendorFacts>),
     Group,
+    Foreign,
 }
 
 /// The definition of an op.
@@ -210,6 +213,7 @@ impl Op {
             Meaning::Composite(_) | Meaning::Primitive { .. } => Dialect::Aten,
             Meaning::Vendor(_) => Dialect::Ascend,
             Meaning::Group => Dialect::Generated,
+            Meaning::Foreign => Dialect::Foreign,
         }
     }
 
@@ -268,7 +272,8 @@ struct Registry {
 
 static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(|| {
     let mut registry = Registry::default();
-    for def in ops::definitions().into_iter().chain(ascend::definitions()).chain([crate::group::definition()]) {
+    let structural = [crate::group::definition(), crate::foreign::definition()];
+    for def in ops::definitions().into_iter().chain(ascend::definitions()).chain(structural) {
         registry.add(def).expect("a built-in op has a good signature and a name of its own");
     }
     if let Err(fault) = crate::handles::resolve(&registry.ops, |name| registry.by_name.get(name).copied()) {

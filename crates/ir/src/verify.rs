@@ -67,6 +67,7 @@ pub(crate) fn stated_types(graph: &Graph, call: &Call, types: &[TensorType]) -> 
         (Meaning::Primitive { infer, .. }, _) => same_types(types, &plain(infer(graph, call)?)),
         (Meaning::Vendor(facts), _) => facts.check(graph, call, types),
         (Meaning::Group, _) => crate::group::check_types(graph, call, types),
+        (Meaning::Foreign, _) => crate::foreign::check_types(graph, call, types),
         (Meaning::Core, [ty]) => core_type(graph, call, ty),
         (Meaning::Core, _) => invalid(format!("has one result, not {}", types.len())),
     }

@@ -3,7 +3,7 @@
 mod groups;
 mod prices;
 
-use jumar_ir::{Chip, DType, Engine, Family, Format, Graph, Interface, Node, Property, TensorType};
+use jumar_ir::{Chip, DType, Dialect, Engine, Family, Format, Graph, Interface, Node, Property, TensorType};
 
 pub(crate) use jumar_codegen::LAUNCH_SECONDS;
 pub(crate) use prices::Prices;
@@ -79,6 +79,9 @@ impl Cost {
         if let Some(body) = node.body() {
             return Self::of_group(body, chip);
         }
+        if node.op().dialect() == Dialect::Foreign {
+            return Self::of_foreign(graph, node, chip);
+        }
         let (hidden, flops) = (hidden_conversions(graph, node, chip), graph.cube_flops(node));
         let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([traffic(graph, node)]));
         let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
@@ -93,6 +96,13 @@ impl Cost {
             hidden_conversions: hidden,
             seconds: roofline(chip, own_bytes, cube_seconds) + hidden_seconds,
         }
+    }
+
+    /// Each tensor is copied out or in. What the host framework's own kernels cost is not known.
+    fn of_foreign(graph: &Graph, node: &Node, chip: &Chip) -> Self {
+        let bytes = traffic(graph, node).saturating_mul(2);
+        let seconds = roofline(chip, bytes, 0.0);
+        Self { bytes, layout_bytes: bytes, flops: 0, hidden_conversions: Vec::new(), seconds }
     }
 
     fn of_copy(ty: &TensorType, chip: &Chip) -> Self {

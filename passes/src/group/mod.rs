@@ -10,7 +10,7 @@ mod split;
 mod unit;
 pub(crate) mod unsave;
 
-use jumar_ir::{Family, Graph, Rewriter, Target, Value, ValueMap};
+use jumar_ir::{Family, Graph, Property, Rewriter, Target, Value, ValueMap};
 
 use self::flow::Flow;
 use self::unit::Unit;
@@ -36,9 +36,9 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     dead_code::run(&rebuilt(&flow, &units)?, target)
 }
 
-/// Merging reorders commands, which those with an effect do not allow.
+/// Merging reorders commands, which those with an effect do not allow. Tokens keep foreign ones in order.
 fn applies(graph: &Graph, target: &Target) -> bool {
-    target.has_kernels() && !graph.nodes().any(|(_, node)| node.op().has_effect())
+    target.has_kernels() && !graph.nodes().any(|(_, node)| node.op().has_property(Property::HasEffect))
 }
 
 fn rebuilt(flow: &Flow<'_>, units: &[Unit]) -> Result<Graph> {

@@ -78,7 +78,8 @@ impl Unit {
         is_needed: impl Fn(Value) -> bool,
     ) -> Result<Self, Refusal> {
         let (graph, chip) = (flow.graph, &flow.chip);
-        let results = members.iter().flat_map(|&id| graph.results(id)).filter(|&result| is_needed(result)).collect();
+        let stays = |result: &Value| is_needed(*result) || graph.producer(*result).op().has_effect();
+        let results = members.iter().flat_map(|&id| graph.results(id)).filter(stays).collect();
         let outline = Outline::new(flow, results, |id| members.binary_search(&id).is_ok() || borrowed.contains(&id));
         let mut unit = Self { members, borrowed, outline, ..Self::default() };
         if unit.outline.results.is_empty() {

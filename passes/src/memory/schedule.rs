@@ -2,12 +2,13 @@
 //!
 //! The order given is kept, stage by stage, with two changes. A node that only prepares what already exists, such as
 //! the cast of a weight, waits until something needs it. A node that frees at least what it takes runs as soon as it can,
-//! and of several such the one that frees most. Neither change applies to a node with an effect.
+//! and of several such the one that frees most. Neither change applies to a node with an effect, and no node runs ahead of
+//! a foreign one: it may be what a collective is to overlap with.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use jumar_ir::{Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value, ValueMap};
+use jumar_ir::{Dialect, Family, Graph, NodeId, Rewriter, Stage, Target, TensorType, Value, ValueMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
@@ -71,6 +72,8 @@ struct Scheduler<'g> {
     updaters: FxHashSet<NodeId>,
     /// For a node with an effect, the one that must come before it.
     earlier_effects: FxHashMap<NodeId, NodeId>,
+    /// The foreign nodes that have yet to run, last one first.
+    foreign: Vec<NodeId>,
     /// Nodes that could run now, each with the bytes that this would gain.
     gainers: BinaryHeap<(u64, Reverse<NodeId>)>,
 }
@@ -96,8 +99,22 @@ impl<'g> Scheduler<'g> {
         let mut effects: Vec<_> = graph.nodes().filter(|(_, node)| node.op().has_effect()).map(|(id, _)| id).collect();
         effects.sort_by_key(|&id| graph.node(id).stage);
         let earlier_effects = effects.windows(2).map(|pair| (pair[1], pair[0])).collect();
+        let foreign =
+            effects.into_iter().rev().filter(|&id| graph.node(id).op().dialect() == Dialect::Foreign).collect();
         let (order, done, gainers) = (Vec::new(), vec![false; graph.node_count()], BinaryHeap::new());
-        Self { graph, views, stage: Stage::Load, order, done, blocks, unwritten, updaters, earlier_effects, gainers }
+        Self {
+            graph,
+            views,
+            stage: Stage::Load,
+            order,
+            done,
+            blocks,
+            unwritten,
+            updaters,
+            earlier_effects,
+            foreign,
+            gainers,
+        }
     }
 
     /// Runs `id`, after whatever pays to run now and what it needs.
@@ -130,6 +147,7 @@ impl<'g> Scheduler<'g> {
             return;
         }
         self.order.push(id);
+        self.foreign.pop_if(|next| *next == id);
         let mut affected = SmallVec::<[NodeId; 8]>::new();
         for root in self.views.roots_read_by(self.graph.node(id)) {
             let block = &mut self.blocks[root];
@@ -152,7 +170,8 @@ impl<'g> Scheduler<'g> {
     /// The bytes that a node frees beyond those that it takes, if it can run now and frees that many.
     fn gain(&self, id: NodeId) -> Option<u64> {
         let node = self.graph.node(id);
-        let keeps_its_place = || self.updaters.contains(&id) || node.op().has_effect();
+        let follows_foreign = self.foreign.last().is_some_and(|&next| next < id);
+        let keeps_its_place = || self.updaters.contains(&id) || node.op().has_effect() || follows_foreign;
         if self.unwritten[id.index()] > 0 || node.stage != self.stage || keeps_its_place() {
             return None;
         }

@@ -98,10 +98,10 @@ impl Op {
         self.vendor_facts().map_or(PaddingRule::Moves, |facts| facts.op.padding_rule)
     }
 
-    /// Whether it reads or changes the device's own state, so that it may not be merged, moved or dropped.
+    /// Whether it may read or change some state beside its tensors, so that it may not be merged, moved or dropped.
     #[doc(hidden)]
     pub fn has_effect(self) -> bool {
-        self.has_property(Property::HasEffect)
+        self.has_property(Property::HasEffect) || matches!(self.def().meaning, Meaning::Foreign)
     }
 
     /// Whether it is a vendor op whose definition declares `property`.

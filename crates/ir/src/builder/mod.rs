@@ -245,7 +245,7 @@ impl Builder {
                 let ty = call.literal("value").ty().clone();
                 Ok(self.push(call, ty.into()))
             }
-            Meaning::Core | Meaning::Vendor(_) | Meaning::Group => {
+            Meaning::Core | Meaning::Vendor(_) | Meaning::Group | Meaning::Foreign => {
                 Err(Error::Invalid("needs the types of its results stated".into()))
             }
         }
