@@ -21,7 +21,6 @@ from workloads import WORKLOADS
 
 from jumar._bridge import Bridge
 from jumar._layout import PLAIN, Layout
-from jumar._options import Options
 from jumar._sizes import Sizes
 from jumar._tracing import ops_kept_whole
 
@@ -81,7 +80,7 @@ def to_text(graph: GraphModule, inputs: dict[str, torch.Tensor], names: list[str
         if name is not None:
             bridge.output(name, node, Layout.contiguous(node.meta["val"].shape), PLAIN)
     assert not bridge.refused, bridge.refused
-    return Options().compiler(None).compile(bridge.builder).source_text().replace(f"{HERE.parents[1]}/", "")
+    return bridge.builder.text().replace(f"{HERE.parents[1]}/", "")
 
 
 def main(folder: Path) -> None:

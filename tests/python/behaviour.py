@@ -385,7 +385,9 @@ class TestFallback:
             report = oracle.check(function, *inputs, strict=False, device=device)
         assert sum(warning.category is jumar.FallbackWarning for warning in caught) == 1
         assert {op.op for op in report.fallbacks} == {"jumar_test.doubled.default"}
-        assert len(report.programs) == 4
+        [program] = report.programs
+        listings = [command["listing"] for stage in program.figures["stages"] for command in stage["commands"]]
+        assert sum(listing.startswith("foreign[jumar_test.doubled.default]") for listing in listings) == 2
 
     def test_an_op_that_is_checkpointed_takes_no_other_with_it(self, device):
         def function(x, w):

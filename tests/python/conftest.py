@@ -3,7 +3,7 @@ import torch
 
 import jumar
 
-pytest.register_assert_rewrite("behaviour", "optimizers", "oracle", "training", "whole_steps")
+pytest.register_assert_rewrite("behaviour", "foreign", "freezing", "optimizers", "oracle", "training", "whole_steps")
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,8 @@ import pytest
 import torch
 from behaviour import *  # noqa: F403
 from behaviour import doubled, eager_scales, scales
+from foreign import *  # noqa: F403
+from freezing import *  # noqa: F403
 from settings import needs_torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -54,7 +56,7 @@ def test_a_gradient_scaler_skips_exactly_the_steps_that_overflow(soc):
 
 
 @pytest.mark.filterwarnings("ignore::jumar.FallbackWarning")
-class TestGraphsInParts:
+class TestGraphsWithForeignOps:
     def test_changing_sizes_and_retain_graph(self):
         def function(x):
             return doubled(x.exp()).view(x.shape[0] * 2, -1).sin().double().sum(0)
@@ -67,8 +69,14 @@ class TestGraphsInParts:
             loss.backward()
             torch.testing.assert_close(x.grad, 2 * torch.autograd.grad(function(x).sum(), x)[0], rtol=1e-4, atol=1e-4)
 
-    def test_a_saved_output_must_not_change(self):
-        y = oracle.compiled(lambda x: doubled(x).exp(), strict=False)(torch.randn(3, requires_grad=True))
+    def test_an_output_that_the_program_saved_may_change(self):
+        x = torch.randn(3, requires_grad=True)
+        y = oracle.compiled(lambda x: doubled(x).exp(), strict=False)(x)
+        y.detach().zero_()
+        torch.testing.assert_close(torch.autograd.grad(y.sum(), x), torch.autograd.grad(doubled(x).exp().sum(), x))
+
+    def test_an_output_that_pytorch_saved_must_not_change(self):
+        y = oracle.compiled(lambda x: doubled(x).double().exp(), strict=False)(torch.randn(3, requires_grad=True))
         y.detach().zero_()
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()

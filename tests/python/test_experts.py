@@ -70,3 +70,14 @@ def test_writing_a_token_into_a_cache_moves_that_token():
         lambda cache, at, new: cache.index_copy_(2, at, new)[0, 0, 0] + 1, cache, torch.tensor([5]), new
     )
     assert report.programs[0].figures["stages"][0]["traffic_bytes"] < 4 * new.nbytes
+
+
+@pytest.mark.parametrize("place", [slice(5, 6), slice(-3, None), slice(2, 20, 6), 7, -1], ids=str)
+def test_assigning_to_a_slice_of_a_cache_moves_that_slice(place):
+    def write(cache, new):
+        cache[:, :, place] = new
+        return new * 2
+
+    cache = torch.randn(2, 4, 256, 64).bfloat16()
+    new = torch.randn_like(cache[:, :, place])
+    assert oracle.check(write, cache, new).programs[0].figures["step"]["traffic_bytes"] < 8 * new.nbytes

@@ -1,5 +1,6 @@
 """A function that one process has compiled and saved runs in another without being traced."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from settings import needs_torch
+from transformers import LlamaConfig, LlamaModel
 
 import jumar
 
@@ -46,3 +48,25 @@ def test_a_saved_function_gives_pytorchs_results(lengths, with_gradient, tmp_pat
     script = f"import test_saving; test_saving.load_and_check({path!r}, {lengths}, {with_gradient})"
     done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def train_through_the_cache(lengths):
+    """Prints how often PyTorch's cache was missed and hit."""
+    sizes = {"vocab_size": 32, "hidden_size": 32, "intermediate_size": 48}
+    model = LlamaModel(LlamaConfig(**sizes, num_hidden_layers=3, num_attention_heads=2, use_cache=False))
+    compiled = torch.compile(model, backend="jumar", options={"strict": True})
+    for length in lengths:
+        tokens = torch.randint(32, (2, length))
+        results = [each(tokens).last_hidden_state for each in (compiled, model)]
+        gradients = [torch.autograd.grad(y[..., 0].mean(), list(model.parameters())) for y in results]
+        torch.testing.assert_close(*zip(results, gradients, strict=True), rtol=1e-3, atol=1e-5)
+    assert "modeling_llama.py" in jumar.reports()[-1].programs[0].source
+    print(*(torch._dynamo.utils.counters["aot_autograd"][f"autograd_cache_{it}"] for it in ["miss", "hit"]))
+
+
+def test_a_second_process_finds_a_large_graph_in_pytorchs_cache(tmp_path):
+    script = "import test_saving; test_saving.train_through_the_cache([9, 12, 14])"
+    for expected in ("2 0", "0 2"):
+        env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+        assert (done.returncode, done.stdout.strip()) == (0, expected), done.stderr

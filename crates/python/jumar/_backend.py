@@ -54,12 +54,10 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles one of Dynamo's graphs. The mode ``reduce-overhead`` is the option ``replay``; others change nothing."""
     of_mode = {"replay": mode == "reduce-overhead"}
-    compilation = _Compilation(
-        Options.parse({**of_mode, **(options or {})}),
-        names=[_PATH_NOISE.sub("", node.name) for node in module.graph.find_nodes(op="placeholder")],
-        is_parameter=[isinstance(example, torch.nn.Parameter) for example in example_inputs],
-        offsets=offset_sources(module, example_inputs),
-    )
+    parsed = Options.parse({**of_mode, **(options or {})})
+    inputs = module.graph.find_nodes(op="placeholder")
+    names, kinds = [_PATH_NOISE.sub("", node.name) for node in inputs], list(map(_kind_of, inputs, example_inputs))
+    compilation = _Compilation(parsed, names, kinds, offset_sources(module, example_inputs))
     compile_graph = aot_autograd(
         partition_fn=compilation.partition,
         fw_compiler=compilation.forward,
@@ -68,9 +66,16 @@ def backend(
         decompositions=npu_composites() | decompositions(),
         keep_inference_input_mutations=True,
     )
-    with ops_kept_whole():
-        compiled = compile_graph(_versions.with_regions_inlined(module), example_inputs)
+    module = _versions.with_regions_inlined(module)
+    with ops_kept_whole(), _saving.through_cache(module, (parsed, names, kinds)):
+        compiled = compile_graph(module, example_inputs)
     return _saving.storable(compiled) if _saving.is_wanted() else compiled
+
+
+def _kind_of(node: Node, example: Any) -> str:
+    if isinstance(example, torch.nn.Parameter):
+        return "parameter"
+    return "buffer" if node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type") else "input"
 
 
 prepare_tracing_for(backend)
@@ -80,9 +85,9 @@ class _Compilation:
     """The callbacks of AOTAutograd for one graph."""
 
     def __init__(
-        self, options: Options, names: list[str], is_parameter: list[bool], offsets: Sequence[TensorPropertySource] = ()
+        self, options: Options, names: list[str], kinds: list[str], offsets: Sequence[TensorPropertySource] = ()
     ) -> None:
-        self._options, self._names, self._is_parameter, self._offsets = options, names, is_parameter, offsets
+        self._options, self._names, self._kinds, self._offsets = options, names, kinds, offsets
         self._recipe: tuple[Any, ...] | None = None
         """The arguments of `_stored_forward`, if the graph is to be stored."""
         self._joint: Trace
@@ -139,8 +144,8 @@ class _Compilation:
 
     def _prepared(self, module: GraphModule, forward_outputs: int | None) -> GraphModule:
         if _saving.is_wanted():
-            graph = _saving.frozen(module)
-            self._recipe = asdict(self._options), self._names, self._is_parameter, graph, forward_outputs
+            graph = _saving.pickled(module)
+            self._recipe = asdict(self._options), self._names, self._kinds, graph, forward_outputs
         _versions.describe_constants(module)
         guard_offsets(module, self._offsets)
         return with_tables(module)
@@ -149,15 +154,16 @@ class _Compilation:
         """Gives the inputs the names and kinds that they have in the user's program."""
         known = _versions.positions_in_dynamos_graph(trace.forward.inputs, len(self._names))
         unique = {self._names[index] or node.name: node for node, index in known.items()}
-        parameters = frozenset(node for node, index in known.items() if self._is_parameter[index])
-        return CompiledGraph(trace, self._options, {node: name for name, node in unique.items()}, parameters)
+        parameters = frozenset(node for node, index in known.items() if self._kinds[index] == "parameter")
+        buffers = [node for node, index in known.items() if self._kinds[index] == "buffer"]
+        return CompiledGraph(trace, self._options, {node: name for name, node in unique.items()}, parameters, buffers)
 
 
 def _stored_forward(
-    options: dict[str, Any], names: list[str], is_parameter: list[bool], graph: bytes, forward_outputs: int | None
+    options: dict[str, Any], names: list[str], kinds: list[str], graph: bytes, forward_outputs: int | None
 ) -> Boxed:
     """The first stage of a stored graph, which has a second if it says how many outputs are forward's."""
-    compilation, module = _Compilation(Options.parse(options), names, is_parameter), _saving.thawed(graph)
+    compilation, module = _Compilation(Options.parse(options), names, kinds), _saving.unpickled(graph)
     if forward_outputs is None:
         return compilation.inference(module, ())
     return compilation.forward(compilation.partition(module, None, num_fwd_outputs=forward_outputs)[0], ())

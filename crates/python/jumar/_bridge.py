@@ -17,7 +17,7 @@ from jumar._layout import DTYPES, PLAIN, Layout
 from jumar._offsets import storage_offset
 from jumar._sizes import Sizes, UnknownSizeError
 from jumar._tables import is_table
-from jumar._trace import is_number, source_line, view_root
+from jumar._trace import ForeignCommand, is_number, source_line, view_root
 from jumar._tracing import op_name
 
 aten = torch.ops.aten
@@ -26,16 +26,27 @@ aten = torch.ops.aten
 _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking", "implicit"}
 # Checks that tracing has already made, unless they read data.
 _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
+# A slice that is this many times smaller than its tensor is written by index.
+_SMALL_PART = 4
 
 
 class _RefusedError(_native.Error):
     """The reason why a node cannot be translated."""
 
 
+def op_label(node: Node) -> str:
+    """The name of a node's op, for the user."""
+    return op_name(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", node.op)
+
+
 def unsupported(node: Node, reason: str) -> Unsupported:
     """Describes a node for the user."""
-    op = op_name(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", node.op)
-    return Unsupported(node.name, op, source_line(node), reason)
+    return Unsupported(node.name, op_label(node), source_line(node), reason)
+
+
+def is_array(value: object) -> bool:
+    """Whether a graph can hold a traced value."""
+    return _is_plain_array(value) and value.dtype in DTYPES and value.dim() <= _native.MAX_RANK
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
@@ -73,11 +84,15 @@ class Bridge:
         self._sizes = sizes
         self._values: dict[Node, Any] = {}
         self._random_streams: dict[Node, int] = {}
+        self._token: _native.Value | None = None
+        """What the last foreign command gave for the next to wait for."""
+        self.partial_updates: set[Node] = set()
+        """New contents of inputs, of which a slice's assignment may write only the slice."""
 
     def declare(self, node: Node, name: str, kind: str, storage_format: str) -> None:
         """Declares the memory of an input as it is, and derives the tensor from that."""
         traced = node.meta["val"]
-        if not _is_plain_array(traced) or traced.dtype not in DTYPES or traced.dim() > _native.MAX_RANK:
+        if not is_array(traced):
             return
         self.builder.set_origin(name, None, False)
         dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
@@ -104,6 +119,27 @@ class Bridge:
             self.refused[node] = unsupported(node, str(fault))
         if again:
             self.builder.random_stream = upcoming
+
+    def add_foreign(self, first: Node, command: ForeignCommand) -> None:
+        """Adds a command by which PyTorch runs `first` and the nodes after it. Empty tensors do not travel."""
+        layouts = {it: self._sizes.layout(it.meta["val"]).made_dense() for it in [*command.operands, *command.results]}
+        operands = []
+        for node in (node for node in command.operands if not layouts[node].is_empty):
+            self.builder.set_origin(node.name, source_line(node), False)
+            operands.append(self._stored(node, layouts[node]))
+        self.builder.set_origin(first.name, source_line(first), first in self._random_streams)
+        self._random_streams[first] = self.builder.random_stream
+        given = [node for node in command.results if not layouts[node].is_empty]
+        types = [(DTYPES[node.meta["val"].dtype], layouts[node].stored_shape) for node in given]
+        after = self._token if command.number else None
+        *results, self._token = self.builder.foreign(command.number, command.ops, operands, after, types)
+        stored = dict(zip(given, results, strict=True))
+        for node in command.results:
+            self.builder.set_origin(node.name, source_line(node), False)
+            if node in stored:
+                self._values[node] = self._op("aten.permute", stored[node], layouts[node].inverse_order)
+            else:
+                self._values[node] = self._op("aten.full", layouts[node].shape, 0, DTYPES[node.meta["val"].dtype])
 
     def output(self, name: str, node: Node, layout: Layout, storage_format: str) -> None:
         """Declares a node as an output, which it is then blamed for."""
@@ -145,6 +181,8 @@ class Bridge:
                 self._dtype(tensor.dtype)
         if node.target in (aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default):
             return self._address_memory(node)
+        if node in self.partial_updates and (written := self._assigned_slice(node)) is not None:
+            return written
         results = self.builder.call(op_name(node.target), *self._arguments(node, node.target))
         first = traced[0] if isinstance(traced, (list, tuple)) else traced
         if _is_backward(node.target) and isinstance(first, torch.Tensor) and first.is_floating_point():
@@ -225,6 +263,21 @@ class Bridge:
             raise _RefusedError("addresses the memory of a tensor that has gaps or repeats")
         [result] = self.builder.call(op_name(op), [memory], named)
         return self._op("aten.permute", result, layout.inverse_order) if "src" in named else result
+
+    def _assigned_slice(self, node: Node) -> _native.Value | None:
+        """`index_copy` for an assignment to a small slice of an input, since that writes in place."""
+        if node.target not in (aten.slice_scatter.default, aten.select_scatter.default) or node.kwargs:
+            return None
+        whole, part, *place = self._argument(node.args, self._exact)
+        axis, *bounds = place or [0]
+        size, is_slice = whole.shape[axis], node.target is aten.slice_scatter.default
+        start, end, step = [*bounds, None, None, None][:3]
+        rows = range(size)[start:end:step] if is_slice else range(start % size, start % size + 1)
+        if not 0 < len(rows) <= size // _SMALL_PART or part.dtype != whole.dtype:
+            return None
+        shape = [len(rows) if at == axis % len(whole.shape) else extent for at, extent in enumerate(whole.shape)]
+        part = self._op("aten.expand", part if is_slice else self._op("aten.unsqueeze", part, axis), shape)
+        return self._op("aten.index_copy", whole, axis, self._constant(torch.tensor(rows, device="cpu")), part)
 
     def _constant(self, tensor: object) -> _native.Value | None:
         if not _is_plain_array(tensor) or tensor.dtype not in DTYPES:

@@ -34,4 +34,4 @@ class SpecializationCache:
         return entry
 
     def _constant_bytes(self) -> int:
-        return sum(program.native.constant_bytes for entry in self._entries.values() for program in entry.programs)
+        return sum(entry.program.native.constant_bytes for entry in self._entries.values())

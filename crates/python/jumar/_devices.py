@@ -13,16 +13,18 @@ import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from jumar import _native
-from jumar._launch import Device, Launch, Role
+from jumar._launch import Device, Foreign, ForeignAddresses, Launch, Role
 from jumar._layout import PLAIN
 
 _log = logging.getLogger("jumar")
+_EXACT_MODE = "must_keep_origin_dtype"
 
 
 class HostTensors:
     """CPU tensors, copied to and from a device or the emulator around each stage."""
 
     torch_device = torch.device("cpu")
+    generator = torch.default_generator
 
     def __init__(self, soc: str | None) -> None:
         self.native = _native.Device.open(soc, int(os.environ.get("LOCAL_RANK", 0)))
@@ -39,23 +41,33 @@ class HostTensors:
     def copy_saved(self, saved: _native.Memory) -> _native.Memory:
         return self.native.copy(saved)
 
-    def run(self, launch: Launch, inputs: list[torch.Tensor], saved: _native.Memory | None) -> list[torch.Tensor]:
+    def run(
+        self, launch: Launch, inputs: list[torch.Tensor], saved: _native.Memory | None, foreign: Foreign | None
+    ) -> list[torch.Tensor]:
         outputs = [torch.empty_strided(o.shape, o.strides, dtype=o.dtype, device="cpu") for o in launch.outputs]
         sources, targets = ([tensor.data_ptr() for tensor in tensors] for tensors in (inputs, outputs))
         watch = launch.role is Role.BACKWARD
-        if launch.executable.run_from_host(launch.backward, watch, sources, targets, launch.updated, saved):
+        host = None if foreign is None else ForeignAddresses(foreign, list)
+        if launch.executable.run_from_host(launch.backward, watch, sources, targets, launch.updated, saved, host):
             # A gradient scaler looks for Inf, which a chip that saturates never gives.
             for gradient in filter(torch.is_floating_point, [*outputs, *(inputs[index] for index in launch.updated)]):
                 gradient.fill_(torch.inf)
         return outputs
 
 
-def torch_npu_options() -> tuple[str | None, str] | None:
-    """The precision mode and the HF32 digits, if torch_npu has set them. They hold for the whole process."""
+def precision_losses(executable: _native.Executable) -> list[str]:
+    """A message for each of torch_npu's settings that makes a float32 command less precise."""
     if (torch_npu := _running_torch_npu()) is None:
-        return None
+        return []
     mode = torch_npu._C._npu_getOption("ACL_PRECISION_MODE")
-    return mode.decode() if mode else None, f"{torch_npu.npu.conv.allow_hf32:d}{torch_npu.npu.matmul.allow_hf32:d}"
+    if command := executable.imprecise_command(mode.decode() if mode else None, "00"):
+        cause = f"torch_npu's precision mode may use 16-bit floats in float32 commands such as {command}"
+        return [f"{cause}; torch.npu.set_option({{'ACL_PRECISION_MODE': '{_EXACT_MODE}'}}) forbids that"]
+    return [
+        f"HF32 keeps about 11 bits in float32 commands such as {command}; set torch.npu.{ops}.allow_hf32 = False"
+        for ops, digits in [("conv", "10"), ("matmul", "01")]
+        if getattr(torch_npu.npu, ops).allow_hf32 and (command := executable.imprecise_command(_EXACT_MODE, digits))
+    ]
 
 
 def torch_npu_jit() -> bool | None:

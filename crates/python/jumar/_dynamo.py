@@ -5,6 +5,7 @@ Dynamo has traced a frame before it calls a backend, so the backend itself would
 
 from __future__ import annotations
 
+import re
 import sys
 import traceback
 import weakref
@@ -15,13 +16,14 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch._dynamo import convert_frame
+from torch._dynamo import convert_frame, symbolic_convert
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.variables.builder import VariableBuilder
 
-from jumar import _versions
+from jumar import _advice, _versions
 from jumar._tracing import ops_kept_whole
 
+_FRAME_NUMBER = re.compile(r"^\d+/\d+: ")
 _original_wrap_float = VariableBuilder.wrap_symfloat
 
 
@@ -56,11 +58,31 @@ def _wrap_float(builder: VariableBuilder, value: float) -> Any:
         return _original_wrap_float(builder, value)
 
 
-def _current_backend() -> object:
-    """What the frame in hand is compiled with. Dynamo does not tell its callbacks."""
+def tracing_notes() -> list[str]:
+    """Why Dynamo is tracing the frame in hand again, and why its graph ends early."""
+    notes = []
+    if isinstance(reason := _local_of_dynamos("recompile_reason"), str):
+        notes.append(
+            _advice.about_new_trace(_FRAME_NUMBER.sub("", reason.splitlines()[0]).partition("#")[0].strip(" ."))
+        )
+    translator = getattr(symbolic_convert.tls, "current_tx", None)
+    ending = getattr(getattr(translator, "output", None), "compile_subgraph_reason", None)
+    if ending is not None and ending.graph_break:
+        source = next((f"{frame.filename}:{frame.lineno}" for frame in reversed(ending.user_stack)), None)
+        notes.append(_advice.about_graph_break(ending.reason.strip().partition("\n")[0], source))
+    return notes
+
+
+def _local_of_dynamos(name: str) -> Any:
+    """A variable of the functions that compile the frame in hand. Dynamo tells its callbacks and backends little."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     compiling = (frame for frame in frames if frame.f_globals is vars(convert_frame))
-    backend = next((frame.f_locals["compiler_fn"] for frame in compiling if "compiler_fn" in frame.f_locals), None)
+    return next((frame.f_locals[name] for frame in compiling if name in frame.f_locals), None)
+
+
+def _current_backend() -> object:
+    """What the frame in hand is compiled with."""
+    backend = _local_of_dynamos("compiler_fn")
     # It may be wrapped for DistributedDataParallel, for debugging, and with the options of `torch.compile`.
     backend = getattr(getattr(backend, "__self__", None), "backend_compile_fn", backend)
     backend = getattr(backend, "_torchdynamo_orig_backend", backend)

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from types import FrameType
 
 from jumar._native import Error
+
+_LIBRARIES = ("torch", "torch_npu", "jumar", "contextlib", "functools")
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class UnsupportedError(Error):
 
 
 class FallbackWarning(UserWarning):
-    """Some of a graph's ops run in PyTorch, between compiled parts."""
+    """Some of a graph's ops run in PyTorch, between the program's commands."""
 
 
 class PrecisionWarning(UserWarning):
@@ -49,3 +55,16 @@ class PrecisionWarning(UserWarning):
 
 class PerformanceWarning(UserWarning):
     """A program takes a slow path, such as attention that is not fused. The message says why."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warns at the innermost line of the call stack that is the user's."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    level = next((level for level, frame in enumerate(frames, 1) if _is_users(frame)), 1)
+    warnings.warn(message, category, stacklevel=level)
+
+
+def _is_users(frame: FrameType) -> bool:
+    """The wrappers that PyTorch generates belong to no module."""
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    return bool(package) and package not in _LIBRARIES

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -49,6 +49,38 @@ class Launch:
     """The positions of the inputs that may arrive in another format."""
     updated: Sequence[int]
     """The positions of the inputs that it overwrites."""
+    is_replayed: bool
+
+
+class Foreign(Protocol):
+    """Runs the foreign commands of one launch, each known by its number."""
+
+    def operands(self, number: int) -> list[torch.Tensor]:
+        """New tensors for the program to fill."""
+
+    def results(self, number: int) -> list[torch.Tensor]:
+        """Runs the command on those, and gives the tensors that the program reads."""
+
+
+class ForeignAddresses:
+    """A `Foreign` as the native code calls it. `settle` makes tensors fit for the device's copies."""
+
+    def __init__(self, foreign: Foreign, settle: Callable[[list[torch.Tensor]], list[torch.Tensor]]) -> None:
+        self._foreign, self._settle = foreign, settle
+        self._held: list[torch.Tensor] = []
+
+    def operands(self, number: int) -> list[int]:
+        self._held = []
+        return self._addresses(self._foreign.operands(number))
+
+    def results(self, number: int) -> list[int]:
+        self._held = []
+        return self._addresses(self._foreign.results(number))
+
+    def _addresses(self, tensors: list[torch.Tensor]) -> list[int]:
+        # They must live until their copies are queued.
+        self._held = self._settle(tensors)
+        return [tensor.data_ptr() for tensor in self._held]
 
 
 class Device(Protocol):
@@ -56,6 +88,7 @@ class Device(Protocol):
 
     native: _native.Device
     torch_device: torch.device
+    generator: torch.Generator
 
     def formats(self, tensors: Sequence[torch.Tensor]) -> tuple[str | None, ...]:
         """The format of each tensor, or None where a program cannot take it as it lies."""
@@ -69,5 +102,7 @@ class Device(Protocol):
     def copy_saved(self, saved: Any) -> Any:
         """Another such block with the same content."""
 
-    def run(self, launch: Launch, inputs: list[torch.Tensor], saved: Any) -> list[torch.Tensor]:
+    def run(
+        self, launch: Launch, inputs: list[torch.Tensor], saved: Any, foreign: Foreign | None
+    ) -> list[torch.Tensor]:
         """Runs a stage and returns its outputs."""

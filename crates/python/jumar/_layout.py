@@ -71,6 +71,10 @@ class Layout:
         reach = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         return 0 if self.is_empty else reach + 1
 
+    def made_dense(self) -> Layout:
+        """Itself if it is dense, and otherwise the row-major layout of its shape."""
+        return self if self.is_dense else Layout.contiguous(self.shape)
+
     def copy_of(self, tensor: torch.Tensor) -> torch.Tensor:
         """A new tensor in this layout with the elements of another."""
         copy = torch.empty_strided(self.shape, self.strides, dtype=tensor.dtype, device=tensor.device)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import atexit
 import random
 from collections.abc import Sequence
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 import torch_npu
 
 from jumar import _native
-from jumar._launch import Buffer, Launch, Role
+from jumar._launch import Buffer, Foreign, ForeignAddresses, Launch, Role
 from jumar._layout import DTYPES, PLAIN, Layout
 
 _BLOCKED = {name: int(torch_npu.Format[name]) for name in _native.formats() if name != PLAIN}
@@ -36,7 +36,7 @@ class NpuTensors:
 
     def __init__(self, torch_device: torch.device) -> None:
         self.torch_device = torch_device
-        self._pools: dict[int, torch.Stream] = {}
+        self._pools: dict[tuple[int, str], torch.Stream] = {}
         with torch_npu.npu.device(torch_device):
             # torch_npu sets its compile options, and so Jumar's, when it issues its first single-operator command.
             # It has no other way to run this op. A 950 has neither.
@@ -46,6 +46,7 @@ class NpuTensors:
                 torch_npu.npu_transpose(matrix, [1, 0], out=transposed)
             torch_npu.npu.synchronize()
             self.native = _native.Device.borrow_current()
+        self.generator = torch_npu.npu.default_generators[torch_device.index]
 
     def formats(self, tensors: Sequence[torch.Tensor]) -> tuple[str | None, ...]:
         # Without this option there would be no way to allocate a gradient in its parameter's format.
@@ -54,7 +55,7 @@ class NpuTensors:
         return tuple(map(_storage_format, tensors))
 
     def seed(self) -> torch.Tensor:
-        generator = torch_npu.npu.default_generators[self.torch_device.index]
+        generator = self.generator
         offset = generator.get_offset()
         generator.set_offset(offset + _DRAW)
         seed = random.Random(generator.initial_seed() << 64 | offset).getrandbits(63)
@@ -67,11 +68,15 @@ class NpuTensors:
     def copy_saved(self, saved: torch.Tensor) -> torch.Tensor:
         return saved.clone()
 
-    def run(self, launch: Launch, inputs: list[torch.Tensor], saved: torch.Tensor | None) -> list[torch.Tensor]:
+    def run(
+        self, launch: Launch, inputs: list[torch.Tensor], saved: torch.Tensor | None, foreign: Foreign | None
+    ) -> list[torch.Tensor]:
         scratch = self._bytes(launch.scratch_bytes)
         if saved is not None and not self._is_block(saved):
             saved = self._bytes(len(saved)).copy_(saved)
-        outputs = list(map(self._allocate, launch.outputs))
+        # Among other tensors, gradients of one size keep trading places, and a replay would have to copy each.
+        with self._pool("gradients") if launch.is_replayed and launch.role is Role.BACKWARD else nullcontext():
+            outputs = list(map(self._allocate, launch.outputs))
         addresses = list(map(torch.Tensor.data_ptr, inputs))
         unfit = {index for index, address in enumerate(addresses) if address % _ALIGNMENT}
         unfit.update(index for index in launch.unverified if _storage_format(inputs[index]) != launch.formats[index])
@@ -82,21 +87,31 @@ class NpuTensors:
         for index, copy in copies.items():
             addresses[index] = copy.data_ptr()
 
-        # Asking for the stream drains torch_npu's queue, so its earlier commands are on the stream before these.
-        stream = torch_npu._C._npu_getCurrentRawStream(self.torch_device.index)
         launch.executable.launch(
             launch.backward,
             # A gradient scaler reads the flag after accumulated and recomputed forward calls too.
             launch.role is Role.FORWARD,
-            stream,
+            self._drained_stream(),
             addresses,
             list(map(torch.Tensor.data_ptr, outputs)),
             0 if saved is None else saved.data_ptr(),
             scratch.data_ptr(),
+            None if foreign is None else ForeignAddresses(foreign, self._settled),
         )
         for index in sorted(unfit.intersection(launch.updated)):
             inputs[index].copy_(copies[index])
         return outputs
+
+    def _drained_stream(self) -> int:
+        """Asking for the stream drains torch_npu's queue, so its earlier commands are on the stream before Jumar's."""
+        stream: int = torch_npu._C._npu_getCurrentRawStream(self.torch_device.index)
+        return stream
+
+    def _settled(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+        is_fit = (_storage_format(it) == PLAIN and it.data_ptr() % _ALIGNMENT == 0 for it in tensors)
+        tensors = [it if fit else _copy(it, PLAIN) for it, fit in zip(tensors, is_fit, strict=True)]
+        self._drained_stream()
+        return tensors
 
     def _is_block(self, saved: torch.Tensor) -> bool:
         """Whether the saved values, which may have come back from a hook, still lie as they were allocated."""
@@ -105,16 +120,20 @@ class NpuTensors:
 
     def _bytes(self, size: int) -> torch.Tensor:
         """A block for saved values or temporaries, to be used on the current stream only."""
-        allocate = partial(torch.empty_strided, (size,), (1,), dtype=torch.uint8, device=self.torch_device)
-        if size < _LARGE or not hasattr(torch_npu.npu, "ExternalStream") or torch_npu.npu.is_current_stream_capturing():
-            return allocate()
         # The allocator would cut an optimiser's states from a large block while it is free, and then need another for
-        # every later step. It keeps each stream's memory apart, so these come from a stream that runs nothing.
-        current = torch_npu.npu.current_stream(self.torch_device).stream_id
-        if current not in self._pools:
-            self._pools[current] = torch_npu.npu.ExternalStream(self.native.reserve_stream(), self.torch_device)
-        with torch_npu.npu.stream(self._pools[current]):
-            return allocate()
+        # every later step.
+        with self._pool("blocks") if size >= _LARGE else nullcontext():
+            return torch.empty_strided((size,), (1,), dtype=torch.uint8, device=self.torch_device)
+
+    def _pool(self, purpose: str) -> AbstractContextManager[object]:
+        """Allocates apart from other tensors. The allocator has a pool for each stream, and this one is idle."""
+        if not hasattr(torch_npu.npu, "ExternalStream") or torch_npu.npu.is_current_stream_capturing():
+            return nullcontext()
+        key = torch_npu.npu.current_stream(self.torch_device).stream_id, purpose
+        if key not in self._pools:
+            self._pools[key] = torch_npu.npu.ExternalStream(self.native.reserve_stream(), self.torch_device)
+        pool: AbstractContextManager[object] = torch_npu.npu.stream(self._pools[key])
+        return pool
 
     def _allocate(self, buffer: Buffer) -> torch.Tensor:
         if buffer.storage_format == PLAIN:

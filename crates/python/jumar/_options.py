@@ -24,6 +24,7 @@ class Options:
     cache_size: int | None = None
     replay: bool = False
     generate_kernels: bool = True
+    freeze: bool = False
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Options:
@@ -57,4 +58,5 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "dump": ((str, os.PathLike, type(None)), "a directory"),
     "cache_size": ((int, type(None)), "a number of specialisations"),
     "replay": (bool, "True or False"),
+    "freeze": (bool, "True or False"),
 }

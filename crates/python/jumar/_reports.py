@@ -7,8 +7,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from jumar import _native
-from jumar._errors import Unsupported, listing
+from jumar import _advice, _native
+from jumar._errors import Unsupported
 
 _REPORTS_KEPT = 64
 
@@ -52,17 +52,25 @@ class Report:
     device: str
     """What runs it: a chip, or the emulator of one."""
     programs: tuple[ProgramReport, ...]
-    """One, with forward and backward as its stages, unless ``fallbacks`` cut the graph into parts."""
+    """One, with forward and backward as its stages."""
     fallbacks: tuple[Unsupported, ...]
     """The nodes that run in PyTorch."""
     compile_seconds: float
     """The time taken to translate, compile and load it, without PyTorch's tracing."""
     not_replayed: tuple[str, ...] = ()
     """If replay was asked for, why a stage is launched command by command."""
+    tracing: tuple[str, ...] = ()
+    """Why the graph was traced or compiled again, and why it ends where it does."""
 
     def __str__(self) -> str:
-        fallbacks = [f"Left to PyTorch:{listing(self.fallbacks)}"] if self.fallbacks else []
-        return "\n".join([f"{self.name} on {self.device}", *map(str, self.programs), *fallbacks, *self.not_replayed])
+        advice = [
+            *(line for program in self.programs for line in _advice.about_program(program.figures)),
+            *_advice.about_fallbacks(self.fallbacks),
+            *(f"{reason[0].upper()}{reason[1:]}." for reason in self.not_replayed),
+            *self.tracing,
+        ]
+        steps = "".join(f"\n- {line}" for line in advice) or " nothing. Jumar found no slow path."
+        return "\n".join([f"{self.name} on {self.device}", *map(str, self.programs), f"What to do next:{steps}"])
 
 
 latest: deque[Report] = deque(maxlen=_REPORTS_KEPT)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._C._profiler import _RecordFunctionFast
 
 from jumar._arrivals import Arrivals, store
-from jumar._launch import Device, Launch
+from jumar._launch import Device, Foreign, Launch
 
 Finish = Callable[[torch.Tensor], torch.Tensor]
 
@@ -18,21 +19,27 @@ Finish = Callable[[torch.Tensor], torch.Tensor]
 class StageCall:
     """Takes the stage's arguments and gives its results."""
 
+    name: str
+    """What a profiler calls it."""
     device: Device
     launch: Launch
     arrivals: Arrivals
     feeds: list[int]
-    """For each input of the program, its position among the arguments. The seed follows them."""
+    """For each input of the program, its position among the arguments. The seed and prepared weights follow."""
     constants: list[Any]
     picks: list[int]
     finishes: list[tuple[int, Finish]]
     copied_back: list[int]
     needs_seed: bool
 
-    def __call__(self, args: Sequence[Any], seed: torch.Tensor | None = None, saved: Any = None) -> list[Any]:
-        pool: list[Any] = [*args, seed]
-        copied = self.arrivals.fit(pool)
-        pool[-1:] = self.device.run(self.launch, [pool[position] for position in self.feeds], saved)
+    def __call__(
+        self, args: Sequence[Any], extra: Sequence[Any] = (), saved: Any = None, foreign: Foreign | None = None
+    ) -> list[Any]:
+        pool: list[Any] = [*args, *extra]
+        with _RecordFunctionFast(self.name):
+            copied = self.arrivals.fit(pool)
+            inputs = [pool[position] for position in self.feeds]
+            pool[len(args) :] = self.device.run(self.launch, inputs, saved, foreign)
         pool += self.constants
         results = [pool[position] for position in self.picks]
         for position, finish in self.finishes:

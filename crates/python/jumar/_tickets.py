@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -47,7 +48,7 @@ class ForwardCall:
         """The gradients, given the saved block if it travelled as a tensor, and the kept inputs and the tangents."""
         # A repeat whose inputs came back with other strides ran another program, which lays its block out otherwise.
         call = _repeats.get(block.untyped_storage(), self) if _repeats else self
-        memo = Memo(block, call._memo.seed) if block.numel() else call._memo
+        memo = replace(call._memo, block=block) if block.numel() else call._memo
         keep = torch._C._autograd._get_current_graph_task_keep_graph()
         return call._specialization.backward(inputs, memo, keep=keep)
 

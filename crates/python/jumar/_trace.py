@@ -24,6 +24,17 @@ _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH_DIRECTORY = os.path.dirname(torch.__file__) + os.sep
 
 
+@dataclass(frozen=True)
+class ForeignCommand:
+    """A place in a program where PyTorch runs some ops."""
+
+    number: int
+    """Its position among those of its stage."""
+    ops: str
+    operands: list[Node]
+    results: list[Node]
+
+
 @dataclass
 class Stage:
     """Nodes that run together."""
@@ -42,6 +53,10 @@ class Stage:
 
     `outputs` has None for them.
     """
+    foreign: dict[Node, ForeignCommand] = field(default_factory=dict)
+    """The command that takes the place of each of these nodes."""
+    unread: frozenset[Node] = frozenset()
+    """The inputs that only PyTorch reads."""
 
     def take_objects(self, primals: list[Node]) -> Stage:
         """Fills `objects`."""
@@ -71,6 +86,18 @@ class Trace:
         if self.backward is not None:
             return [Role.FORWARD, Role.BACKWARD]
         return [Role.BACKWARD if self.is_backward_pass else Role.INFERENCE]
+
+    @property
+    def device(self) -> torch.device:
+        """The device of the graph's tensors. CPU scalars may stand beside those of another."""
+        devices = (node.meta["val"].device for node in self.module.graph.nodes if is_tensor(node))
+        return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+
+    def untrained(self, weights: Iterable[Node]) -> frozenset[Node]:
+        """Those of some inputs that the graph neither updates nor gives a gradient."""
+        pairs = zip(self.backward.gradient_of, self.backward.outputs, strict=True) if self.backward else ()
+        trained = {primal for primal, gradient in pairs if gradient is not None}
+        return frozenset(weights).difference(trained, self.forward.updates)
 
 
 def inference_trace(module: GraphModule) -> Trace:

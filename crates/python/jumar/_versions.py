@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import operator
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -19,7 +18,7 @@ from torch._ops import OpOverload
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule, Node
 
-from jumar._errors import PerformanceWarning
+from jumar._errors import PerformanceWarning, warn
 
 
 def _has_module(name: str) -> bool:
@@ -28,6 +27,7 @@ def _has_module(name: str) -> bool:
 
 
 _DESCRIBES_INPUTS = _has_module("torch._functorch._aot_autograd.descriptors")
+CAN_STORE_GRAPHS = torch.torch_version.TorchVersion(torch.__version__) >= "2.13.0a0"
 
 
 def with_regions_inlined(module: GraphModule) -> GraphModule:
@@ -82,7 +82,7 @@ def side_effects_in_checkpoints() -> Iterator[None]:
     yield
     if any("Mutating a variable not in the current scope" in it for it in counters["graph_break"].keys() - before):
         cause = f"PyTorch {torch.__version__} cannot trace a checkpointed function that sets a Python variable"
-        warnings.warn(f"{cause}, so it runs eagerly; 2.10 can", PerformanceWarning, stacklevel=1)
+        warn(f"{cause}, so it runs eagerly; 2.10 can", PerformanceWarning)
 
 
 def shape_rules_to_restore() -> dict[OpOverload, Callable[..., Any]]:

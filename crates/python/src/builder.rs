@@ -92,6 +92,11 @@ impl Builder {
         self.0.set_origin(if recomputed { origin.recomputed() } else { origin });
     }
 
+    /// The graph so far, as `.jir` text.
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+
     fn begin_backward(&mut self) {
         self.0.set_stage(Stage::Backward);
     }
@@ -127,6 +132,21 @@ impl Builder {
         let named = kwargs.iter().map(|(name, arg)| Ok((name.extract::<String>()?.into(), argument(&arg)?)));
         let args = Args::new(positional, named.collect::<PyResult<_>>()?);
         let results = self.0.call(op, args).map_err(|fault| error(fault.cause()))?;
+        Ok(results.into_iter().map(|value| self.typed(value)).collect())
+    }
+
+    /// Gives results of these dtypes and shapes, and then the token for the next call's `after`.
+    fn foreign(
+        &mut self,
+        call: i64,
+        ops: &str,
+        operands: Vec<PyRef<'_, Value>>,
+        after: Option<&Value>,
+        results: Vec<(DType, Vec<i64>)>,
+    ) -> PyResult<Vec<Value>> {
+        let operands = Vec::from_iter(operands.iter().map(|operand| operand.value));
+        let types = results.into_iter().map(|(dtype, shape)| TensorType::new(dtype.0, shape));
+        let results = self.0.foreign((call, ops), &operands, after.map(|token| token.value), types).map_err(error)?;
         Ok(results.into_iter().map(|value| self.typed(value)).collect())
     }
 

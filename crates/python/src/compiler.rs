@@ -1,5 +1,8 @@
 //! Compiling a graph, and what Python may ask of the result.
 
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use jumar::passes::{self, Region};
 use jumar::{Address, Chip, Graph, Pipeline, Report, Stage, Target, ir};
 use pyo3::exceptions::PyValueError;
@@ -44,13 +47,28 @@ impl Compiler {
         Ok(Self { pipeline: if optimize { fewer } else { Pipeline::unoptimized() }, target })
     }
 
-    /// Takes the builder's graph, and leaves it empty.
-    fn compile(&self, py: Python<'_>, builder: &mut Builder) -> PyResult<Program> {
+    /// Whether `index_copy` writes only its part of a tensor.
+    #[getter]
+    fn writes_in_part(&self) -> bool {
+        self.target.offers(ir::Interface::Aclnn)
+    }
+
+    /// Takes the builder's graph, and leaves it empty. The second program prepares what the first needs of the
+    /// `frozen` inputs: its outputs are inputs of the first.
+    fn compile(
+        &self,
+        py: Python<'_>,
+        builder: &mut Builder,
+        frozen: HashSet<String>,
+    ) -> PyResult<(Program, Option<Program>)> {
         let source = std::mem::take(&mut builder.0).finish();
-        match py.detach(|| self.pipeline.compile(&source, &self.target)) {
-            Ok(program) => Ok(Program { source, program, compiler: self.clone() }),
-            Err(fault) => Err(compile_error(&fault)),
-        }
+        let is_frozen = |&position: &usize| frozen.contains(source.producer(source.inputs()[position]).origin.name());
+        let frozen = Vec::from_iter((0..source.inputs().len()).filter(is_frozen));
+        let compiled = py.detach(|| self.pipeline.compile_frozen(&source, &self.target, &frozen));
+        let (program, preparation) = compiled.map_err(|fault| compile_error(&fault))?;
+        let preparation =
+            preparation.map(|program| Program { source: program.graph().clone(), program, compiler: self.clone() });
+        Ok((Program { source, program, compiler: self.clone() }, preparation))
     }
 }
 
@@ -93,7 +111,8 @@ impl Program {
 
     /// The names of the inputs that a stage touches, in the order in which it takes their addresses.
     fn inputs(&self, backward: bool) -> Vec<&str> {
-        let name = |position: usize| self.source.producer(self.source.inputs()[position]).origin.name();
+        let graph = self.program.graph();
+        let name = |position: usize| graph.producer(graph.inputs()[position]).origin.name();
         Buffers::of(&self.program, stage(backward)).inputs.into_iter().map(name).collect()
     }
 
@@ -101,6 +120,22 @@ impl Program {
     fn outputs(&self, backward: bool) -> Vec<&str> {
         let name = |position: usize| self.source.outputs()[position].name.as_str();
         Buffers::of(&self.program, stage(backward)).outputs.into_iter().map(name).collect()
+    }
+
+    /// The name and the size of every output.
+    fn output_bytes(&self) -> Vec<(&str, u64)> {
+        let graph = self.program.graph();
+        graph.outputs().iter().map(|output| (output.name.as_str(), graph.ty(output.value).bytes())).collect()
+    }
+
+    /// A hash of what it computes, without the sizes of the inputs that it does not read.
+    fn fingerprint(&self) -> u64 {
+        let (graph, mut hasher) = (self.program.graph(), DefaultHasher::new());
+        for (id, node) in graph.nodes().filter(|(_, node)| node.family() != ir::Family::Input) {
+            (id, &node.call, &node.types).hash(&mut hasher);
+        }
+        graph.outputs().iter().for_each(|output| output.value.hash(&mut hasher));
+        hasher.finish()
     }
 
     fn report_text(&self) -> String {

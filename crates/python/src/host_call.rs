@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::{ptr, slice};
 
-use jumar::passes::{Command, Operand};
-use jumar::{Address, Bindings, Executable, Memory, Stage};
+use jumar::passes::{Command, Operand, Place, Region};
+use jumar::{Address, Bindings, Executable, Memory, Stage, Stream};
 use pyo3::prelude::*;
 
 use crate::compiler::Buffers;
 use crate::error;
+use crate::foreign::{self, Exchange};
 
 /// The emulator takes some hundredths of a second to write this much.
 const BYTES_BETWEEN_SIGNALS: u64 = 4 << 20;
@@ -52,30 +53,16 @@ impl<'a> HostCall<'a> {
         Ok(call)
     }
 
-    /// Runs the stage, and with `watch` says whether a gradient saturated. An emulated stage can take minutes, so it
-    /// runs in pieces, and Python handles its signals between them.
-    pub fn run(&self, saved: Address, watch: bool) -> PyResult<bool> {
-        let Self { executable, stage, .. } = *self;
+    /// Runs the stage, and with `watch` says whether a gradient saturated.
+    pub fn run(&self, saved: Option<&Memory>, watch: bool, host: Option<&Py<PyAny>>) -> PyResult<bool> {
+        let (program, stream) = (self.executable.program(), self.executable.device().stream().map_err(error)?);
         let [inputs, outputs] = [&self.inputs, &self.outputs].map(|held| held.iter().map(|memory| memory.address().0));
-        let (inputs, outputs) = self.buffers.scattered(executable.program(), inputs, outputs);
-        let bindings = Bindings::new(&inputs, &outputs, saved, self.scratch.address()).with_slack();
-        let (stream, mut overflowed) = (executable.device().stream().map_err(error)?, false);
-        let piece_bytes = if executable.device().is_emulated() { BYTES_BETWEEN_SIGNALS } else { u64::MAX };
-        for piece in pieces(&executable.program().stage(stage).commands, piece_bytes) {
-            if piece.start > 0 {
-                Python::attach(|py| py.check_signals())?;
-            }
-            // SAFETY: every buffer is an allocation of the declared size that outlives the call.
-            let saturated = unsafe {
-                if watch {
-                    executable.launch_and_watch(stage, piece, &stream, &bindings)
-                } else {
-                    executable.launch_and_wait(stage, piece, &stream, &bindings).map(|()| false)
-                }
-            };
-            overflowed |= saturated.map_err(error)?;
-        }
-        Ok(overflowed)
+        let (inputs, outputs) = self.buffers.scattered(program, inputs, outputs);
+        let saved_at = saved.map_or(Address(0), Memory::address);
+        let bindings = Bindings::new(&inputs, &outputs, saved_at, self.scratch.address()).with_slack();
+        let mut run = Run { call: self, saved, stream, bindings, watch, overflowed: false };
+        foreign::run(program, self.stage, host, &mut run)?;
+        Ok(run.overflowed)
     }
 
     /// Copies the outputs to `targets`, and each input whose index is in `updated` to the address beside it.
@@ -97,13 +84,72 @@ impl<'a> HostCall<'a> {
     }
 }
 
-/// Runs of commands, each of which ends once it has written `bytes`.
-fn pieces(commands: &[Command], bytes: u64) -> Vec<Range<usize>> {
+/// A [`HostCall`] under way.
+struct Run<'a> {
+    call: &'a HostCall<'a>,
+    saved: Option<&'a Memory>,
+    stream: Stream,
+    bindings: Bindings<'a>,
+    watch: bool,
+    overflowed: bool,
+}
+
+impl Run<'_> {
+    fn memory(&self, region: Region) -> PyResult<&Memory> {
+        let HostCall { executable, buffers, inputs, outputs, scratch, .. } = self.call;
+        let memory = match region {
+            Region::Input(position) => buffers.inputs.binary_search(&position).ok().map(|index| &inputs[index]),
+            Region::Output(position) => buffers.outputs.binary_search(&position).ok().map(|index| &outputs[index]),
+            Region::Constants => Some(executable.constants()),
+            Region::Saved => self.saved,
+            _ => Some(scratch),
+        };
+        memory.ok_or_else(|| error(format_args!("the stage has no {region:?} memory")))
+    }
+}
+
+impl Exchange for Run<'_> {
+    /// An emulated stage can take minutes, so it runs in pieces, and Python handles its signals between them.
+    fn launch(&mut self, commands: Range<usize>) -> PyResult<()> {
+        let HostCall { executable, stage, .. } = *self.call;
+        let piece_bytes = if executable.device().is_emulated() { BYTES_BETWEEN_SIGNALS } else { u64::MAX };
+        for piece in pieces(&executable.program().stage(stage).commands, commands, piece_bytes) {
+            if piece.start > 0 {
+                Python::attach(|py| py.check_signals())?;
+            }
+            // SAFETY: every buffer is an allocation of the declared size that outlives the call.
+            let saturated = unsafe {
+                if self.watch {
+                    executable.launch_and_watch(stage, piece, &self.stream, &self.bindings)
+                } else {
+                    executable.launch_and_wait(stage, piece, &self.stream, &self.bindings).map(|()| false)
+                }
+            };
+            self.overflowed |= saturated.map_err(error)?;
+        }
+        Ok(())
+    }
+
+    unsafe fn export(&self, place: Place, address: usize, bytes: usize) -> PyResult<()> {
+        // SAFETY: the caller's promise.
+        let target = unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), bytes) };
+        self.memory(place.region)?.read(place.offset as usize, target).map_err(error)
+    }
+
+    unsafe fn import(&self, place: Place, address: usize, bytes: usize) -> PyResult<()> {
+        // SAFETY: the caller's promise.
+        let source = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), bytes) };
+        self.memory(place.region)?.write(place.offset as usize, source).map_err(error)
+    }
+}
+
+/// Runs of the commands in `range`, each of which ends once it has written `bytes`.
+fn pieces(commands: &[Command], range: Range<usize>, bytes: u64) -> Vec<Range<usize>> {
     let size = |result: &Operand| if let Operand::Device(ty, _) = result { ty.bytes() } else { 0 };
-    let (mut pieces, mut start, mut written) = (Vec::new(), 0, 0);
-    for (index, command) in commands.iter().enumerate() {
-        written += command.outputs.iter().map(size).sum::<u64>();
-        if written >= bytes || index + 1 == commands.len() {
+    let (mut pieces, mut start, mut written) = (Vec::new(), range.start, 0);
+    for index in range.clone() {
+        written += commands[index].outputs.iter().map(size).sum::<u64>();
+        if written >= bytes || index + 1 == range.end {
             pieces.push(start..index + 1);
             (start, written) = (index + 1, 0);
         }

@@ -4,6 +4,8 @@
 
 mod builder;
 mod compiler;
+mod device_call;
+mod foreign;
 mod host_call;
 mod runtime;
 

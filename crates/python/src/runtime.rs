@@ -14,8 +14,9 @@ use jumar::{Address, Bindings, Interface, Stage, Target};
 use pyo3::prelude::*;
 
 use crate::compiler::{Buffers, Program, chip, stage};
-use crate::error;
+use crate::device_call::DeviceCall;
 use crate::host_call::HostCall;
+use crate::{error, foreign};
 
 static HOST_IS_GOING: AtomicBool = AtomicBool::new(false);
 
@@ -146,8 +147,10 @@ impl Executable {
         self.loaded.replay_obstacle(stage(backward))
     }
 
-    fn precision_loss(&self, precision_mode: Option<&str>, allow_hf32: &str) -> Option<String> {
-        jumar::precision_loss(self.loaded.program(), precision_mode, Some(allow_hf32))
+    /// The first command that these settings make less precise. The package words the cause in Python's terms.
+    fn imprecise_command(&self, precision_mode: Option<&str>, allow_hf32: &str) -> Option<String> {
+        let loss = jumar::precision_loss(self.loaded.program(), precision_mode, Some(allow_hf32))?;
+        loss.split_once(" such as ").map(|(_, command)| command.to_owned())
     }
 
     /// Queues a stage on the host framework's stream, with device addresses from its allocator. A `quiet` one leaves
@@ -163,19 +166,19 @@ impl Executable {
         outputs: Vec<usize>,
         saved: usize,
         scratch: usize,
+        foreign: Option<Py<PyAny>>,
     ) -> PyResult<()> {
         self.streams.lock().unwrap_or_else(PoisonError::into_inner).insert(stream);
-        let launch = if quiet { jumar::Executable::launch_quietly } else { jumar::Executable::launch };
-        let launched = py.detach(|| {
+        py.detach(|| {
+            let (executable, stage) = (&*self.loaded, stage(backward));
             let (inputs, outputs) =
-                self.buffers[usize::from(backward)].scattered(self.loaded.program(), inputs, outputs);
+                self.buffers[usize::from(backward)].scattered(executable.program(), inputs, outputs);
             let (workspace, scratch) = (Address(scratch), Address(scratch).offset(self.workspace_bytes as usize));
             let bindings =
                 Bindings::new(&inputs, &outputs, Address(saved), scratch).with_slack().with_workspace(workspace);
-            // SAFETY: the package has copied what lacks slack, and torch_npu reuses memory only in the stream's order.
-            unsafe { launch(&self.loaded, stage(backward), &self.borrowed(stream), &bindings) }
-        });
-        launched.map_err(error)
+            let mut call = DeviceCall { executable, stage, is_quiet: quiet, stream: self.borrowed(stream), bindings };
+            foreign::run(executable.program(), stage, foreign.as_ref(), &mut call)
+        })
     }
 
     /// Uploads the inputs from these host addresses, runs a stage, and downloads the outputs and the `updated` inputs.
@@ -190,13 +193,13 @@ impl Executable {
         outputs: Vec<usize>,
         updated: Vec<usize>,
         saved: Option<&Memory>,
+        foreign: Option<Py<PyAny>>,
     ) -> PyResult<bool> {
-        let (saved, buffers) =
-            (saved.map_or(Address(0), |memory| memory.0.address()), &self.buffers[usize::from(backward)]);
+        let (saved, buffers) = (saved.map(|memory| &memory.0), &self.buffers[usize::from(backward)]);
         py.detach(|| {
             // SAFETY: see the module's comment.
             let call = unsafe { HostCall::upload(&self.loaded, stage(backward), buffers, &inputs) }.map_err(error)?;
-            let overflowed = call.run(saved, watch)?;
+            let overflowed = call.run(saved, watch, foreign.as_ref())?;
             // SAFETY: see the module's comment.
             unsafe { call.download(&outputs, updated.iter().map(|&index| (index, inputs[index]))) }.map_err(error)?;
             Ok(overflowed)

@@ -12,6 +12,8 @@ import training
 from architectures import ARCHITECTURES
 from behaviour import *  # noqa: F403
 from behaviour import close
+from foreign import *  # noqa: F403
+from freezing import *  # noqa: F403
 from optimizers import *  # noqa: F403
 from test_architectures import check_step
 from torch import nn
@@ -118,7 +120,7 @@ def test_attention_is_fused_as_on_cpu_tensors(heads):
 
 @pytest.mark.skipif("950" in torch_npu.npu.get_device_name(), reason="aclnn's calls choose their own precision")
 def test_hf32_is_reported():
-    with pytest.warns(jumar.PrecisionWarning, match="ACL_ALLOW_HF32 is 10.*Conv2D"):
+    with pytest.warns(jumar.PrecisionWarning, match=r"HF32.*Conv2D.*torch\.npu\.conv\.allow_hf32 = False"):
         oracle.compiled(nn.Conv2d(3, 4, 1).npu())(torch.ones(1, 3, 2, 2).npu())
 
 

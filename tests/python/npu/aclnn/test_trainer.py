@@ -21,8 +21,10 @@ arguments = TrainingArguments(
     sys.argv[1], bf16=True, gradient_checkpointing=True, gradient_accumulation_steps=2, per_device_train_batch_size=4,
     learning_rate=1e-2, max_steps=6, logging_steps=1, save_steps=3, use_cpu="cpu" in sys.argv, report_to=[],
 )
+if "jumar" in sys.argv:
+    model.compile(backend="jumar", options={"strict": True})
 trainer = Trainer(model, arguments, train_dataset=data, eval_dataset=data)
-trainer.train()
+trainer.train(f"{sys.argv[1]}/checkpoint-3" if "resume" in sys.argv else None)
 losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry] + [trainer.evaluate()["eval_loss"]]
 print(json.dumps([model.device.type, losses]))
 """
@@ -41,3 +43,9 @@ def test_lora_with_bfloat16_and_checkpointing(tmp_path):
     assert device == "npu"
     assert expected[0] - expected[-1] > 0.5
     assert losses == pytest.approx(expected, abs=0.02)
+
+
+def test_a_compiled_model_resumes_from_a_checkpoint(tmp_path):
+    _, expected = train(tmp_path / "cpu", "cpu", TORCH_DEVICE_BACKEND_AUTOLOAD="0")
+    for flags in (["jumar"], ["jumar", "resume"]):
+        assert train(tmp_path / "npu", *flags) == ["npu", pytest.approx(expected, abs=0.02)]
