@@ -61,3 +61,9 @@ pub use jumar_ir::{Builder, Chip, DType, Format, Graph, Interface, Literal, Stag
 pub use jumar_passes::{Pass, Pipeline, Program};
 pub use report::{CommandReport, Report, StageReport, Totals};
 pub use {jumar_acl as acl, jumar_emulator as emulator, jumar_ir as ir, jumar_passes as passes};
+
+// Makes doctests of the Rust examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
