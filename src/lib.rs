@@ -65,5 +65,7 @@ pub use {jumar_acl as acl, jumar_emulator as emulator, jumar_ir as ir, jumar_pas
 // Makes doctests of the Rust examples in the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+struct Readme;
+#[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
-struct Manual;
+struct RustGuide;
