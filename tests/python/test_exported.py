@@ -80,8 +80,8 @@ def test_bad_input_is_named_and_the_file_is_kept(run, tmp_path):
         if content is not None:
             path.write_bytes(content)
         status, _, errors = run("compile", path)
-        assert status == 2 and f"error: {path}: cannot be read" in errors
+        assert status == 1 and f"error: {path}: cannot be read" in errors
     status, _, errors = run("explain", path, "-o", path)
-    assert (status, path.read_bytes()) == (2, b"jir 1") and "cannot be the output" in errors
+    assert (status, path.read_bytes()) == (1, b"jir 1") and "cannot be the output" in errors
     status, _, errors = run("compile", exported(path, nn.Identity(), torch.arange(3)), "--backward")
-    assert status == 2 and "has no backward" in errors
+    assert status == 1 and "has no backward" in errors

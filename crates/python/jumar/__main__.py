@@ -10,7 +10,7 @@ from jumar import _native
 _READING_EXPORTS = ("compile", "explain")
 _OUTPUT_FLAGS = ("-o", "--output")
 _BACKWARD = "--backward"
-_BAD_INPUT = 2
+_BAD_INPUT = 1
 
 
 def main() -> int:
