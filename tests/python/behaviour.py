@@ -187,6 +187,8 @@ LAYOUTS = {
 class TestLayouts:
     @pytest.mark.parametrize("layout", LAYOUTS)
     def test_inputs(self, device, layout):
+        if (device, layout) == ("npu", "channels last") and torch.__version__ < "2.9":
+            pytest.skip("this PyTorch asks for the gradient in a way that its torch_npu rejects")
         x = LAYOUTS[layout](torch.randn(2, 3, 4, 5)).requires_grad_()
         oracle.check(lambda x: (torch.tanh(x) * x, x.sum()), x, device=device)
 

@@ -176,7 +176,12 @@ def _grouped_matmul(xs: list[Tensor], weights: list[Tensor], **given: Any) -> An
     )
     is_single = len(xs) == len(weights) == 1 and given.pop("split_item", 0) in (2, 3)
     is_plain = is_single and not any(given.values()) and xs[0].dtype == weights[0].dtype == torch.bfloat16
-    if not is_plain or groups is None or counting not in (0, 1) or (cut, weights[0].dim()) not in [(0, 3), (2, 2)]:
+    if (
+        not (is_plain and hasattr(F, "grouped_mm"))
+        or groups is None
+        or counting not in (0, 1)
+        or (cut, weights[0].dim()) not in [(0, 3), (2, 2)]
+    ):
         return NotImplemented
     ends = groups.int().cumsum(0, dtype=torch.int32) if counting else groups.int()
     return [torch.ops.aten._grouped_mm(xs[0], weights[0], ends)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
@@ -83,6 +83,12 @@ def side_effects_in_checkpoints() -> Iterator[None]:
     if any("Mutating a variable not in the current scope" in it for it in counters["graph_break"].keys() - before):
         cause = f"PyTorch {torch.__version__} cannot trace a checkpointed function that sets a Python variable"
         warn(f"{cause}, so it runs eagerly; 2.10 can", PerformanceWarning)
+
+
+def tangents_like_outputs() -> AbstractContextManager[object]:
+    """The default of newer versions. Older ones ask for channels-last gradients in a way that torch_npu rejects."""
+    flag = "guess_tangent_strides_as_outputs"
+    return torch._functorch.config.patch({flag: True}) if hasattr(torch._functorch.config, flag) else nullcontext()
 
 
 def shape_rules_to_restore() -> dict[OpOverload, Callable[..., Any]]:

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from finetuning import WORKLOADS
-from settings import case
+from settings import case, needs_torch
 from torch._dynamo.utils import counters
 from whole_steps import check_steps
 
@@ -16,6 +16,7 @@ import jumar
 EVERY_RUN = ["qwen3_lora", "qwen3_moe"]
 
 
+@needs_torch("2.10", "grouped_mm, and the tracing of checkpoints in transformers")
 @pytest.mark.parametrize("name", [case(name, exhaustive=name not in EVERY_RUN) for name in WORKLOADS])
 def test_twenty_steps_follow_pytorch(name):
     with warnings.catch_warnings():

@@ -7,6 +7,7 @@ import oracle
 import pytest
 import torch
 import torch_npu as npu
+from settings import needs_torch
 
 import jumar
 
@@ -56,7 +57,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+NEEDS = {"grouped": needs_torch("2.10", "grouped_mm"), "experts": needs_torch("2.10", "this form of unpermuting")}
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=NEEDS.get(name.split("_")[0], ())) for name in CASES])
 def test_an_op(name):
     check(*CASES[name])
 
