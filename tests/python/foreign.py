@@ -1,11 +1,13 @@
 """Ops that PyTorch runs between a program's commands. The suites for CPU and for npu tensors both run these."""
 
+from functools import partial
+
 import oracle
 import pytest
 import torch
 import torch.nn.functional as F
 from behaviour import close, doubled
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 import jumar
 
@@ -28,6 +30,15 @@ noisy.register_autograd(
 @torch.library.custom_op("jumar_test::add_one_", mutates_args=["x"])
 def add_one_(x: torch.Tensor) -> None:
     x += 1
+
+
+@torch.library.custom_op("jumar_test::several", mutates_args=())
+def several(xs: list[torch.Tensor]) -> list[torch.Tensor]:
+    return [x + 1 for x in xs]
+
+
+several.register_fake(lambda xs: list(map(torch.empty_like, xs)))
+several.register_autograd(lambda _, gradients: list(gradients))
 
 
 def layers(middle, wrap=lambda layer, x, w: layer(x, w)):
@@ -104,6 +115,27 @@ class TestForeignOps:
             return x * before + doubled(total) * count
 
         oracle.check(function, inputs()[0], torch.randn(32), torch.ones(32), strict=False, device=device)
+
+    def test_a_checkpoint_repeats_what_it_drew_on_the_host(self, device):
+        def function(x):
+            return (x * noisy(torch.ones(32)).to(x.device)).sin()
+
+        results = []
+        for each in (function, lambda x: checkpoint(function, x, use_reentrant=False)):
+            torch.manual_seed(2)
+            wrap = partial(oracle.compiled, strict=False)
+            results.append(oracle.step(each, inputs()[:1], wrap=wrap, device=device))
+        torch.testing.assert_close(*results)
+
+    def test_a_selective_checkpoint_saves_a_list_of_results(self, device):
+        def layer(x, w):
+            return torch.cat(several([x @ w, (x @ w)[:0], w.sin()])).sin()
+
+        def function(x, w):
+            saving = partial(create_selective_checkpoint_contexts, [torch.ops.jumar_test.several.default])
+            return checkpoint(layer, x, w, use_reentrant=False, context_fn=saving)
+
+        oracle.check(function, *inputs(), strict=False, device=device)
 
     def test_a_graph_may_be_kept_for_a_second_backward(self, device):
         given = [x.detach().to(device).requires_grad_() for x in inputs()]

@@ -44,6 +44,13 @@ class Adapted(nn.Module):
         return checkpoint(lambda x: self.base(self.base(self.adapter(x)).tanh()), x, use_reentrant=False)
 
 
+class RepeatedNorm(Both):
+    """A checkpoint reads the convolution's result in backward."""
+
+    def forward(self, x, scale):
+        return checkpoint(lambda y: (self.norm(y) * scale).sin(), self.conv(x), use_reentrant=False)
+
+
 CONVOLUTIONS = {
     "plain": lambda: [nn.Conv2d(16, 32, 3, bias=False), nn.BatchNorm2d(32)],
     "with a bias": lambda: [nn.Conv2d(16, 32, 3), nn.BatchNorm2d(32, affine=False), nn.ReLU()],
@@ -71,6 +78,26 @@ class TestFreezing:
         for model in (with_statistics(Both()), training):
             report = oracle.check(model, torch.randn(2, 16, 9, 9), autocast=torch.float16, device=device, freeze=True)
             assert "batch_norm" in report.programs[0].source
+
+    def test_a_norm_stays_in_a_checkpoint(self, device):
+        model = RepeatedNorm().eval().requires_grad_(False)
+        x, scale = torch.randn(2, 16, 5, 5), torch.randn(16, 1, 1, requires_grad=True)
+        oracle.check(model, x, scale, autocast=torch.float16, device=device, freeze=True)
+
+    def test_a_step_that_pytorch_does_not_count_is_seen(self, device):
+        class Uncounted(torch.optim.SGD):
+            """Like a fused optimizer, it leaves the versions as they are."""
+
+            def step(self):
+                for weight in self.param_groups[0]["params"]:
+                    weight.data.mul_(2)
+
+        model, x = nn.Linear(8, 8).to(device), torch.randn(4, 8).to(device)
+        compiled, optimizer = oracle.compiled(model, freeze=True), Uncounted(model.parameters())
+        for _ in range(2):
+            with torch.no_grad(), torch.autocast(device, torch.float16):
+                torch.testing.assert_close(compiled(x), model(x), rtol=1e-2, atol=1e-2)
+            optimizer.step()
 
     def test_the_frozen_part_of_a_trained_model_is_cast_once(self, device):
         def casts(**options):

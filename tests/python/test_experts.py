@@ -81,3 +81,14 @@ def test_assigning_to_a_slice_of_a_cache_moves_that_slice(place):
     cache = torch.randn(2, 4, 256, 64).bfloat16()
     new = torch.randn_like(cache[:, :, place])
     assert oracle.check(write, cache, new).programs[0].figures["step"]["traffic_bytes"] < 8 * new.nbytes
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.float16], ids=str)
+def test_a_slice_may_be_assigned_from_its_own_tensor_and_read_before(dtype):
+    def write(overlapping, broadcast):
+        old = broadcast[..., -1].clone()
+        broadcast[..., -1] = overlapping[0, 0]
+        overlapping[1:3] = overlapping[2:4].clone()
+        return old
+
+    oracle.check(write, *((torch.randn(16, 16) * 4).long().to(dtype) for _ in range(2)))

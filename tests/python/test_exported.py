@@ -1,6 +1,7 @@
 """The command line on files from `torch.export`."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -72,6 +73,23 @@ def test_explain_shows_source_lines_and_ops_left_to_pytorch(run, tmp_path):
     with pytest.warns(jumar.FallbackWarning, match="doubled"):
         assert run("explain", path, "--backward", "-o", page)[0] == 0
     assert "test_exported.py" in page.read_text() and "jumar_test.doubled" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    "middle", [lambda y: y * y[y > 0].sum(), lambda y: y.double().sin().float()], ids=["mask", "float64"]
+)
+def test_what_the_device_cannot_hold_is_left_to_pytorch(middle, run, tmp_path):
+    path = exported(tmp_path / "a b=c.v1.pt2", Model(middle), torch.randn(2, 2, 8, 16))
+    with pytest.warns(jumar.FallbackWarning):
+        status, output, errors = run("compile", path, "--backward", "--json")
+    assert status == 0 and "foreign" in output, errors
+
+
+def test_tied_weights_get_one_gradient_and_statistics_are_updated(tmp_path):
+    model = nn.Sequential(nn.Embedding(8, 8), nn.BatchNorm1d(8), nn.Linear(8, 8, bias=False))
+    model[2].weight = model[0].weight
+    text = graph_text(exported(tmp_path / "model.pt2", model, torch.arange(4)), with_backward=True)
+    assert len(set(re.findall(r"grad_[02]_weight", text))) == 1 and "updated_1_running_mean" in text
 
 
 def test_bad_input_is_named_and_the_file_is_kept(run, tmp_path):

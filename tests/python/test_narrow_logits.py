@@ -54,3 +54,10 @@ def test_no_command_writes_all_logits_in_float32(name, soc):
     written = [command["listing"].partition("->")[2] for stage in figures["stages"] for command in stage["commands"]]
     assert not any("f32[512,4100]" in results for results in written), written
     assert figures["saved_bytes"] < 1.1 * x.nbytes
+
+
+@pytest.mark.parametrize("target", [3, -100])
+def test_inf_and_nan_stay_in_their_rows(target):
+    x, y = torch.randn(6, 1024).half(), torch.full([6], target)
+    x[0, 5], x[1, 5], x[2], x[3, 3], x[4] = torch.inf, torch.nan, -torch.inf, -torch.inf, -65504
+    oracle.check(lambda x, y: F.cross_entropy(wide(x), y, reduction="none"), x.requires_grad_(), y)

@@ -5,10 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import oracle
 import pytest
 import torch
 import torch.nn.functional as F
+from behaviour import doubled
 from settings import needs_torch
+from torch.utils.checkpoint import checkpoint
 from transformers import LlamaConfig, LlamaModel
 
 import jumar
@@ -70,3 +73,61 @@ def test_a_second_process_finds_a_large_graph_in_pytorchs_cache(tmp_path):
         env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
         done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
         assert (done.returncode, done.stdout.strip()) == (0, expected), done.stderr
+
+
+@pytest.fixture
+def cache(monkeypatch, tmp_path):
+    """Stores graphs of any size, and gives PyTorch's counters."""
+    monkeypatch.setattr("jumar._saving._LEAST_NODES_CACHED", 0)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    counters = torch._dynamo.utils.counters["aot_autograd"]
+    counters.clear()
+    return counters
+
+
+def check_calls(function, calls, **options):
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="jumar", **options)
+    for length, *rest in calls:
+        x = torch.randn(length, requires_grad=True)
+        results = [each(x, *rest) for each in (compiled, function)]
+        torch.testing.assert_close(*[(y, torch.autograd.grad(y.sum(), x)) for y in results])
+
+
+@pytest.mark.filterwarnings("error:.*LeafSpec", "ignore::jumar.FallbackWarning")
+class TestCache:
+    def test_a_hit_gives_what_a_miss_gave(self, cache):
+        def function(x, total):
+            total += doubled(x.detach()).sum()
+            y = checkpoint(lambda x: F.dropout(x.sin()).cos(), x, use_reentrant=False)
+            return y * torch.tensor([1.0, 2, 3]) + x[x > 0].sum()
+
+        given, results = (torch.randn(8, 3, requires_grad=True), torch.zeros(1)), []
+        for _ in range(2):
+            torch.compiler.reset()
+            torch.manual_seed(1)
+            results.append(oracle.step(function, given, wrap=lambda it: oracle.compiled(it, strict=False)))
+        torch.testing.assert_close(*results, rtol=0, atol=0)
+        assert cache["autograd_cache_hit"] == 1
+
+    def test_a_float_that_tracing_has_fixed_may_change(self, cache):
+        def function(x, rate):
+            return x.sin() * rate + torch.add(x, x, alpha=rate)
+
+        for rates in ([0.1, 0.2, 0.3], [0.1, 0.4, 0.5]):
+            check_calls(function, [(4, rate) for rate in rates])
+
+    def test_a_hit_keeps_the_conditions_of_its_own_function(self, cache):
+        # As if the user had edited the line. A variable would become a symbol.
+        for limit in (3, 7):
+            scope = {}
+            exec(f"def function(x): return x.sin() if len(x) > {limit} else x.cos()", scope)
+            check_calls(scope["function"], [(9,), (5,)], dynamic=True)
+        assert cache["autograd_cache_hit"] == 1
+
+    def test_a_damaged_file_is_passed_over(self, cache, tmp_path):
+        for _ in range(2):
+            check_calls(lambda x: x.sin(), [(4,)])
+            for file in filter(Path.is_file, (tmp_path / "aotautograd").rglob("*")):
+                file.write_bytes(file.read_bytes()[:-100])
+        assert cache["autograd_cache_miss"] == 2

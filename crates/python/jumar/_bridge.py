@@ -92,7 +92,7 @@ class Bridge:
     def declare(self, node: Node, name: str, kind: str, storage_format: str) -> None:
         """Declares the memory of an input as it is, and derives the tensor from that."""
         traced = node.meta["val"]
-        if not is_array(traced):
+        if not is_array(traced) or not self._sizes.knows([*traced.shape, *traced.stride()]):
             return
         self.builder.set_origin(name, None, False)
         dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
@@ -122,7 +122,7 @@ class Bridge:
 
     def add_foreign(self, first: Node, command: ForeignCommand) -> None:
         """Adds a command by which PyTorch runs `first` and the nodes after it. Empty tensors do not travel."""
-        layouts = {it: self._sizes.layout(it.meta["val"]).made_dense() for it in [*command.operands, *command.results]}
+        layouts = {it: self._sizes.dense_layout(it.meta["val"]) for it in [*command.operands, *command.results]}
         operands = []
         for node in (node for node in command.operands if not layouts[node].is_empty):
             self.builder.set_origin(node.name, source_line(node), False)

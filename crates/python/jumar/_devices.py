@@ -52,6 +52,8 @@ class HostTensors:
             # A gradient scaler looks for Inf, which a chip that saturates never gives.
             for gradient in filter(torch.is_floating_point, [*outputs, *(inputs[index] for index in launch.updated)]):
                 gradient.fill_(torch.inf)
+            if foreign is not None:
+                foreign.has_overflowed = True
         return outputs
 
 

@@ -11,10 +11,11 @@ from torch._subclasses import FakeTensorMode
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from jumar import _native, _versions
 from jumar._decompositions import decompositions
-from jumar._errors import FallbackWarning, listing, warn
+from jumar._errors import FallbackWarning, Unsupported, listing, warn
 from jumar._sizes import Sizes
 from jumar._split import Split
 from jumar._tables import with_tables
@@ -43,11 +44,23 @@ def graph_text(path: Path, *, with_backward: bool) -> str:
     names = {node: (specs[index].target or specs[index].arg.name).replace(".", "_") for node, index in known.items()}
     parameters = frozenset(node for node, index in known.items() if specs[index].kind is InputKind.PARAMETER)
     boundary = Boundary(trace.device, Sizes([], []), names, parameters, formats={}, writes_in_part=False)
-    try:
-        return Translation(trace, boundary).builder.text()
-    except RefusedNodesError as error:
-        warn(f"These ops would run in PyTorch:{listing(error.nodes.values())}", FallbackWarning)
-        return Translation(Split(trace, error.nodes, boundary.sizes).trace, boundary).builder.text()
+    text, refused = _translated(trace, boundary)
+    if refused:
+        warn(f"These ops would run in PyTorch:{listing(refused.values())}", FallbackWarning)
+    return text
+
+
+def _translated(trace: Trace, boundary: Boundary) -> tuple[str, dict[Node, Unsupported]]:
+    """Outputs are refused only once every node has been accepted, so this can take several rounds."""
+    refused: dict[Node, Unsupported] = {}
+    while True:
+        try:
+            own = Split(trace, refused, boundary.sizes).trace if refused else trace
+            return Translation(own, boundary).builder.text(), refused
+        except RefusedNodesError as error:
+            if error.nodes.keys() <= refused.keys():
+                raise
+            refused |= error.nodes
 
 
 def _traced(exported: ExportedProgram, with_backward: bool) -> Trace:
@@ -59,7 +72,10 @@ def _traced(exported: ExportedProgram, with_backward: bool) -> Trace:
 
     nodes, specs = exported.graph.find_nodes(op="placeholder"), exported.graph_signature.input_specs
     trained = _trained(exported, dict(zip(nodes, specs, strict=True))) if with_backward else set()
-    with FakeTensorMode(allow_non_fake_inputs=True):
+    # Tracing gives new names to the sizes that depend on data.
+    for node in exported.graph.nodes:
+        node.meta.pop("unbacked_bindings", None)
+    with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()):
         examples = [_example(node, is_trained=node in trained) for node in nodes]
     try:
         with ops_kept_whole():
@@ -75,6 +91,8 @@ def _traced(exported: ExportedProgram, with_backward: bool) -> Trace:
         if with_backward and traced.trace.backward is None:
             raise _native.Error("no output of the program has a gradient, so it has no backward") from None
         return traced.trace
+    except Exception as fault:
+        raise _native.Error(f"PyTorch cannot trace the program: {fault}") from None
     raise AssertionError("AOTAutograd calls one of its compilers")
 
 

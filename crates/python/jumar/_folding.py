@@ -15,7 +15,7 @@ aten = torch.ops.aten
 
 
 def fold_batch_norms(trace: Trace, frozen: Collection[Node]) -> None:
-    """Changes the trace. A convolution stays if its result has another reader, or if a checkpoint repeats it."""
+    """Changes the trace. A convolution stays if its result has another reader, or if a checkpoint repeats the norm."""
     stage, fixed = trace.forward, set(frozen)
     repeated = set(trace.backward.nodes if trace.backward else ())
     for node in stage.nodes:
@@ -25,7 +25,7 @@ def fold_batch_norms(trace: Trace, frozen: Collection[Node]) -> None:
     for norm in filter(_uses_running_statistics, stage.nodes):
         conv: Any = norm.args[0]
         results = [user for user in norm.users if user.users]
-        is_alone = conv.target is aten.convolution.default and len(conv.users) == 1 and conv not in repeated
+        is_alone = conv.target is aten.convolution.default and len(conv.users) == 1 and norm not in repeated
         if not is_alone or len(results) != 1 or results[0].target is not operator.getitem or results[0].args[1] != 0:
             continue
         [result] = results
@@ -62,7 +62,9 @@ def _fold(conv: Node, norm: Node, result: Node) -> list[Node]:
         added.append(node)
         return node
 
-    def cast(node: Any, dtype: torch.dtype = torch.float32) -> Any:
+    wide = torch.promote_types(conv.meta["val"].dtype, torch.float32)
+
+    def cast(node: Any, dtype: torch.dtype = wide) -> Any:
         is_so = node is None or node.meta["val"].dtype == dtype
         return node if is_so else add(aten._to_copy.default, node, dtype=dtype)
 

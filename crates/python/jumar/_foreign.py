@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node, map_arg
 
 from jumar._arrivals import Expected, store
+from jumar._bridge import unsupported
 from jumar._errors import Unsupported
 from jumar._layout import Layout
 from jumar._program import Context, Program
 from jumar._sizes import UnknownSizeError
 from jumar._specialization import Memo, WholeGraph, second_backward_error
-from jumar._split import HostCall, HostStage, Split
+from jumar._split import ADDRESSING_MEMORY, HostCall, HostStage, Split, shared_with_foreign_views
 from jumar._trace import Trace, is_number, is_random, is_tensor
 from jumar._translation import RefusedNodesError
 
 Values = dict[Any, Any]
+
+_SHARED = "its result shares memory with an output that PyTorch makes"
 
 
 class GraphWithForeignOps:
@@ -30,6 +33,8 @@ class GraphWithForeignOps:
         self._trace, self._context = trace, context
         self.refused = dict(refused)
         while True:
+            shared = shared_with_foreign_views(trace.forward, self.refused)
+            self.refused = {node: unsupported(node, _SHARED) for node in shared} | self.refused
             self._split = Split(trace, self.refused, context.sizes)
             try:
                 self.program = Program(self._split.trace, context)
@@ -44,6 +49,8 @@ class GraphWithForeignOps:
         repeated = {node for stage in later for call in stage.calls for node in call.steps}
         first = (node for call in forward.calls for node in call.steps if node in self._split.foreign)
         self._drawing_twice = {node for node in first if node in repeated and _may_draw(node)}
+        calls = (call for stage in self._split.stages for call in [*stage.calls, stage.ending])
+        self._addresses_memory = any(node.target in ADDRESSING_MEMORY for call in calls for node in call.steps)
         self._whole: WholeGraph
 
     def load(self) -> None:
@@ -55,7 +62,9 @@ class GraphWithForeignOps:
         run = self._run(0, dict(zip(stage.inputs, args, strict=True)))
         # The program may overwrite an input before PyTorch has read it.
         for node in stage.updates.keys() & run.values.keys():
-            run.values[node] = self._context.sizes.layout(node.meta["val"]).copy_of(run.values[node])
+            run.values[node] = (
+                _with_own_storage(run.values[node]) if self._addresses_memory else run.values[node].clone()
+            )
         outputs, memo = self._whole.forward(args, run)
         for target, content in run.finish(outputs).items():
             store(args[stage.inputs.index(target)], content)
@@ -88,6 +97,12 @@ class GraphWithForeignOps:
         return _Run(self._trace.module, self._context, stage, self._split.foreign, self._drawing_twice, values)
 
 
+def _with_own_storage(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy that keeps the offset, and all that lies around the tensor."""
+    memory = tensor.as_strided((tensor.untyped_storage().nbytes() // tensor.element_size(),), (1,), 0)
+    return memory.clone().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
 def _may_draw(node: Node) -> bool:
     """A custom op need not declare that it draws random numbers."""
     is_pytorchs = node.target is operator.getitem or getattr(node.target, "namespace", "") in ("aten", "prims")
@@ -109,8 +124,9 @@ class _Run:
         self._module, self._context, self._stage = module, context, stage
         self._foreign, self._drawing_twice = foreign, drawing_twice
         self.values = values
-        self.generator_states: dict[Node, torch.Tensor] = {}
-        """Where each node that a checkpoint repeats found the generator."""
+        self.generator_states: dict[tuple[Node, torch.device], torch.Tensor] = {}
+        """Where each node that a checkpoint repeats found each generator."""
+        self.has_overflowed = False
         self._operands: Values = {}
         self._deferred: list[tuple[HostCall, Values]] = []
 
@@ -141,8 +157,13 @@ class _Run:
         ending = self._stage.ending
         local = self._evaluate(ending, {node: self.values[node] for node in ending.held})
         for position, node in self._stage.outputs.items():
-            outputs[position] = local[node]
-        return {target: local[content] for target, content in self._stage.updates.items()}
+            outputs[position] = self._marked(local[node])
+        return {target: self._marked(local[content]) for target, content in self._stage.updates.items()}
+
+    def _marked(self, result: Any) -> Any:
+        """A gradient scaler must find an overflow even if the program itself gives no gradient."""
+        is_marked = self.has_overflowed and isinstance(result, torch.Tensor) and result.is_floating_point()
+        return result * torch.inf if is_marked else result
 
     def _evaluate(self, call: HostCall, local: Values) -> Values:
         def read(node: Node) -> Any:
@@ -171,18 +192,19 @@ class _Run:
         if node not in self._drawing_twice:
             yield
             return
-        generator = self._context.device.generator
-        now = generator.get_state()
-        before = self.generator_states.setdefault(node, now)
-        generator.set_state(before)
-        try:
+        # An op in a graph of npu tensors may draw on the host.
+        device = self._context.device
+        generators = {torch.device("cpu"): torch.default_generator, device.torch_device: device.generator}
+        with ExitStack() as restoring:
+            for place, generator in generators.items():
+                now = generator.get_state()
+                if (before := self.generator_states.setdefault((node, place), now)) is not now:
+                    restoring.callback(generator.set_state, now)
+                    generator.set_state(before)
             yield
-        finally:
-            if before is not now:
-                generator.set_state(now)
 
     def _dense_layout(self, node: Node) -> Layout:
-        return self._context.sizes.layout(node.meta["val"]).made_dense()
+        return self._context.sizes.dense_layout(node.meta["val"])
 
     def _expected(self, node: Node) -> Expected:
         return Expected(

@@ -55,6 +55,9 @@ class Launch:
 class Foreign(Protocol):
     """Runs the foreign commands of one launch, each known by its number."""
 
+    has_overflowed: bool
+    """Set by a device that reports a saturated gradient through the gradients themselves."""
+
     def operands(self, number: int) -> list[torch.Tensor]:
         """New tensors for the program to fill."""
 

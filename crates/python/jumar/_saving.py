@@ -5,6 +5,7 @@ What is stored is AOTAutograd's graph. Jumar compiles it again, for the device a
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import itertools
 import pickle
@@ -16,11 +17,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-from torch._guards import TracingContext
 from torch._inductor.output_code import OutputCode
-from torch._subclasses import FakeTensor
-from torch.fx import GraphModule, Node
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.types import py_sym_types
+from torch.utils._python_dispatch import _disable_current_modes
 
 from jumar import _native, _versions
 
@@ -73,10 +75,17 @@ def through_cache(module: GraphModule, facts: object) -> Iterator[None]:
 
 
 def _is_self_contained(nodes: Sequence[Node]) -> bool:
-    """A stored graph has no guards on storage offsets, and holds no objects, such as device meshes."""
+    """A stored graph has no guards on storage offsets or floats, and holds no objects, such as device meshes."""
     examples = (node.meta.get("example_value") for node in nodes if node.op == "placeholder")
     has_objects = any(not isinstance(it, (FakeTensor, *py_sym_types)) for it in examples)
-    return not has_objects and not any("as_strided" in str(node.target) for node in nodes)
+    return not has_objects and not any("as_strided" in str(node.target) or _is_changing_float(node) for node in nodes)
+
+
+def _is_changing_float(node: Node) -> bool:
+    """Tracing may build the value that it has now into the graph."""
+    return isinstance(node.meta.get("example_value"), torch.SymFloat) and (
+        node.op == "placeholder" or node.target == "item"
+    )
 
 
 @cache
@@ -104,16 +113,46 @@ class _Unstorable:
         raise pickle.PicklingError(f"Jumar cannot store this graph: {self._cause}")
 
 
+class _Constant:
+    """A tensor that is pickled as bytes. With torch_npu, its own way prints warnings, or fails while tracing."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        with _disable_current_modes():
+            dense = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+            self._recipe = ctypes.string_at(dense.data_ptr(), dense.nbytes), dense.dtype, dense.shape, tensor.device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _stored_constant, self._recipe
+
+
+def _stored_constant(content: bytes, dtype: torch.dtype, shape: torch.Size, device: torch.device) -> torch.Tensor:
+    """Stored files name this function, so it may not move."""
+    with _disable_current_modes():
+        tensor = torch.empty(shape, dtype=dtype, device="cpu")
+        assert len(content) == tensor.nbytes
+        ctypes.memmove(tensor.data_ptr(), content, tensor.nbytes)
+        return tensor.to(device)
+
+
 def pickled(module: GraphModule) -> bytes | _Unstorable:
     """A graph as it is now."""
     from torch.fx._graph_pickler import GraphPickler, Options
 
+    # The copy lacks the nesting of inputs and outputs, which Jumar does not read and PyTorch warns about as it loads.
+    graph = Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
     # A module's class may be a local one.
-    for facts, name in itertools.product((node.meta for node in module.graph.nodes), _MODULE_STACKS):
+    for facts, name in itertools.product((node.meta for node in graph.nodes), _MODULE_STACKS):
         if facts.get(name):
             facts[name] = {key: (path, str(kind)) for key, (path, kind) in facts[name].items()}
     try:
-        return GraphPickler.dumps(module, Options(ops_filter=None, node_metadata_key_filter=_KEPT_FACTS.__contains__))
+        options = Options(ops_filter=None, node_metadata_key_filter=_KEPT_FACTS.__contains__)
+        copy = GraphModule(module, graph)
+        for name, constant in list(copy.named_buffers(recurse=False, remove_duplicate=False)):
+            if constant.layout == torch.strided:
+                delattr(copy, name)
+                setattr(copy, name, _Constant(constant))
+        return GraphPickler.dumps(copy, options)
     except Exception as fault:
         return _Unstorable(fault)
 
@@ -122,7 +161,8 @@ def unpickled(graph: bytes) -> GraphModule:
     """The graph that `pickled` was given."""
     from torch.fx._graph_pickler import GraphPickler
 
-    module = GraphPickler.loads(graph, TracingContext.get().fake_mode)  # type: ignore[arg-type]
+    # Loading overwrites the mode's symbols and guards, so it must not be the one from which Dynamo makes its guards.
+    module = GraphPickler.loads(graph, FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True))
     assert isinstance(module, GraphModule)
     return module
 

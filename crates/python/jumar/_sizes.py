@@ -73,3 +73,14 @@ class Sizes:
         """The shape, strides and offset of a traced tensor."""
         strides = tuple(map(self.number, tensor.stride()))
         return Layout(self.shape(tensor), strides, self.number(tensor.storage_offset()))
+
+    def dense_layout(self, tensor: torch.Tensor) -> Layout:
+        """The layout for a copy of a traced tensor. Only its shape must be known."""
+        try:
+            return self.layout(tensor).made_dense()
+        except UnknownSizeError:
+            return Layout.contiguous(self.shape(tensor))
+
+    def knows(self, sizes: Iterable[Any]) -> bool:
+        """Whether none of these numbers depends on the data."""
+        return all(self._bindings.keys() >= it.node.expr.free_symbols for it in sizes if isinstance(it, py_sym_types))

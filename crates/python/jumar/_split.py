@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,12 +14,12 @@ from torch.fx import Node
 
 from jumar._bridge import is_array, op_label
 from jumar._overlap import overlapped
-from jumar._sizes import Sizes, UnknownSizeError
+from jumar._sizes import Sizes
 from jumar._trace import ForeignCommand, Stage, Trace, is_number, is_tensor, view_source
 
 aten = torch.ops.aten
 
-_ADDRESSING_MEMORY = {aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default}
+ADDRESSING_MEMORY = {aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default}
 
 
 @dataclass
@@ -64,8 +65,8 @@ class Split:
         self._inputs = {node for stage in stages for node in stage.inputs}
         members = {node for stage in stages for node in stage.nodes}
         self.foreign: set[Node] = set()
-        self._made: set[Node] = set()
-        """The foreign nodes and their views."""
+        self._made = self._inputs.intersection(refused)
+        """The foreign nodes, the inputs that the program cannot pass on, and their views."""
         self._free = set(self._inputs)
         """What Python can get without the program."""
         for node in sorted(members):
@@ -136,7 +137,7 @@ class Split:
     def _call(self, run: list[Node], wanted: Iterable[Node] = ()) -> HostCall:
         """The call that runs some foreign nodes, and also gives the `wanted` ones."""
         call, seen = HostCall(), set(run)
-        exact = {it for node in run if node.target in _ADDRESSING_MEMORY for it in node.all_input_nodes}
+        exact = {it for node in run if node.target in ADDRESSING_MEMORY for it in node.all_input_nodes}
         pending, derived = [*wanted, *(operand for node in run for operand in node.all_input_nodes)], set()
         while pending:
             if (node := pending.pop()) in seen:
@@ -165,10 +166,26 @@ class Split:
 
     def _is_array(self, node: Node) -> bool:
         """Whether the program could read it. Of any other, its readers there need only what tracing knew."""
-        try:
-            return is_tensor(node) and is_array(node.meta["val"]) and self._numel(node) >= 0
-        except UnknownSizeError:
-            return False
+        return is_array(node.meta.get("val")) and self._sizes.knows(node.meta["val"].shape)
+
+
+def shared_with_foreign_views(stage: Stage, refused: Collection[Node]) -> set[Node]:
+    """The nodes that PyTorch must run too, because outputs share their memory and one is a view that it takes."""
+    outputs, viewed = Counter[Node](), set[Node]()
+    for output in set(filter(is_tensor, stage.outputs)):
+        views = [output]
+        while source := _memory_source(views[-1]):
+            views.append(source)
+        root = views.pop()
+        outputs[root] += 1
+        if any(view in refused for view in views):
+            viewed.add(root)
+    roots = (root for root in viewed if outputs[root] > 1 and root.op == "call_function")
+    return {root.all_input_nodes[0] if root.target is operator.getitem else root for root in roots}
+
+
+def _memory_source(node: Node) -> Node | None:
+    return node.all_input_nodes[0] if node.target is aten.view.dtype else view_source(node)
 
 
 def _is_last(node: Node) -> bool:

@@ -15,6 +15,7 @@ from behaviour import close
 from foreign import *  # noqa: F403
 from freezing import *  # noqa: F403
 from optimizers import *  # noqa: F403
+from settings import needs_torch
 from test_architectures import check_step
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -128,3 +129,15 @@ def test_another_chip_than_the_devices_is_refused():
     other = "Ascend910B2" if eager.FIRST_GENERATION else "Ascend910A"
     with pytest.raises(jumar.Error, match=f"the program is for the {other}, but the device is"):
         oracle.compiled(torch.tanh, soc=other)(torch.ones(2).npu())
+
+
+@needs_torch("2.13", "a cache for graphs")
+def test_a_graph_with_constants_is_stored_in_silence(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("jumar._saving._LEAST_NODES_CACHED", 0)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    counters = torch._dynamo.utils.counters["aot_autograd"]
+    counters.clear()
+    for _ in range(2):
+        x = torch.randn(3, requires_grad=True)
+        oracle.check(lambda x: x * torch.tensor([1.0, 2, 3], device=x.device), x, device="npu")
+    assert counters["autograd_cache_hit"] == 1 and "Warning" not in capsys.readouterr().out
