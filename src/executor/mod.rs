@@ -34,4 +34,5 @@ pub(crate) use generated::kernel_texts;
 pub use host::{Saved, Tensors};
 pub(crate) use host::{check_inputs, with_seed};
 pub(crate) use layout::{block, unblock};
+pub(crate) use staging::BLOCK_BYTES;
 pub use tensor::DeviceTensor;

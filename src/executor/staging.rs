@@ -9,7 +9,8 @@ use jumar_passes::{Operand, Program, Region};
 use super::{Bindings, Device};
 use crate::Result;
 
-const BLOCK_BYTES: u64 = 32;
+/// Kernels store whole blocks of this size.
+pub(crate) const BLOCK_BYTES: u64 = 32;
 const ALIGNMENT: u64 = 64;
 
 /// The caller's tensors that one stage writes and that end inside a block, each with a stand-in that has no neighbour.

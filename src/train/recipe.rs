@@ -79,6 +79,7 @@ pub struct Recipe {
     pub(super) pipeline: Pipeline,
     pub(super) replays: bool,
     allow_float16: bool,
+    generates_kernels: bool,
     interface: Option<Interface>,
 }
 
@@ -98,6 +99,7 @@ impl Recipe {
             pipeline: Pipeline::default(),
             replays: false,
             allow_float16: false,
+            generates_kernels: true,
             interface: None,
         }
     }
@@ -134,9 +136,14 @@ impl Recipe {
         Self { pipeline, ..self }
     }
 
-    /// Lets a float32 op that the chip has only in float16 run in that.
+    /// Downcasts a float32 op to float16 if the chip has only a float16 kernel for it.
     pub fn allow_float16(self) -> Self {
         Self { allow_float16: true, ..self }
+    }
+
+    /// Issues only the vendor's operators, and none of the kernels that Jumar generates.
+    pub fn without_generated_kernels(self) -> Self {
+        Self { generates_kernels: false, ..self }
     }
 
     /// Uses only this interface of the vendor's. By default each op gets the better one.
@@ -154,10 +161,18 @@ impl Recipe {
         self.compute_dtype == DType::F16
     }
 
+    /// Whether elementwise ops in the update would run as generated kernels. Apart, they are slower than the vendor's
+    /// optimiser kernels.
+    pub(super) fn fuses_update(&self, device: &Device) -> bool {
+        let makes_groups = self.pipeline.passes().iter().any(|pass| pass.name() == "group-kernels");
+        makes_groups && self.target(device).has_kernels() && device.can_run_generated_kernels().is_ok()
+    }
+
     pub(super) fn target(&self, device: &Device) -> Target {
         let mut target = device.target();
         target.interface = self.interface.or(target.interface);
         target.allow_float16 = self.allow_float16;
+        target.generate_kernels &= self.generates_kernels;
         target
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jumar_acl::{Address, Memory, Stream};
 use jumar_ir::{Node, Stage};
 
-use super::step::GRADIENTS;
+use super::step::is_gradient;
 use crate::executor::check_inputs;
 use crate::{Bindings, DeviceTensor, Error, Executable, Result, Tensors};
 
@@ -14,7 +14,7 @@ pub(super) struct Runner {
     pub executable: Arc<Executable>,
     /// For each input, its memory if it is part of the batch.
     batch: Vec<Option<DeviceTensor>>,
-    /// For each output, its memory unless it is the gradients or updates an input.
+    /// For each output, its memory unless it is a gradient or updates an input.
     outputs: Vec<Option<DeviceTensor>>,
     updated_in_batch: Vec<String>,
     saved: Memory,
@@ -29,7 +29,7 @@ impl Runner {
         let own = |is_own: bool, ty| is_own.then(|| DeviceTensor::new(device, ty)).transpose();
         let batch = graph.inputs().iter().map(|&x| own(!is_resident(graph.producer(x).origin.name()), graph.ty(x)));
         let outputs =
-            graph.outputs().iter().map(|y| own(y.updates.is_none() && y.name != GRADIENTS, graph.ty(y.value)));
+            graph.outputs().iter().map(|y| own(y.updates.is_none() && !is_gradient(&y.name), graph.ty(y.value)));
         let updated = graph.outputs().iter().filter_map(|y| Some(graph.producer(y.updates?).origin.name()));
         let scratch_bytes = program.stage(Stage::Forward).scratch_bytes.max(program.stage(Stage::Update).scratch_bytes);
         Ok(Self {

@@ -4,9 +4,9 @@
 //! purpose, as an attention mask does, so the flag is watched only over commands that depend on the loss scale. If one
 //! sets it, the first gradients are made huge. That is what the update looks for, and an all-reduce passes it on.
 
-use jumar_ir::{Graph, Stage};
+use jumar_ir::{Graph, Output, Stage};
 
-use super::step::{GRADIENTS, LOSS_SCALE};
+use super::step::{LOSS_SCALE, is_gradient};
 use crate::Executable;
 
 /// Has the forward stage mark the gradients, if it scales the loss.
@@ -14,7 +14,8 @@ pub(super) fn watch(executable: &mut Executable) {
     let graph = executable.program().graph();
     let is_scaled = scaled_nodes(graph);
     let scales = executable.commands(Stage::Forward).iter().any(|command| is_scaled[command.node.index()]);
-    if let Some(gradients) = graph.outputs().iter().position(|output| output.name == GRADIENTS).filter(|_| scales) {
+    let has_room = |output: &Output| is_gradient(&output.name) && graph.ty(output.value).numel() > 0;
+    if let Some(gradients) = graph.outputs().iter().position(has_room).filter(|_| scales) {
         executable.mark_overflow_in(gradients, |command| is_scaled[command.node.index()]);
     }
 }

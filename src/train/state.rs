@@ -33,6 +33,8 @@ pub(super) struct Directory {
     numbers: Tensors,
     /// The size of each input's memory.
     sizes: BTreeMap<String, u64>,
+    /// The byte of the vector of gradients at which each of the program's outputs for a gradient starts.
+    gradient_offsets: HashMap<String, usize>,
 }
 
 impl Directory {
@@ -53,14 +55,16 @@ impl Directory {
         let mut sizes: BTreeMap<_, _> =
             weights.iter().chain(&optimizer).map(|(name, slot)| (name.clone(), slot.ty.bytes())).collect();
         sizes.insert(GRADIENTS.to_owned(), layout.gradients().bytes());
-        let mut gradients = Slots::new();
+        let (mut gradients, mut gradient_offsets) = (Slots::new(), HashMap::new());
         for (group, member) in layout.members() {
             let slot = |input: String, start: i64| Slot {
                 input,
                 offset: 4 * (start + member.offset) as usize,
                 ty: member.ty.clone(),
             };
-            gradients.insert(member.name.clone(), slot(GRADIENTS.to_owned(), group.start));
+            let gradient = slot(GRADIENTS.to_owned(), group.start);
+            gradient_offsets.insert(member.gradient_name(), gradient.offset);
+            gradients.insert(member.name.clone(), gradient);
             weights.insert(member.name.clone(), slot(group.input_name(WEIGHTS), 0));
             sizes.insert(group.input_name(WEIGHTS), group.ty().bytes());
             for moment in recipe.optimizer.moments() {
@@ -68,10 +72,10 @@ impl Directory {
                 sizes.insert(group.input_name(moment), group.ty().bytes());
             }
         }
-        Self { weights, gradients, optimizer, numbers, sizes }
+        Self { weights, gradients, optimizer, numbers, sizes, gradient_offsets }
     }
 
-    /// Whether an input or output of the program has its memory here.
+    /// Whether an input of the program has its memory here.
     pub fn holds(&self, name: &str) -> bool {
         self.sizes.contains_key(name)
     }
@@ -84,32 +88,38 @@ pub(super) fn first_seed(seed: u32) -> Literal {
 
 /// The memory of each resident input. Nothing here waits for a stream.
 #[derive(Debug)]
-pub(super) struct State(HashMap<String, Memory>);
+pub(super) struct State {
+    memory: HashMap<String, Memory>,
+    /// Where the program's outputs for the gradients go.
+    gradients: HashMap<String, Address>,
+}
 
 impl State {
     /// A state in which training has not begun.
     pub fn new(device: &Device, directory: &Directory, weights: &Tensors) -> Result<Self> {
         let allocate =
             |(name, &bytes): (&String, &u64)| Ok((name.clone(), device.allocate(bytes, format_args!("`{name}`"))?));
-        let state = Self(directory.sizes.iter().map(allocate).collect::<Result<_>>()?);
+        let memory: HashMap<_, _> = directory.sizes.iter().map(allocate).collect::<Result<_>>()?;
+        let place = |(name, &offset): (&String, &usize)| (name.clone(), memory[GRADIENTS].address().offset(offset));
+        let state = Self { gradients: directory.gradient_offsets.iter().map(place).collect(), memory };
         state.start_afresh(directory, weights)?;
         Ok(state)
     }
 
     /// Sets the weights, and forgets all that the optimiser has learnt. The gaps between parameters get their zeros.
     pub fn start_afresh(&self, directory: &Directory, weights: &Tensors) -> Result<()> {
-        self.0.values().try_for_each(|memory| memory.write(0, &vec![0; memory.size()]))?;
+        self.memory.values().try_for_each(|memory| memory.write(0, &vec![0; memory.size()]))?;
         self.write(&directory.weights, weights)?;
         self.write(&directory.optimizer, &directory.numbers)
     }
 
     pub fn address(&self, name: &str) -> Option<Address> {
-        self.0.get(name).map(Memory::address)
+        self.memory.get(name).map(Memory::address).or_else(|| self.gradients.get(name).copied())
     }
 
     pub fn read_one(&self, slot: &Slot) -> Result<Literal> {
         let mut stored = vec![0; slot.ty.bytes() as usize];
-        self.0[&slot.input].read(slot.offset, &mut stored)?;
+        self.memory[&slot.input].read(slot.offset, &mut stored)?;
         unblock(stored, &slot.ty)
     }
 
@@ -120,7 +130,7 @@ impl State {
     /// Fills those of `slots` for which there is a tensor, which must be of the slot's type.
     pub fn write(&self, slots: &Slots, tensors: &Tensors) -> Result<()> {
         for (slot, tensor) in slots.iter().filter_map(|(name, slot)| Some((slot, tensors.get(name)?))) {
-            self.0[&slot.input].write(slot.offset, &block(tensor, slot.ty.format))?;
+            self.memory[&slot.input].write(slot.offset, &block(tensor, slot.ty.format))?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Compiles a model and a recipe into one program.
 //!
-//! Its forward stage takes a batch and gives the loss and the vector of gradients. Its update stage takes that vector
-//! and updates the weights. A host's all-reduce fits between the two.
+//! Its forward stage takes a batch, gives the loss, and writes each gradient straight into its part of one vector. Its
+//! update stage takes that vector and updates the weights. A host's all-reduce fits between the two.
 
 use std::collections::HashMap;
 
@@ -11,8 +11,9 @@ use jumar_ir::{
 use jumar_passes::{Program, differentiate};
 
 use super::autocast::autocast;
-use super::layout::{self, Group, Layout};
+use super::layout::{self, Group, Layout, Member};
 use super::{Recipe, update};
+use crate::executor::BLOCK_BYTES;
 use crate::nn::Model;
 use crate::{Device, Error, Result};
 
@@ -44,7 +45,7 @@ pub(super) fn compile(model: &Model, recipe: &Recipe, device: &Device) -> Result
             formatted = Some(graph.clone());
         }
     })?;
-    let layout = Layout::new(&formatted.unwrap_or(last), &model.weights, &trained, recipe);
+    let layout = Layout::new(&formatted.unwrap_or(last), &model.weights, &trained, recipe, recipe.fuses_update(device));
     let whole = whole_step(&both_ways, &layout, recipe, target.chip)?;
     Ok((recipe.pipeline.compile(&whole, &target)?, layout))
 }
@@ -55,6 +56,11 @@ pub(super) fn compile_reader(graph: &Graph, layout: &Layout, recipe: &Recipe, de
     let mut resident = Resident::new(&graph, layout)?;
     resident.copy_nodes(None)?;
     Ok(recipe.pipeline.compile(&resident.b.into_builder().finish(), &recipe.target(device))?)
+}
+
+/// Whether an output of the step is a parameter's gradient. No output of a model may have such a name.
+pub(super) fn is_gradient(output: &str) -> bool {
+    output.starts_with(GRADIENTS)
 }
 
 /// The gradient of each input that has one, by that input's name.
@@ -71,23 +77,25 @@ fn whole_step(both_ways: &Graph, layout: &Layout, recipe: &Recipe, chip: Chip) -
     resident.copy_nodes(Some(loss_gradient))?;
 
     let (Resident { mut b, vectors, .. }, gradients) = (resident, gradients_of(both_ways));
-    let mut pieces = Vec::new();
     for (_, member) in layout.members() {
-        let gradient = gradients[member.name.as_str()];
-        b.set_origin(Origin::new(format!("grad_{}", member.name)));
-        let pack = call!(prim::Pack(b.mapped(gradient), member.ty.format.name()));
-        pieces.push(b.make(pack)?);
-        let gap = layout::stored_len(&member.ty) - member.ty.bytes() as i64 / 4;
-        if gap > 0 {
-            pieces.push(b.full([gap], 0, DType::F32)?);
-        }
+        let gradient = b.mapped(gradients[member.name.as_str()]);
+        output_gradient(&mut b, member, gradient)?;
     }
     let mut b: Builder = b.into_builder();
-    b.set_origin(Origin::new("gradients"));
-    let joined = b.cat(&pieces, 0)?;
-    b.output(Output::new(GRADIENTS, joined))?;
     update::add(&mut b, layout, &vectors, scale, recipe, chip)?;
     Ok(b.finish())
+}
+
+/// The gaps in the vector must keep their zeros, and kernels store whole blocks. So a gradient that ends inside a block
+/// is joined with its gap, at the price of a copy.
+fn output_gradient(b: &mut Builder, member: &Member, gradient: Value) -> Result<()> {
+    b.set_origin(Origin::new(format!("grad_{}", member.name)));
+    let mut stored = b.make(call!(prim::Pack(gradient, member.ty.format.name())))?;
+    if !member.ty.bytes().is_multiple_of(BLOCK_BYTES) {
+        let gap = b.full([layout::stored_len(&member.ty) - b.ty(stored).numel()], 0, DType::F32)?;
+        stored = b.cat(&[stored, gap], 0)?;
+    }
+    Ok(b.output(Output::new(member.gradient_name(), stored))?)
 }
 
 /// Rewrites a graph so that it reads its weights where the trainer keeps them.

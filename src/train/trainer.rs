@@ -254,7 +254,8 @@ impl Trainer {
     }
 
     /// The one vector of float32 that holds every gradient, and its length: what an all-reduce should average.
-    /// Replicas, and trainers of one model, recipe and chip, lay it out alike.
+    /// The backward pass writes straight into it. Replicas, and trainers of one model, recipe and chip, lay it out alike.
+    /// The gaps between gradients hold zeros, and must keep them.
     pub fn gradient_buffer(&self) -> (Address, usize) {
         (self.state.address(GRADIENTS).unwrap_or_default(), self.plan.layout.gradients().numel() as usize)
     }

@@ -8,7 +8,9 @@ use tempfile::TempDir;
 use super::cache::Cache;
 use super::compiler::Compiler;
 use super::workshop::{Tools, Workshop};
-use crate::{Chip, DType, Device, Executable, Graph, Literal, Pipeline, Tensors};
+use crate::nn::Network;
+use crate::train::{Optimizer, Recipe, Trainer};
+use crate::{Chip, DType, Device, Executable, Graph, Literal, Pipeline, Stage, Tensors};
 
 /// One group, with a result that lies on an operand, and a sum in two kernels.
 const GRAPH: &str = r#"jir 1
@@ -45,10 +47,12 @@ impl Toolkit {
 
     /// Runs the graph on a new device, and gives the warnings.
     fn run(&self) -> Vec<String> {
-        run_with(|device| {
-            let compiler = Some(Compiler::find(Some(self.0.path()), &device.chip())?);
-            Ok(Tools { compiler, cache: Cache { folder: Some(self.file("cache")) }, ..Tools::find(device)? })
-        })
+        run_with(|device| self.tools(device))
+    }
+
+    fn tools(&self, device: &Device) -> Result<Tools, String> {
+        let compiler = Some(Compiler::find(Some(self.0.path()), &device.chip())?);
+        Ok(Tools { compiler, cache: Cache { folder: Some(self.file("cache")) }, ..Tools::find(device)? })
     }
 }
 
@@ -129,4 +133,21 @@ fn a_kernel_that_is_built_wrong_is_never_trusted() {
     let toolkit = Toolkit::new("sed s/arith.mulf/arith.divf/");
     assert_warns_once(toolkit.run(), "differs from its commands");
     assert_warns_once(toolkit.run(), "differs from its commands");
+}
+
+#[test]
+fn a_trainers_update_passes_its_check_and_without_a_compiler_is_the_vendors() {
+    let net = Network::for_training(0);
+    net.output("loss", net.input("x", DType::F32, [2, 256]).linear("fc", 256).sum([], false));
+    let recipe = Recipe::new(Optimizer::adamw(0.1), 0.1).clip_norm(1.0).mixed_precision(DType::F16);
+    let (model, toolkit, mut device) =
+        (net.finish().unwrap(), Toolkit::new("cat"), Device::emulator(Chip::default()).unwrap());
+    let has_vendor_update = |device: &Device| {
+        let trainer = Trainer::new(device, &model, &recipe).unwrap();
+        trainer.loaded_program().stage(Stage::Update).commands.iter().any(|it| it.op.op_type() == "ApplyAdamD")
+    };
+    device.generated = Workshop::with_tools(toolkit.tools(&device));
+    assert_eq!((has_vendor_update(&device), device.take_warnings()), (false, vec![]));
+    device.generated = Workshop::with_tools(Err("there is no compiler".into()));
+    assert!(has_vendor_update(&device));
 }

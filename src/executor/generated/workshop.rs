@@ -134,7 +134,6 @@ impl Workshop {
 
 impl Device {
     /// Says what it lacks, if anything.
-    #[cfg(feature = "cli")]
     pub(crate) fn can_run_generated_kernels(&self) -> Result<(), String> {
         if self.chip().vector_cores() == 0 {
             return Err(jumar_codegen::Refusal::Chip.to_string());

@@ -31,6 +31,9 @@ fn attention(tokens: Tensor<'_>) -> Tensor<'_> {
 fn recipe(name: &str) -> Recipe {
     let sgd = |nesterov| Optimizer::Sgd { momentum: 0.9, weight_decay: 0.01, nesterov };
     let exempt = |name: &str| name.ends_with("bias");
+    if let Some(name) = name.strip_suffix("-vendor") {
+        return recipe(name).without_generated_kernels();
+    }
     match name {
         "sgd" => Recipe::new(sgd(false), 0.0),
         "nesterov" => Recipe::new(sgd(true), 0.0).clip_norm(0.5).without_decay(exempt),

@@ -108,6 +108,11 @@ def noise_of_updates(start, batches, recipe, autocast):
         ("nesterov", "910B2", 1e-4),
         ("adamw", "910B2", 1e-4),
         ("adamw-clipped", "910B2", 1e-4),
+        ("nesterov", "950PR_9599", 1e-4),
+        ("adamw-clipped", "950PR_9599", 1e-4),
+        ("nesterov-vendor", "910B2", 1e-4),
+        ("adamw-clipped-vendor", "910B2", 1e-4),
+        ("adamw-clipped-vendor", "950PR_9599", 1e-4),
         ("sgd-float16", "910A", 5e-3),
         ("adamw-float16", "910A", 2e-2),
         ("adamw-float16", "910B2", 2e-2),
@@ -124,7 +129,7 @@ def test_twenty_steps_follow_pytorch(fit, tmp_path, architecture, recipe, chip, 
 
     command = [fit, tmp_path, architecture.__name__.lower(), recipe, chip]
     losses = [float(line) for line in subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()]
-    expected, exact = train(model, batches, recipe)
+    expected, exact = train(model, batches, recipe.removesuffix("-vendor"))
     print(f"losses differ by at most {max(abs(a - b) for a, b in zip(losses, expected, strict=True)):.1e}")
     assert losses == pytest.approx(expected, abs=tolerance)
     assert expected[-1] < expected[0]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use jumar::ir::{OpDef, args};
 use jumar::nn::Init;
-use jumar::{Pass, Pipeline};
+use jumar::{Pass, Pipeline, Stage};
 
 use super::*;
 
@@ -26,7 +26,7 @@ fn an_op_with_a_gradient_of_its_own_trains_through_a_pass_of_ones_own() {
     let saw_update = Arc::new(AtomicBool::new(false));
     let flag = saw_update.clone();
     let watcher = Pass::new("watcher", move |graph, _| {
-        flag.fetch_or(graph.nodes().any(|(_, node)| node.op().name() == "prim.sgd_update"), Ordering::Relaxed);
+        flag.fetch_or(graph.nodes().any(|(_, node)| node.stage == Stage::Update), Ordering::Relaxed);
         Ok(graph.clone())
     });
     let recipe =

@@ -7,6 +7,7 @@ mod faults;
 mod host;
 mod loss_scaling;
 mod residence;
+mod traffic;
 
 use jumar::nn::{Conv, Model, Network};
 use jumar::train::{Optimizer, Recipe, Trainer};
