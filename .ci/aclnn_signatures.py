@@ -25,7 +25,7 @@ C_TYPES |= {"i8": "int8_t", "i32": "int32_t", "i64": "int64_t", "u64": "uint64_t
 CHIPS = {"": {"910B", "950"}, "Only910B": {"910B"}, "Only950": {"950"}, "BothDespiteManual": {"910B", "950"}}
 
 
-def faults(parameters: str, chips: str, vendor: dict[str, Any]) -> Iterator[str]:
+def mismatches(parameters: str, chips: str, vendor: dict[str, Any]) -> Iterator[str]:
     ours = PARAMETER.findall(parameters)
     if len(ours) != len(vendor["params"]):
         yield f"has {len(ours)} parameters, not {len(vendor['params'])}"
@@ -56,8 +56,10 @@ def main(facts: Path) -> int:
     problems += [f"{name} is declared twice" for name in sorted(set(names)) if names.count(name) > 1]
     problems += [f"{name} cannot be read" for name in re.findall(r"(?m)^ +(aclnn\w+)\(", code) if name not in names]
     for name, parameters, chips in declared:
-        found = faults(parameters, chips, vendor[name]) if name in vendor else ["is not among the vendor's functions"]
-        problems += [f"{name}: {fault}" for fault in found]
+        found = (
+            mismatches(parameters, chips, vendor[name]) if name in vendor else ["is not among the vendor's functions"]
+        )
+        problems += [f"{name}: {mismatch}" for mismatch in found]
     print("\n".join(problems) or f"{len(declared)} aclnn functions agree with the vendor's declarations")
     return bool(problems)
 

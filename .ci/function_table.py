@@ -37,7 +37,7 @@ ATTRIBUTES |= {"bool": "bool", "double": "double", "float": "float"}
 ATTRIBUTES |= dict.fromkeys(["dtype", "result_dtype"], "aclDataType")
 
 
-def faults(parameters: str, since: str, rows: str, vendor: dict[str, Any]) -> Iterator[str]:
+def mismatches(parameters: str, since: str, rows: str, vendor: dict[str, Any]) -> Iterator[str]:
     declared = [re.split("[ =]", parameter)[:2] for parameter in parameters.split(", ")]
     ours = [(name, *(TENSORS.get(kind) or (ATTRIBUTES[kind], "in"))) for kind, name in declared]
     theirs = [(name, kind.removeprefix("const "), direction) for name, kind, direction in vendor["params"]]
@@ -57,9 +57,9 @@ def main(facts: Path, library: Path | None) -> None:
     vendor = json.loads((facts / "aclnn.json").read_text())
     entries = ENTRY.findall(TABLE.read_text())
     found = [
-        f"{name} {fault}"
+        f"{name} {mismatch}"
         for name, parameters, since, rows in entries
-        for fault in (faults(parameters, since, rows, vendor[name]) if name in vendor else ["is unknown"])
+        for mismatch in (mismatches(parameters, since, rows, vendor[name]) if name in vendor else ["is unknown"])
     ]
     if library:
         named = library.read_bytes()

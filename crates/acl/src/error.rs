@@ -46,10 +46,14 @@ impl Error {
     }
 }
 
-/// Calls a function that returns an error code, inside the caller's `unsafe` block.
+/// Calls a function that returns an error code, inside the caller's `unsafe` block. It is one of ACL's table, unless
+/// `functions =>` names another.
 macro_rules! call {
     ($table:expr, $name:ident($($arg:expr),*)) => {
-        match ($table.$name)($($arg),*) {
+        call!($table, $table => $name($($arg),*))
+    };
+    ($table:expr, $functions:expr => $name:ident($($arg:expr),*)) => {
+        match ($functions.$name)($($arg),*) {
             $crate::Status::SUCCESS => Ok(()),
             status => Err($crate::Error::recent($table, stringify!($name), status)),
         }

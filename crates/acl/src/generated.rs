@@ -3,9 +3,10 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use crate::error::c_string;
+use crate::error::{c_string, call};
+use crate::lookup::function_table;
 use crate::sys::aclrtStream;
-use crate::{Address, BoundStream, Device, Error, Result, Status};
+use crate::{Address, BoundStream, Device, Result, Status};
 
 type Handle = *mut c_void;
 
@@ -26,50 +27,18 @@ struct LoadOptions {
     count: usize,
 }
 
-macro_rules! functions {
-    ($(fn $name:ident($($ty:ty),*);)*) => {
-        /// The functions that load and launch kernels. CANN has them all from 8.5 on.
-        #[expect(non_snake_case, reason = "these are the vendor's names")]
-        #[derive(Debug, Clone, Copy)]
-        pub struct Functions {
-            $($name: unsafe extern "C" fn($($ty),*) -> Status,)*
-        }
-
-        impl Functions {
-            /// Those that `lookup` gives, or else the name of one that it lacks.
-            ///
-            /// # Safety
-            /// The functions must behave as ACL's do, and stay loaded until the process ends.
-            pub unsafe fn from_lookup(lookup: impl Fn(&str) -> Option<*const c_void>) -> Result<Self, &'static str> {
-                Ok(Self {$(
-                    // SAFETY: the caller vouches for the address, and the type is that of the vendor's header.
-                    $name: unsafe {
-                        std::mem::transmute::<*const c_void, unsafe extern "C" fn($($ty),*) -> Status>(
-                            lookup(stringify!($name)).ok_or(stringify!($name))?,
-                        )
-                    },
-                )*})
-            }
-        }
-    };
-}
-
-functions! {
-    fn aclrtBinaryLoadFromData(*const c_void, usize, *const LoadOptions, *mut Handle);
-    fn aclrtBinaryGetFunction(Handle, *const c_char, *mut Handle);
-    fn aclrtBinaryUnLoad(Handle);
-    fn aclrtGetHardwareSyncAddr(*mut *mut c_void);
-    fn aclrtLaunchKernelWithHostArgs(Handle, u32, aclrtStream, *mut c_void, *mut c_void, usize, *mut c_void, usize);
-}
-
-/// Calls one of them, inside the caller's `unsafe` block.
-macro_rules! call {
-    ($functions:expr, $device:expr, $name:ident($($arg:expr),*)) => {
-        match ($functions.$name)($($arg),*) {
-            Status::SUCCESS => Ok(()),
-            status => Err(Error::recent($device.table(), stringify!($name), status)),
-        }
-    };
+function_table! {
+    /// The functions that load and launch kernels. CANN has them all from 8.5 on.
+    #[derive(Debug, Clone, Copy)]
+    pub struct Functions {
+        fn aclrtBinaryLoadFromData(*const c_void, usize, *const LoadOptions, *mut Handle) -> Status;
+        fn aclrtBinaryGetFunction(Handle, *const c_char, *mut Handle) -> Status;
+        fn aclrtBinaryUnLoad(Handle) -> Status;
+        fn aclrtGetHardwareSyncAddr(*mut *mut c_void) -> Status;
+        fn aclrtLaunchKernelWithHostArgs(
+            Handle, u32, aclrtStream, *mut c_void, *mut c_void, usize, *mut c_void, usize
+        ) -> Status;
+    }
 }
 
 impl Functions {
@@ -77,7 +46,7 @@ impl Functions {
     pub fn sync_address(&self, device: &Device) -> Result<Address> {
         let (_current, mut address) = (device.make_current()?, ptr::null_mut());
         // SAFETY: the pointer is to a local.
-        unsafe { call!(self, device, aclrtGetHardwareSyncAddr(&mut address)) }?;
+        unsafe { call!(device.table(), self => aclrtGetHardwareSyncAddr(&mut address)) }?;
         Ok(Address(address.expose_provenance()))
     }
 }
@@ -107,11 +76,14 @@ impl Kernel {
         let (options, mut binary) = (LoadOptions { options: list.as_ptr(), count: list.len() }, ptr::null_mut());
         // SAFETY: the pointers are to locals, and the bytes live as long as the binary.
         unsafe {
-            call!(functions, device, aclrtBinaryLoadFromData(bytes.as_ptr().cast(), bytes.len(), &options, &mut binary))
+            let (start, length) = (bytes.as_ptr().cast(), bytes.len());
+            call!(device.table(), functions => aclrtBinaryLoadFromData(start, length, &options, &mut binary))
         }?;
         let mut kernel = Self { functions, device: device.clone(), binary, function: ptr::null_mut(), _bytes: bytes };
         // SAFETY: the binary is loaded, and the name is a C string.
-        unsafe { call!(functions, device, aclrtBinaryGetFunction(binary, name.as_ptr(), &mut kernel.function)) }?;
+        unsafe {
+            call!(device.table(), functions => aclrtBinaryGetFunction(binary, name.as_ptr(), &mut kernel.function))
+        }?;
         Ok(kernel)
     }
 
@@ -125,9 +97,10 @@ impl Kernel {
         // SAFETY: the caller's promise.
         unsafe {
             call!(
-                self.functions,
-                self.device,
-                aclrtLaunchKernelWithHostArgs(self.function, blocks, stream.raw(), none, start, size, none, 0)
+                self.device.table(),
+                self.functions => aclrtLaunchKernelWithHostArgs(
+                    self.function, blocks, stream.raw(), none, start, size, none, 0
+                )
             )
         }
     }

@@ -23,6 +23,7 @@ mod event;
 pub mod generated;
 mod interface;
 mod loader;
+mod lookup;
 mod memory;
 mod op;
 mod operand;

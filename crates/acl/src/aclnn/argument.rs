@@ -56,7 +56,7 @@ pub enum Number {
 /// A plain tensor. Strides, the offset and the storage count elements.
 #[derive(Clone, Debug)]
 pub struct TensorView {
-    /// The position of its storage's address among those of a launch.
+    /// The position of its storage's address among those of a launch. No other view of the call may have it.
     pub operand: usize,
     /// The type of its elements.
     pub dtype: aclDataType,
@@ -98,6 +98,11 @@ fn made(object: Object, call: &'static str) -> Result<Object, &'static str> {
 }
 
 impl Argument {
+    /// `None` if it is neither a tensor nor a list of them.
+    pub(super) fn role(&self) -> Option<Role> {
+        if let Self::Tensor(role, _) | Self::Tensors(role, _) = self { Some(*role) } else { None }
+    }
+
     pub(super) fn views(&self) -> &[TensorView] {
         match self {
             Self::Tensor(_, view) => view.as_slice(),

@@ -70,10 +70,7 @@ impl Call {
 
     /// The vendor does not say how such tensors are numbered, so an executor cannot be given their new addresses.
     fn has_list_beside_tensors(&self) -> bool {
-        let on_side = |side| {
-            let is_there = move |it: &&Argument| matches!(it, Argument::Tensor(role, _) | Argument::Tensors(role, _) if *role == side);
-            self.arguments.iter().filter(is_there)
-        };
+        let on_side = |side| self.arguments.iter().filter(move |argument| argument.role() == Some(side));
         let is_list = |it: &Argument| matches!(it, Argument::Tensors(..));
         [Role::Input, Role::Output].into_iter().any(|side| on_side(side).any(is_list) && on_side(side).count() > 1)
     }
@@ -149,7 +146,7 @@ impl Call {
         let (objects, executor) = (self.aclnn.objects(), self.executor);
         let (mut inputs, mut outputs) = (0, 0);
         for (argument, &object) in self.arguments.iter().zip(&self.objects) {
-            let (Argument::Tensor(role, _) | Argument::Tensors(role, _)) = *argument else { continue };
+            let Some(role) = argument.role() else { continue };
             for (item, view) in argument.views().iter().enumerate() {
                 if self.addresses[view.operand] == operands[view.operand] {
                     continue;

@@ -14,6 +14,7 @@ pub use argument::{Argument, Number, Role, TensorView};
 pub use call::Call;
 
 use crate::Status;
+use crate::lookup::function_table;
 use crate::sys::{aclDataType, aclFormat};
 
 /// A tensor, a scalar, an array, a list or an executor.
@@ -21,48 +22,28 @@ type Object = *mut c_void;
 
 type Lookup = dyn Fn(&str) -> Option<*const c_void> + Send + Sync + RefUnwindSafe;
 
-macro_rules! objects {
-    ($(fn $name:ident($($ty:ty),*) -> $ret:ty;)*) => {
-        /// The functions that make, move and destroy the arguments of all the others.
-        #[expect(non_snake_case, reason = "these are the vendor's names")]
-        struct Objects {
-            $($name: unsafe extern "C" fn($($ty),*) -> $ret,)*
-        }
-
-        impl Objects {
-            /// # Safety
-            /// `lookup` must give the address of aclnn's function of that name.
-            unsafe fn resolve(lookup: &Lookup) -> Result<Self, &'static str> {
-                Ok(Self {$(
-                    // SAFETY: the caller vouches for the address, and the type is that of the vendor's header.
-                    $name: unsafe {
-                        std::mem::transmute::<*const c_void, unsafe extern "C" fn($($ty),*) -> $ret>(
-                            lookup(stringify!($name)).ok_or(stringify!($name))?,
-                        )
-                    },
-                )*})
-            }
-        }
-    };
-}
-
-objects! {
-    fn aclCreateTensor(*const i64, u64, aclDataType, *const i64, i64, aclFormat, *const i64, u64, *mut c_void) -> Object;
-    fn aclCreateTensorList(*const Object, u64) -> Object;
-    fn aclCreateScalar(*mut c_void, aclDataType) -> Object;
-    fn aclCreateIntArray(*const i64, u64) -> Object;
-    fn aclCreateBoolArray(*const bool, u64) -> Object;
-    fn aclDestroyTensor(Object) -> Status;
-    fn aclDestroyTensorList(Object) -> Status;
-    fn aclDestroyScalar(Object) -> Status;
-    fn aclDestroyIntArray(Object) -> Status;
-    fn aclDestroyBoolArray(Object) -> Status;
-    fn aclSetAclOpExecutorRepeatable(Object) -> Status;
-    fn aclDestroyAclOpExecutor(Object) -> Status;
-    fn aclSetInputTensorAddr(Object, usize, Object, *mut c_void) -> Status;
-    fn aclSetOutputTensorAddr(Object, usize, Object, *mut c_void) -> Status;
-    fn aclSetDynamicInputTensorAddr(Object, usize, usize, Object, *mut c_void) -> Status;
-    fn aclSetDynamicOutputTensorAddr(Object, usize, usize, Object, *mut c_void) -> Status;
+function_table! {
+    /// The functions that make, move and destroy the arguments of all the others.
+    struct Objects {
+        fn aclCreateTensor(
+            *const i64, u64, aclDataType, *const i64, i64, aclFormat, *const i64, u64, *mut c_void
+        ) -> Object;
+        fn aclCreateTensorList(*const Object, u64) -> Object;
+        fn aclCreateScalar(*mut c_void, aclDataType) -> Object;
+        fn aclCreateIntArray(*const i64, u64) -> Object;
+        fn aclCreateBoolArray(*const bool, u64) -> Object;
+        fn aclDestroyTensor(Object) -> Status;
+        fn aclDestroyTensorList(Object) -> Status;
+        fn aclDestroyScalar(Object) -> Status;
+        fn aclDestroyIntArray(Object) -> Status;
+        fn aclDestroyBoolArray(Object) -> Status;
+        fn aclSetAclOpExecutorRepeatable(Object) -> Status;
+        fn aclDestroyAclOpExecutor(Object) -> Status;
+        fn aclSetInputTensorAddr(Object, usize, Object, *mut c_void) -> Status;
+        fn aclSetOutputTensorAddr(Object, usize, Object, *mut c_void) -> Status;
+        fn aclSetDynamicInputTensorAddr(Object, usize, usize, Object, *mut c_void) -> Status;
+        fn aclSetDynamicOutputTensorAddr(Object, usize, usize, Object, *mut c_void) -> Status;
+    }
 }
 
 /// An implementation of aclnn. Clones share it.
@@ -95,7 +76,7 @@ impl Aclnn {
         lookup: impl Fn(&str) -> Option<*const c_void> + Send + Sync + RefUnwindSafe + 'static,
     ) -> Result<Self, &'static str> {
         // SAFETY: the caller's promise.
-        let objects = unsafe { Objects::resolve(&lookup) }?;
+        let objects = unsafe { Objects::from_lookup(&lookup) }?;
         Ok(Self(Arc::new((objects, Box::new(lookup)))))
     }
 

@@ -43,10 +43,8 @@ fn resolve(name: &str, if_absent: IfAbsent, stand_in: extern "C" fn() -> aclErro
 /// What follows is not what a device would run, so it must not pass in silence.
 fn note_absence(symbol: &str) {
     if !symbol.ends_with("GetWorkspaceSize") {
-        let _ = writeln!(
-            std::io::stderr(),
-            "Jumar's emulator lacks {symbol}, so torch_npu takes another way if it has one."
-        );
+        let _ =
+            writeln!(std::io::stderr(), "Jumar's emulator lacks {symbol}, so torch_npu uses a fallback if it has one.");
     }
 }
 
