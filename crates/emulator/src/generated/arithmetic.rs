@@ -112,6 +112,11 @@ fn float_rule(name: &str) -> Option<(Rule, usize)> {
     })
 }
 
+/// Values are held as `i64`, so an unsigned one of 64 bits may look negative.
+fn unsigned(a: i64, b: i64, f: fn(u64, u64) -> Option<u64>) -> Option<i64> {
+    f(a.cast_unsigned(), b.cast_unsigned()).map(u64::cast_signed)
+}
+
 fn integer_rule(name: &str) -> Option<(Rule, Option<usize>)> {
     let (f, instructions): (fn(i64, i64) -> Option<i64>, _) = match name {
         "addi" => (|a, b| Some(a.wrapping_add(b)), Some(1)),
@@ -120,16 +125,20 @@ fn integer_rule(name: &str) -> Option<(Rule, Option<usize>)> {
         "andi" => (|a, b| Some(a & b), Some(1)),
         "ori" => (|a, b| Some(a | b), Some(1)),
         "xori" => (|a, b| Some(a ^ b), Some(4)),
-        "maxsi" | "maxui" => (|a, b| Some(a.max(b)), Some(1)),
-        "minsi" | "minui" => (|a, b| Some(a.min(b)), Some(1)),
-        "divsi" | "divui" => (i64::checked_div, Some(4)),
+        "maxsi" => (|a, b| Some(a.max(b)), Some(1)),
+        "maxui" => (|a, b| unsigned(a, b, |a, b| Some(a.max(b))), Some(1)),
+        "minsi" => (|a, b| Some(a.min(b)), Some(1)),
+        "minui" => (|a, b| unsigned(a, b, |a, b| Some(a.min(b))), Some(1)),
+        "divsi" => (i64::checked_div, Some(4)),
+        "divui" => (|a, b| unsigned(a, b, u64::checked_div), Some(4)),
         "floordivsi" => (|a, b| Some(a.checked_div(b)? - i64::from(a % b != 0 && (a < 0) != (b < 0))), None),
-        "ceildivsi" | "ceildivui" => {
-            (|a, b| Some(a.checked_div(b)? + i64::from(a % b != 0 && (a < 0) == (b < 0))), None)
-        }
-        "remsi" | "remui" => (i64::checked_rem, None),
+        "ceildivui" => (|a, b| unsigned(a, b, |a, b| (b != 0).then(|| a.div_ceil(b))), None),
+        "ceildivsi" => (|a, b| Some(a.checked_div(b)? + i64::from(a % b != 0 && (a < 0) == (b < 0))), None),
+        "remsi" => (i64::checked_rem, None),
+        "remui" => (|a, b| unsigned(a, b, u64::checked_rem), None),
         "shli" => (|a, b| a.checked_shl(b.try_into().ok()?), None),
-        "shrsi" | "shrui" => (|a, b| a.checked_shr(b.try_into().ok()?), None),
+        "shrsi" => (|a, b| a.checked_shr(b.try_into().ok()?), None),
+        "shrui" => (|a, b| unsigned(a, b, |a, b| a.checked_shr(b.try_into().ok()?)), None),
         _ => return None,
     };
     Some((Rule::Integer(f, if name.ends_with("ui") { Sign::Unsigned } else { Sign::Signed }), instructions))
@@ -155,10 +164,14 @@ fn integer_comparison(predicate: &str) -> Option<Rule> {
     let f: fn(i64, i64) -> Option<i64> = match predicate {
         "eq" => |a, b| Some((a == b).into()),
         "ne" => |a, b| Some((a != b).into()),
-        "slt" | "ult" => |a, b| Some((a < b).into()),
-        "sle" | "ule" => |a, b| Some((a <= b).into()),
-        "sgt" | "ugt" => |a, b| Some((a > b).into()),
-        "sge" | "uge" => |a, b| Some((a >= b).into()),
+        "slt" => |a, b| Some((a < b).into()),
+        "ult" => |a, b| unsigned(a, b, |a, b| Some((a < b).into())),
+        "sle" => |a, b| Some((a <= b).into()),
+        "ule" => |a, b| unsigned(a, b, |a, b| Some((a <= b).into())),
+        "sgt" => |a, b| Some((a > b).into()),
+        "ugt" => |a, b| unsigned(a, b, |a, b| Some((a > b).into())),
+        "sge" => |a, b| Some((a >= b).into()),
+        "uge" => |a, b| unsigned(a, b, |a, b| Some((a >= b).into())),
         _ => return None,
     };
     Some(Rule::Integer(f, if predicate.starts_with('u') { Sign::Unsigned } else { Sign::Signed }))
@@ -251,10 +264,10 @@ impl Arithmetic {
             (Rule::Convert(_), Data::Floats(values)) => self.wrapped(values.iter().map(|&it| it as i64).collect()),
             (Rule::Convert(sign), Data::Ints(values)) => {
                 let values = values.iter().map(|&it| self.read(sign, it));
-                if self.to.is_float() {
-                    self.rounded(values.map(|it| it as f32).collect())
-                } else {
-                    self.wrapped(values.collect())
+                match sign {
+                    _ if !self.to.is_float() => self.wrapped(values.collect()),
+                    Sign::Signed => self.rounded(values.map(|it| it as f32).collect()),
+                    Sign::Unsigned => self.rounded(values.map(|it| it.cast_unsigned() as f32).collect()),
                 }
             }
             (Rule::Bitcast, data) => {

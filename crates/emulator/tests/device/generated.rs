@@ -151,6 +151,31 @@ fn narrow_types_round_and_wrap() {
 }
 
 #[test]
+fn unsigned_ops_read_the_top_bit_of_64_as_a_value() {
+    // By MLIR's definitions, for 2^64 - 1 and 2.
+    let cases = [
+        ("arith.cmpi ult, %all, %two : i64", "i1", 0.0),
+        ("arith.cmpi uge, %all, %two : i64", "i1", 1.0),
+        ("arith.minui %all, %two : i64", "i64", 2.0),
+        ("arith.maxui %all, %two : i64", "i64", 2f32.powi(64)),
+        ("arith.remui %all, %two : i64", "i64", 1.0),
+        ("arith.divui %all, %two : i64", "i64", 2f32.powi(63)),
+        ("arith.ceildivui %all, %two : i64", "i64", 2f32.powi(63)),
+        ("arith.shrui %all, %two : i64", "i64", 2f32.powi(62)),
+    ];
+    for (op, ty, expected) in cases {
+        let body = format!(
+            "%all = arith.constant -1 : i64
+            %two = arith.constant 2 : i64
+            %whole = {op}
+            %float = arith.uitofp %whole : {ty} to f32
+            %r = linalg.fill ins(%float : f32) outs(%empty : !T) -> !T"
+        );
+        assert_eq!(run(&Client::new("Ascend910B2"), &kernel(&body), 6, 1).unwrap(), [expected; 6], "{op}");
+    }
+}
+
+#[test]
 fn leaving_a_tensor_or_a_tile_is_an_error() {
     let client = Client::new("Ascend910B2");
     assert_fails(
