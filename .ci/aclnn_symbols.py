@@ -42,7 +42,9 @@ def main(facts: Path, plugin: Path) -> None:
     aclop = (names(r"DO_COMPATIBILITY\(\s*(aclnn[A-Z]\w+)", code) | generated_with_aclop) - others
     known = set(json.loads((facts / "aclnn.json").read_text())) | generated
     known |= names(r"EXEC\w*\(\s*(aclnn[A-Z]\w+)", code)
-    boundary = "".join((ROOT / f"crates/emulator/src/aclnn/{name}.rs").read_text() for name in ("objects", "executor"))
+    boundary = "".join(
+        (ROOT / f"crates/emulator/src/aclnn/{name}.rs").read_text() for name in ("object_calls", "reuse")
+    )
     groups = {"objects": names(r"\n    fn (acl\w+)\(", boundary)}
     for group, members in [("TakesOthers", others), ("TakesAclop", aclop), ("Fails", known - others - aclop)]:
         groups[group] = {name for name in members if not HOST_ONLY.search(name) and "GetWorkspaceSize" not in name}

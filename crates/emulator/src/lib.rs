@@ -21,6 +21,7 @@ mod command;
 #[doc(hidden)]
 pub mod drop_in;
 mod emulator;
+mod environment;
 mod fault;
 #[doc(hidden)]
 pub mod generated;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jumar_acl::sys::*;
 
-use super::stream::on_stream;
+use super::stream::{device_of, on_stream};
 use super::{answer, handle, null};
 use crate::catalog::Family;
 use crate::fault::{Result, ensure, fault};
@@ -47,8 +47,7 @@ pub(super) unsafe fn aclmdlRICaptureGetInfo(
     graph: *mut aclmdlRI,
 ) -> Result {
     ensure!(!stream.is_null(), RUNTIME_PARAM_INVALID, "the default stream cannot capture a graph");
-    let device = runtime::holder("stream", stream.addr(), |state, stream| state.streams.exists(stream))?;
-    let (found, token) = device.state().graphs.capture_info(stream.addr());
+    let (found, token) = device_of(stream)?.state().graphs.capture_info(stream.addr());
     // SAFETY: ACL's contract.
     unsafe { answer(status, || Ok(found)).or(answer(graph, || Ok(handle(token)))) }
 }

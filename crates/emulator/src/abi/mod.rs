@@ -119,19 +119,32 @@ pub(crate) fn guard<R: Outcome>(call: &'static str, body: impl FnOnce() -> Resul
     R::of(result.map_err(report))
 }
 
-/// Counts a call against the current device, unless it only releases, cannot report failure, or names its own device.
+/// The calls that cannot report failure, or name their own device.
+const UNCOUNTED_CALLS: &[&str] = &[
+    "aclGetCompileoptSize",
+    "aclInit",
+    "aclGetRecentErrMsg",
+    "aclSetTensorDescName",
+    "aclrtSetDevice",
+    "aclrtSetCurrentContext",
+];
+/// How the names begin of the calls that only release something.
+const RELEASING_CALLS: &[&str] = &[
+    "aclDestroy",
+    "aclopDestroy",
+    "aclrtDestroy",
+    "aclrtFree",
+    "aclrtResetDevice",
+    "aclrtBinaryUnLoad",
+    "aclmdlRIDestroy",
+    "aclrtUnmapMem",
+    "aclrtReleaseMem",
+    "HcclCommDestroy",
+];
+
+/// Counts a call against the current device, where a test may have asked for it to fail.
 fn admit(call: &'static str) -> Result {
-    let exempt = [
-        "aclGetCompileoptSize",
-        "aclInit",
-        "aclGetRecentErrMsg",
-        "aclSetTensorDescName",
-        "aclrtSetDevice",
-        "aclrtSetCurrentContext",
-    ];
-    let releases = ["aclDestroy", "aclopDestroy", "aclrtDestroy", "aclrtFree", "aclrtResetDevice", "aclrtBinaryUnLoad"];
-    let releases = releases.iter().chain(&["aclmdlRIDestroy", "aclrtUnmapMem", "aclrtReleaseMem", "HcclCommDestroy"]);
-    if exempt.contains(&call) || releases.into_iter().any(|prefix| call.starts_with(prefix)) {
+    if UNCOUNTED_CALLS.contains(&call) || RELEASING_CALLS.iter().any(|prefix| call.starts_with(prefix)) {
         return Ok(());
     }
     runtime::try_current().map_or(Ok(()), |context| context.device.admit(call))

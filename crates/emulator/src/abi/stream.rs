@@ -1,12 +1,13 @@
 //! Streams, and the host functions that they run.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jumar_acl::sys::*;
 
 use super::{answer, handle, null};
 use crate::fault::Result;
-use crate::runtime::{self, Callback, Locked, Step, Token};
+use crate::runtime::{self, Callback, Device, Locked, Step, Token};
 
 /// Does `work` on a stream of the current context.
 pub(crate) fn on_stream<T>(stream: aclrtStream, work: impl FnOnce(&mut Locked, Token) -> Result<T>) -> Result<T> {
@@ -14,6 +15,11 @@ pub(crate) fn on_stream<T>(stream: aclrtStream, work: impl FnOnce(&mut Locked, T
     let mut state = context.device.state();
     let stream = state.streams.resolve(context.token, stream.addr())?;
     work(&mut state, stream)
+}
+
+/// The device that has a stream, which need not be the current one.
+pub(super) fn device_of(stream: aclrtStream) -> Result<Arc<Device>> {
+    runtime::holder("stream", stream.addr(), |state, stream| state.streams.exists(stream))
 }
 
 /// A negative number of milliseconds means no limit.
@@ -33,19 +39,13 @@ pub(super) unsafe fn aclrtCreateStreamWithConfig(stream: *mut aclrtStream, _prio
 }
 
 pub(super) fn aclrtDestroyStream(stream: aclrtStream) -> Result {
-    let device = runtime::holder("stream", stream.addr(), |state, stream| state.streams.exists(stream))?;
-    device.state().destroy_stream(stream.addr())
+    device_of(stream)?.state().destroy_stream(stream.addr())
 }
 
 pub(super) use aclrtDestroyStream as aclrtDestroyStreamForce;
 
 pub(super) unsafe fn aclrtStreamGetId(stream: aclrtStream, id: *mut i32) -> Result {
-    let stream = match stream.is_null() {
-        true => runtime::current()?.token,
-        false => {
-            runtime::holder("stream", stream.addr(), |it, stream| it.streams.exists(stream)).map(|_| stream.addr())?
-        }
-    };
+    let stream = if stream.is_null() { runtime::current()?.token } else { device_of(stream).map(|_| stream.addr())? };
     // SAFETY: ACL's contract.
     unsafe { answer(id, || Ok(runtime::short_id(stream).cast_signed())) }
 }

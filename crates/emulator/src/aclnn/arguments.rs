@@ -173,7 +173,7 @@ impl Sources {
 }
 
 /// No device holds this many elements, and below it no size or offset overflows.
-const MOST_ELEMENTS: i128 = 1 << 44;
+pub(super) const MOST_ELEMENTS: i128 = 1 << 44;
 
 fn view(tensor: &Described, place: Place) -> Result<Value> {
     let Described { shape, strides, offset, storage_shape, format, .. } = tensor;

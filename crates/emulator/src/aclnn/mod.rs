@@ -33,7 +33,9 @@ mod declare;
 mod executor;
 mod functions;
 mod moves;
+mod object_calls;
 mod objects;
+mod reuse;
 mod scalar;
 mod shapes;
 mod step;
@@ -78,5 +80,5 @@ pub fn symbol(name: &str) -> Option<*const c_void> {
         _ => None,
     };
     let of_function = || functions::GROUPS.iter().copied().flatten().copied().find_map(phase);
-    objects::symbol(name).or_else(|| executor::symbol(name)).or_else(of_function)
+    object_calls::symbol(name).or_else(|| reuse::symbol(name)).or_else(of_function)
 }

@@ -62,6 +62,11 @@ impl Builder {
         Ok(Value { offset: x.offset, format: x.format, ..Value::new(x.dtype, shape, x.place) })
     }
 
+    /// `x` as a vector.
+    pub fn flat(&self, x: &Value) -> Result<Value> {
+        self.reshape(x, &[x.len()])
+    }
+
     /// The view of `x` that is broadcast to `shape`.
     pub fn broadcast(&self, x: &Value, shape: &[usize]) -> Result<Value> {
         x.expanded(shape).ok_or_else(|| invalid!("{x} does not broadcast to {shape:?}"))

@@ -29,6 +29,16 @@ pub fn per_axis(name: &str, values: &[i64], count: usize) -> Result<Vec<usize>> 
     Ok(sizes(values)?.repeat(count / values.len()))
 }
 
+/// `values` with `filler` in front, up to `len` entries.
+pub fn left_padded(values: &[usize], len: usize, filler: usize) -> Vec<usize> {
+    [&vec![filler; len - values.len()], values].concat()
+}
+
+/// Every axis of a feature map but that of its channels.
+pub fn all_but_channels(x: &Value) -> Vec<i64> {
+    (0..x.rank() as i64).filter(|&axis| axis != 1).collect()
+}
+
 /// Convolutions, batch norms and pools tell the channels by the format's name.
 pub fn check_channels_first(name: &str, x: &Value) -> Result {
     let wanted = match x.rank() {

@@ -7,8 +7,9 @@
 use jumar_acl::Format;
 
 use super::Builder;
+use super::arguments::MOST_ELEMENTS;
 use crate::catalog::{Attr, Attrs, Op, Pattern};
-use crate::fault::Result;
+use crate::fault::{Result, check};
 use crate::kernels::shape::broadcast;
 use crate::kernels::{Call, Kernel, Outputs};
 use crate::recipe::{Arithmetic, Closure, Operation, Value};
@@ -178,7 +179,7 @@ impl Step<'_> {
         let mut results = Vec::with_capacity(outputs.len());
         for &(dtype, shape) in outputs {
             let bound = shape.iter().fold(1_usize, |count, &size| count.saturating_mul(size.max(1)));
-            crate::fault::check!(bound <= 1 << 44, "a result of shape {shape:?} is too large");
+            check!(bound as i128 <= MOST_ELEMENTS, "a result of shape {shape:?} is too large");
             let format = if results.is_empty() { self.format } else { Format::ND };
             results.push(b.temporary(dtype, shape, format, self.finds_shape));
         }

@@ -25,9 +25,11 @@ pub const BOOL: Accepted = only(Bool);
 pub const HALVES: Accepted = F16 | BF16;
 /// Without float64, which few kernels have.
 pub const FLOATS: Accepted = HALVES | F32;
+/// With float64.
+pub const REALS: Accepted = FLOATS | F64;
 pub const INDICES: Accepted = I32 | I64;
 pub const INTEGERS: Accepted = I8 | U8 | I16 | INDICES;
-pub const NUMBERS: Accepted = FLOATS | F64 | INTEGERS;
+pub const NUMBERS: Accepted = REALS | INTEGERS;
 /// Every dtype, the wide unsigned ones included.
 pub const ANY: Accepted = NUMBERS | BOOL | only(UInt16) | only(UInt32) | only(UInt64);
 

@@ -110,7 +110,7 @@ impl<'a> Machine<'a> {
         match &self.values[slot] {
             Value::Integer(value) => Ok(*value),
             Value::Tile(tile) if tile.shape.is_empty() && tile.first_unfilled().is_none() => Ok(tile.ints()?[0]),
-            _ => Err(misuse("an index, a size or a condition is no integer, or comes from an unfilled tile")),
+            _ => Err(misuse("an index, a size or a condition is not an integer, or comes from an unfilled tile")),
         }
     }
 
@@ -120,7 +120,7 @@ impl<'a> Machine<'a> {
             Index::Of(slot) => self.integer(slot)?,
         };
         let size = usize::try_from(value).ok().filter(|size| *size < 1 << 48);
-        size.ok_or_else(|| misuse(format!("{value} is no offset, size or stride")))
+        size.ok_or_else(|| misuse(format!("{value} is not a valid offset, size or stride")))
     }
 
     fn sizes(&self, indices: &[Index]) -> Result<Vec<usize>> {

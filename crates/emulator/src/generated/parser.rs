@@ -90,7 +90,7 @@ impl Parser<'_> {
         slot
     }
 
-    pub fn is_at_value(&self) -> bool {
+    fn is_at_value(&self) -> bool {
         self.tokens.peek().starts_with('%')
     }
 

@@ -45,6 +45,13 @@ pub struct Touch {
     pointer: usize,
 }
 
+impl Touch {
+    /// Whether all that starts later and races with `earlier` races with this one too.
+    fn stands_for(&self, earlier: &Self) -> bool {
+        (earlier.block, earlier.is_write) == (self.block, self.is_write) && earlier.bytes.end <= self.bytes.end
+    }
+}
+
 /// Some elements behind a pointer, as one block uses them.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
@@ -161,9 +168,7 @@ impl Running<'_> {
                     touch.pointer
                 );
             }
-            open.retain(|it| {
-                (it.block, it.is_write) != (touch.block, touch.is_write) || it.bytes.end > touch.bytes.end
-            });
+            open.retain(|earlier| !touch.stands_for(earlier));
             open.push(touch);
         }
         Ok(())

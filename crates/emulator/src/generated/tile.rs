@@ -196,11 +196,11 @@ impl Tile {
     }
 
     pub fn floats(&self) -> Result<&Lanes<f32>> {
-        if let Data::Floats(values) = &self.data { Ok(values) } else { Err(misuse("an operand is no float")) }
+        if let Data::Floats(values) = &self.data { Ok(values) } else { Err(misuse("an operand is not a float")) }
     }
 
     pub fn ints(&self) -> Result<&Lanes<i64>> {
-        if let Data::Ints(values) = &self.data { Ok(values) } else { Err(misuse("an operand is no integer")) }
+        if let Data::Ints(values) = &self.data { Ok(values) } else { Err(misuse("an operand is not an integer")) }
     }
 
     /// The row-major position of the first element that depends on memory that was never written.

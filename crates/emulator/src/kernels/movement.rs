@@ -65,7 +65,7 @@ fn reshape(x: &Tensor, shape: &[i64]) -> Result<Tensor> {
 
 fn transpose(x: &Tensor, perm: &[i64]) -> Result<Tensor> {
     let complete = perm.len() == x.rank() && axes(perm, x.rank())?.len() == x.rank();
-    require!(complete, "perm {perm:?} is no permutation of {} axes", x.rank());
+    require!(complete, "perm {perm:?} is not a permutation of {} axes", x.rank());
     Ok(x.permuted(&perm.iter().map(|&value| axis(value, x.rank())).collect::<Result<Vec<_>>>()?))
 }
 

@@ -182,7 +182,7 @@ fn lstm_grad(call: &Call, layer: &Layer) -> Result<[Tensor; 6]> {
 
 /// Where the update, reset and new gates lie. Each order is its own inverse.
 fn gru_gate_order(call: &Call) -> Result<[usize; 3]> {
-    emulates!(call.flag("reset_after")?, "a reset before the product");
+    emulates!(call.flag("reset_after")?, "a reset before the matmul");
     call.choice("gate_order", &[("zrh", [0, 1, 2]), ("rzh", [1, 0, 2])])
 }
 

@@ -28,7 +28,8 @@ pub(super) fn choose(plan: &mut Plan, precision: Precision) -> Result {
     let nearest = fits().min_by_key(|(fit, _)| *fit);
     let exact = nearest.is_some_and(|((fit, _), _)| fit == Fit::Exact) || core.is_some_and(|core| unlisted(plan, core));
     let halved = || fits().filter(|((fit, _), row)| *fit == Fit::Halved && halves_all_inputs(plan, row));
-    let halved = if wants_half && (exact || !strict) { halved().min_by_key(|(fit, _)| *fit) } else { None };
+    let may_downcast = wants_half && (exact || !strict);
+    let halved = if may_downcast { halved().min_by_key(|(fit, _)| *fit) } else { None };
 
     let row = match nearest {
         _ if halved.is_some() => halved.map(|(_, row)| row),

@@ -123,7 +123,7 @@ fn check_format(plan: &Plan, port: &mut Port) -> Result {
     let known = origin.name().is_some() && storage.name().is_some();
     let modelled = origin == storage || (channels_first(origin) && channels_first(storage));
     ensure!(known && modelled, FORMAT_NOT_MATCH, "the emulator lacks {origin:?} stored as {storage:?}");
-    ensure!(port.on_device() || !port.is_output, INVALID_PARAM, "an output cannot lie on the host");
+    ensure!(port.on_device() || !port.is_output, INVALID_PARAM, "an output cannot be in host memory");
     if strict && matches!(plan.role, Role::Convolution { .. }) && port.rank() >= 4 {
         ensure!(origin != Format::ND, FORMAT_NOT_MATCH, "a convolution's operand needs named axes, not ND");
     }

@@ -1,10 +1,9 @@
-//! Events, and the words in memory that streams write and wait for.
+//! Events.
 
 use std::collections::BTreeMap;
 
 use super::graph::Mark;
-use super::schedule::Progress;
-use super::{Point, State, Step, Token, new_token};
+use super::{Cell, Condition, Point, State, Step, Token, new_token};
 use crate::fault::{Result, ensure, fault};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,18 +29,6 @@ pub(super) struct Event {
 #[derive(Default)]
 pub(crate) struct Events(pub(super) BTreeMap<Token, Event>);
 
-/// What a stream can write to and wait on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cell {
-    /// Eight bytes of device memory.
-    Word(usize),
-    External(Token),
-}
-
-/// A test of a cell's value, and its second operand.
-#[derive(Clone, Copy)]
-pub(crate) struct Condition(pub fn(u64, u64) -> bool, pub u64);
-
 impl Events {
     pub fn count(&self) -> usize {
         self.0.len()
@@ -63,6 +50,11 @@ impl Events {
 
     fn get(&mut self, event: Token) -> Result<&mut Event> {
         self.0.get_mut(&event).ok_or_else(|| fault!(INVALID_PARAM, "the event {event:#x} does not exist"))
+    }
+
+    /// That of an external event.
+    pub(super) fn flag(&mut self, event: Token) -> Result<&mut u64> {
+        self.get(event).map(|event| &mut event.flag)
     }
 
     /// Where the event was last recorded, for the host to wait for or ask about.
@@ -118,43 +110,5 @@ impl State {
             "an event in a capture must be external, or come from aclrtCreateEventExWithFlag"
         );
         Ok(kind)
-    }
-
-    pub(super) fn write_cell(&mut self, cell: Cell, value: u64) -> Result {
-        match cell {
-            Cell::Word(address) => self.memory.write(address, &value.to_le_bytes()),
-            Cell::External(event) => self.events.get(event).map(|event| event.flag = value),
-        }
-    }
-
-    fn holds(&mut self, cell: Cell, Condition(test, operand): Condition) -> Result<bool> {
-        let mut bytes = [0; 8];
-        match cell {
-            Cell::Word(address) => self.memory.read(address, &mut bytes)?,
-            Cell::External(event) => bytes = self.events.get(event)?.flag.to_le_bytes(),
-        }
-        Ok(test(u64::from_le_bytes(bytes), operand))
-    }
-
-    /// Runs other streams until the cell meets the condition: up to each write of it and, failing that, to their ends.
-    pub(super) fn await_cell(&mut self, cell: Cell, condition: Condition) -> Result<Progress> {
-        if self.holds(cell, condition)? {
-            return Ok(Progress::Done);
-        }
-        let mut points = Vec::new();
-        for (&token, stream) in &self.streams.0 {
-            let places = stream.waiting.iter().zip(stream.done + 1..);
-            let writes = places.filter(|(step, _)| matches!(step, Step::Write(written, _) if *written == cell));
-            points.extend(writes.map(|(_, steps)| Point { steps, ..self.streams.end(token) }));
-        }
-        // A copy or a kernel may write it too.
-        points.extend(self.streams.ends());
-        for point in points {
-            self.advance(point);
-            if self.holds(cell, condition)? {
-                return Ok(Progress::Done);
-            }
-        }
-        Ok(Progress::Blocked)
     }
 }

@@ -4,6 +4,7 @@
 //! process is kept per device here, and so chips do not interfere.
 
 mod callback;
+mod cell;
 mod device;
 mod event;
 mod graph;
@@ -20,14 +21,14 @@ mod stream;
 mod submission;
 mod task;
 
-use std::cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub(crate) use callback::{Callback, process_report, serve_callbacks};
+pub(crate) use cell::{Cell, Condition};
 pub(crate) use device::{Device, State};
-pub(crate) use event::{Cell, Condition, EventKind};
+pub(crate) use event::EventKind;
 pub(crate) use graph::Mode;
 pub(crate) use launch::{Buffer, spoil};
 pub(crate) use mapping::{release_addresses, reserve_addresses};
@@ -87,7 +88,7 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
 });
 
 thread_local! {
-    static CURRENT: cell::Cell<Token> = const { cell::Cell::new(0) };
+    static CURRENT: std::cell::Cell<Token> = const { std::cell::Cell::new(0) };
 }
 
 /// Adds a device, which lasts as long as the result or a context on it.

@@ -19,7 +19,7 @@ pub(super) enum Progress {
 }
 
 impl Progress {
-    pub fn done_if(is_done: bool) -> Self {
+    fn done_if(is_done: bool) -> Self {
         if is_done { Self::Done } else { Self::Blocked }
     }
 }

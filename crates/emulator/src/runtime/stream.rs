@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::callback::Callback;
-use super::event::{Cell, Condition};
+use super::cell::{Cell, Condition};
 use super::hccl::Exchange;
 use super::{Device, State, Task, Token, new_token, signal};
 use crate::fault::{Fault, Result, ensure};
@@ -169,6 +169,7 @@ impl State {
         let Some(queue) = self.streams.0.get_mut(&stream) else { return };
         queue.seconds += seconds;
         match &mut step {
+            // A dry device runs nothing, but the host must still get its zeros.
             Step::Run(Task::Download { .. }) => {}
             Step::Run(_) | Step::RunSlot(_) | Step::Until(Cell::Word(_), _) if self.memory.dry => {
                 return;

@@ -9,7 +9,6 @@ use crate::kernels::compute::{floats, numbers};
 use crate::kernels::shape::resized;
 
 const RECTIFIED: Accepted = FLOATS | I8 | U8 | INDICES;
-const WIDE: Accepted = FLOATS | F64;
 
 functions! {
     aclnnRelu(x: In[RECTIFIED], out: Out) |b| promoted(b, "Relu", &[x], out);
@@ -19,11 +18,11 @@ functions! {
     aclnnInplaceThreshold(x: InOut[RECTIFIED | I16], limit: Scalar, value: Scalar) |b| threshold(b, x, limit, value, x);
     aclnnThresholdBackward(grad: In[RECTIFIED], x: In[RECTIFIED], limit: Scalar, out: Out)
         |b| tuned(b, "ThresholdGradV2D", &[grad, x], &[("threshold", limit.float)], out);
-    aclnnLeakyRelu(x: In[WIDE], slope: Scalar, out: Out)
+    aclnnLeakyRelu(x: In[REALS], slope: Scalar, out: Out)
         |b| tuned(b, "LeakyRelu", &[x], &[("negative_slope", slope.float)], out);
-    aclnnInplaceLeakyRelu(x: InOut[WIDE], slope: Scalar)
+    aclnnInplaceLeakyRelu(x: InOut[REALS], slope: Scalar)
         |b| tuned(b, "LeakyRelu", &[x], &[("negative_slope", slope.float)], x);
-    aclnnLeakyReluBackward(grad: In[WIDE], x: In[WIDE], slope: Scalar, is_result: bool, out: Out) |b| {
+    aclnnLeakyReluBackward(grad: In[REALS], x: In[REALS], slope: Scalar, is_result: bool, out: Out) |b| {
         check!(!is_result || slope.float >= 0.0, "with a negative slope, the result does not show the input's sign");
         tuned(b, "LeakyReluGrad", &[grad, x], &[("negative_slope", slope.float)], out)
     };
@@ -36,15 +35,15 @@ functions! {
 
     aclnnSigmoid(x: In, out: Out) |b| floated(b, "Sigmoid", &[x], out);
     aclnnInplaceSigmoid(x: InOut) |b| floated(b, "Sigmoid", &[x], x);
-    aclnnSigmoidBackward(grad: In[WIDE], y: In[WIDE], out: Out) |b| promoted(b, "SigmoidGrad", &[y, grad], out);
-    aclnnTanhBackward(grad: In[WIDE], y: In[WIDE], out: Out) |b| promoted(b, "TanhGrad", &[y, grad], out);
+    aclnnSigmoidBackward(grad: In[REALS], y: In[REALS], out: Out) |b| promoted(b, "SigmoidGrad", &[y, grad], out);
+    aclnnTanhBackward(grad: In[REALS], y: In[REALS], out: Out) |b| promoted(b, "TanhGrad", &[y, grad], out);
     aclnnLogSigmoid(x: In[FLOATS], out: Out) |b| promoted(b, "LogSigmoid", &[x], out);
     aclnnLogSigmoidForward(x: In[FLOATS], out: Out, _buffer: Out) |b| promoted(b, "LogSigmoid", &[x], out);
     aclnnLogSigmoidBackward(grad: In[FLOATS], x: In[FLOATS], _buffer: Option<In>, out: Out)
         |b| promoted(b, "LogSigmoidGrad", &[grad, x], out);
     aclnnSoftplus(x: In[FLOATS], beta: Scalar, limit: Scalar, out: Out)
         on BothDespiteManual |b| tuned(b, "SoftplusV2", &[x], &[("beta", beta.float), ("threshold", limit.float)], out);
-    aclnnSoftplusBackward(grad: In[WIDE], x: In, beta: Scalar, limit: Scalar, out: Out)
+    aclnnSoftplusBackward(grad: In[REALS], x: In, beta: Scalar, limit: Scalar, out: Out)
         |b| tuned(b, "SoftplusV2Grad", &[grad, x], &[("beta", beta.float), ("threshold", limit.float)], out);
 
     // Whatever their names suggest, these two are the tanh approximation.
@@ -61,9 +60,9 @@ functions! {
     aclnnInplaceMish(x: InOut[FLOATS]) |b| promoted(b, "Mish", &[x], x);
     aclnnMishBackward(grad: In[FLOATS], x: In[FLOATS], out: Out) |b| promoted(b, "MishGrad", &[grad, x], out);
 
-    aclnnElu(x: In[WIDE], alpha: Scalar, scale: Scalar, input_scale: Scalar, out: Out)
+    aclnnElu(x: In[REALS], alpha: Scalar, scale: Scalar, input_scale: Scalar, out: Out)
         |b| b.give(&elu(b, "Elu", &[x], [alpha, scale, input_scale]).like(x)?, out);
-    aclnnInplaceElu(x: InOut[WIDE], alpha: Scalar, scale: Scalar, input_scale: Scalar)
+    aclnnInplaceElu(x: InOut[REALS], alpha: Scalar, scale: Scalar, input_scale: Scalar)
         |b| b.give(&elu(b, "Elu", &[x], [alpha, scale, input_scale]).like(x)?, x);
     aclnnEluBackward(
         grad: In[FLOATS], alpha: Scalar, scale: Scalar, input_scale: Scalar, is_result: bool, x: In[FLOATS], out: Out,
@@ -100,11 +99,11 @@ functions! {
     aclnnSoftshrinkBackward(grad: In[FLOATS], x: In[FLOATS], width: Scalar, out: Out)
         |b| tuned(b, "SoftShrinkGrad", &[grad, x], &[("lambd", width.float)], out);
 
-    aclnnGlu(x: In[WIDE], dim: i64, out: Out) |b| glu(b, x, dim, out);
-    aclnnGluBackward(grad: In[WIDE], x: In[WIDE], dim: i64, out: Out) |b| glu_backward(b, grad, x, dim, out);
+    aclnnGlu(x: In[REALS], dim: i64, out: Out) |b| glu(b, x, dim, out);
+    aclnnGluBackward(grad: In[REALS], x: In[REALS], dim: i64, out: Out) |b| glu_backward(b, grad, x, dim, out);
 
-    aclnnSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE]) |b| along(b, "SoftmaxV2", &[x], dim, out);
-    aclnnLogSoftmax(x: In[WIDE], dim: i64, out: Out[WIDE])
+    aclnnSoftmax(x: In[REALS], dim: i64, out: Out[REALS]) |b| along(b, "SoftmaxV2", &[x], dim, out);
+    aclnnLogSoftmax(x: In[REALS], dim: i64, out: Out[REALS])
         |b| along(b, "LogSoftmaxV2", &[&b.cast(x, out.dtype)], dim, out);
     aclnnSoftmaxBackward(grad: In[FLOATS], y: In[FLOATS], dim: i64, out: Out[FLOATS])
         |b| along(b, "SoftmaxGrad", &[y, grad], dim, out);

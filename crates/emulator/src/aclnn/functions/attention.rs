@@ -1,6 +1,6 @@
 //! Flash attention and its gradient, on batches or on packed sequences.
 
-use super::movement::joined;
+use super::movement::concat;
 use super::prelude::*;
 use super::random::{bit_mask, by_value};
 
@@ -282,7 +282,7 @@ impl<'a> Attention<'a> {
                 return Ok(only.to_vec());
             }
             let flat = |index: usize| parts.iter().map(move |part| b.reshape(&part[index], &[part[index].len()]));
-            (0..3).map(|index| joined(b, &flat(index).collect::<Result<Vec<_>>>()?, 0)).collect()
+            (0..3).map(|index| concat(b, &flat(index).collect::<Result<Vec<_>>>()?, 0)).collect()
         })?;
         let give = |(result, out)| if self.is_packed() { b.give_reshaped(result, out) } else { b.give(result, out) };
         results.iter().zip(outs).try_for_each(give)

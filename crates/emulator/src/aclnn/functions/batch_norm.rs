@@ -147,8 +147,7 @@ impl<'b> Maps<'b> {
 
     /// Reduces all axes but the channels, in float32, and keeps them.
     fn over(&self, op: &'static str, x: &Value) -> Result<Value> {
-        let others: Vec<_> = (0..x.rank() as i64).filter(|&axis| axis != 1).collect();
-        reduce(self.b, op, &self.b.cast(x, Float32), &others, true)
+        reduce(self.b, op, &self.b.cast(x, Float32), &all_but_channels(x), true)
     }
 
     fn moments(&self) -> Result<[Value; 2]> {

@@ -120,12 +120,11 @@ impl<'b> Convolution<'b> {
     /// Starts a kernel, given its op types for two and for three axes.
     fn kernel(&self, [planar, volumetric]: [&'static str; 2]) -> Step<'b> {
         let (op, rank) = if self.strides.len() == 3 { (volumetric, 5) } else { (planar, 4) };
-        let widened = |values: &[usize], len: usize, filler| [&vec![filler; len - values.len()], values].concat();
         let step = self.b.kernel(op, &[]).flops(self.flops).hf32(self.hf32).writing(self.formats[0]);
-        let step = step.attr("strides", &widened(&self.strides, rank, 1)[..]).attr("groups", self.groups);
-        let step = step.attr("dilations", &widened(&self.dilations, rank, 1)[..]).attr("data_format", "NCHW");
-        let extra = widened(self.extra.as_deref().unwrap_or_default(), rank, 0);
-        step.attr("pads", &widened(&self.pads, 2 * (rank - 2), 0)[..]).attr("output_padding", &extra[..])
+        let step = step.attr("strides", &left_padded(&self.strides, rank, 1)[..]).attr("groups", self.groups);
+        let step = step.attr("dilations", &left_padded(&self.dilations, rank, 1)[..]).attr("data_format", "NCHW");
+        let extra = left_padded(self.extra.as_deref().unwrap_or_default(), rank, 0);
+        step.attr("pads", &left_padded(&self.pads, 2 * (rank - 2), 0)[..]).attr("output_padding", &extra[..])
     }
 
     fn forward(&self, x: &Value, weight: &Value, bias: Option<&Value>, out: &Value) -> Result {
@@ -155,8 +154,7 @@ impl<'b> Convolution<'b> {
                 .try_for_each(|out| super::create::fill(b, &constant(0.0, out.dtype), out));
         }
         if let Some(dbias) = dbias {
-            let others: Vec<_> = (0..grad.rank() as i64).filter(|&axis| axis != 1).collect();
-            b.give(&reduce(b, "ReduceSum", grad, &others, false)?, dbias)?;
+            b.give(&reduce(b, "ReduceSum", grad, &all_but_channels(grad), false)?, dbias)?;
         }
         let (trimmed, grad) = self.without_idle_places(grad);
         trimmed.gradients([&grad, x, weight], dx, dweight)

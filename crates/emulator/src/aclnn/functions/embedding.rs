@@ -15,7 +15,7 @@ functions! {
     ) |b| gradient(b, grad, indices, [rows as i64, padding as i64], by_frequency, out);
     aclnnEmbeddingRenorm(table: InOut[FLOATS], indices: In[INDICES], limit: f64, order: f64) |b| {
         dims::<2>("weight", table)?;
-        let (indices, limit) = (b.reshape(indices, &[indices.len()])?, limit as f32);
+        let (indices, limit) = (b.flat(indices)?, limit as f32);
         let rows = slices(b, table, 0, &indices)?;
         let inputs = [&rows, &norm(b, &rows, order.into(), &[1], true, Float32)?];
         let rows =

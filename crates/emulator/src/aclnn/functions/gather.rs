@@ -6,7 +6,7 @@ functions! {
     aclnnIndexSelect(x: In, dim: i64, index: In[INDICES], out: Out) |b| {
         check!(index.rank() <= 1, "the index must have at most one axis");
         let (x, axis) = with_axis(x, dim)?;
-        b.give_reshaped(&slices(b, &x, axis, &b.reshape(index, &[index.len()])?)?, out)
+        b.give_reshaped(&slices(b, &x, axis, &b.flat(index)?)?, out)
     };
     aclnnGather(x: In, dim: i64, index: In[INDICES], out: Out) on BothDespiteManual |b| {
         let ((x, axis), (index, _)) = (with_axis(x, dim)?, with_axis(index, 0)?);
@@ -17,7 +17,7 @@ functions! {
         )
     };
     aclnnTake(x: In, index: In[INDICES], out: Out) |b| {
-        let step = b.kernel("GatherV2", &[&b.reshape(x, &[x.len()])?, index]).ints(&[0]);
+        let step = b.kernel("GatherV2", &[&b.flat(x)?, index]).ints(&[0]);
         b.give(&lookup(step.attr("negative_index_support", true), x.dtype, &index.shape)?, out)
     };
     aclnnIndex(x: In, indices: InList[INDICES | BOOL], out: Out) |b| index(b, x, indices, out);

@@ -3,8 +3,6 @@
 use super::attention::{Added, Attention, Settings};
 use super::prelude::*;
 
-const HALVES: Accepted = F16 | BF16;
-
 functions! {
     aclnnPromptFlashAttentionV3(
         query: In[HALVES], key: In[HALVES], value: In[HALVES], shift: Option<In>, mask: Option<In>,

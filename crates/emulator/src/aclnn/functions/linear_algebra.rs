@@ -2,20 +2,19 @@
 
 use super::prelude::*;
 
-const WIDE: Accepted = FLOATS | F64;
 /// The mode of a QR factorisation whose Q is square.
 const COMPLETE: i64 = 1;
 
 functions! {
-    aclnnInverse(x: In[WIDE], out: Out[WIDE])
+    aclnnInverse(x: In[REALS], out: Out[REALS])
         |b| b.give(&b.kernel("MatrixInverse", &[&squares(b, x)?]).on_ai_cpu(true).result(solved_in(x), &x.shape)?, out);
-    aclnnSlogdet(x: In[WIDE], sign: Out[WIDE], log: Out[WIDE]) |b| {
+    aclnnSlogdet(x: In[REALS], sign: Out[REALS], log: Out[REALS]) |b| {
         let step = b.kernel("LogMatrixDeterminant", &[&squares(b, x)?]).on_ai_cpu(true);
         b.give_all(&step.results([(solved_in(x), &x.shape[..x.rank() - 2]); 2])?, &[sign, log])
     };
     aclnnTriangularSolve(
-        rhs: In[WIDE], matrix: In[WIDE], upper: bool, transposed: bool, has_unit_diagonal: bool, out: Out[WIDE],
-        copy: Out[WIDE],
+        rhs: In[REALS], matrix: In[REALS], upper: bool, transposed: bool, has_unit_diagonal: bool, out: Out[REALS],
+        copy: Out[REALS],
     ) |b| {
         let given = b.broadcast(&squares(b, matrix)?, &copy.shape)?;
         let mut matrix = given.clone();
@@ -28,7 +27,7 @@ functions! {
         b.give(&step.attr("lower", !upper).attr("adjoint", transposed).result(matrix.dtype, &out.shape)?, out)?;
         b.give(&given, copy)
     };
-    aclnnLinalgQr(x: In[WIDE], mode: i64, q: Out[WIDE], r: Out[WIDE]) on BothDespiteManual |b| {
+    aclnnLinalgQr(x: In[REALS], mode: i64, q: Out[REALS], r: Out[REALS]) on BothDespiteManual |b| {
         let [.., rows, columns] = x.shape[..] else { return Err(invalid!("the input must be matrices")) };
         let (rank, last) = (if mode == COMPLETE { rows } else { rows.min(columns) }, x.rank() - 1);
         let step = b.kernel("Qr", &[x]).attr("full_matrices", mode == COMPLETE).on_ai_cpu(true);
@@ -36,7 +35,7 @@ functions! {
         let [basis, triangle] = step.results(shapes.each_ref().map(|shape| (x.dtype, &shape[..])))?;
         present(Some(q)).map_or(Ok(()), |q| b.give(&basis, q)).and_then(|()| b.give(&triangle, r))
     };
-    aclnnSvd(x: In[WIDE], is_full: bool, has_vectors: bool, values: Out[WIDE], u: Out[WIDE], v: Out[WIDE]) |b| {
+    aclnnSvd(x: In[REALS], is_full: bool, has_vectors: bool, values: Out[REALS], u: Out[REALS], v: Out[REALS]) |b| {
         let outs = &[values, u, v][..if has_vectors { 3 } else { 1 }];
         let step = b.kernel("Svd", &[x]).attr("full_matrices", is_full).attr("compute_uv", has_vectors).on_ai_cpu(true);
         b.give_all(&step.result_list(&outs.iter().map(|out| (x.dtype, &out.shape[..])).collect::<Vec<_>>())?, outs)

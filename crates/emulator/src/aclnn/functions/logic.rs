@@ -117,7 +117,7 @@ fn logical(b: &Builder, [_, op]: Bitwise, terms: &[&dyn Term], out: &Value) -> R
 
 fn bitwise(b: &Builder, ops: Bitwise, terms: &[&dyn Term], out: &Value) -> Result {
     let dtype = common(terms);
-    check!(!dtype.is_float(), "a float has no bits to work on");
+    check!(!dtype.is_float(), "a bitwise op takes no floats");
     promoted(b, ops[usize::from(dtype == Bool)], terms, out)
 }
 

@@ -145,7 +145,7 @@ fn with_epilogue(
     out: &Value,
 ) -> Result {
     check_ranks(2, operands)?;
-    check!(bias.is_none() || !then.starts_with("gelu"), "a product with a GELU takes no bias");
+    check!(bias.is_none() || !then.starts_with("gelu"), "a matmul with a GELU takes no bias");
     let ([x, y], z) = (operands.map(|it| operand(b, it, it.dtype)), z.map(|z| b.dense(z)));
     let result = b.fused_one("FusedMatMul", || {
         let y = product(b, [&x, &y], bias, math, out.dtype)?;

@@ -16,13 +16,16 @@ mod embedding;
 mod experts;
 mod foreach;
 mod gather;
+mod grouped_matmul;
 mod inference_attention;
 mod layer_norm;
 mod linear_algebra;
+mod linear_cross_entropy;
 mod logic;
 mod loss;
 mod matmul;
 mod movement;
+mod nll_loss;
 mod optimizer;
 mod pad;
 mod pool;
@@ -50,13 +53,16 @@ pub(super) static GROUPS: &[&[&Function]] = &[
     experts::FUNCTIONS,
     foreach::FUNCTIONS,
     gather::FUNCTIONS,
+    grouped_matmul::FUNCTIONS,
     inference_attention::FUNCTIONS,
     layer_norm::FUNCTIONS,
     linear_algebra::FUNCTIONS,
+    linear_cross_entropy::FUNCTIONS,
     logic::FUNCTIONS,
     loss::FUNCTIONS,
     matmul::FUNCTIONS,
     movement::FUNCTIONS,
+    nll_loss::FUNCTIONS,
     optimizer::FUNCTIONS,
     pad::FUNCTIONS,
     pool::FUNCTIONS,

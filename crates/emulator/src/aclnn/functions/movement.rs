@@ -1,29 +1,29 @@
-//! Joining, splitting, repeating and rearranging.
+//! Concatenating, splitting, repeating and rearranging.
 
 use super::prelude::*;
 use crate::kernels::separable::{AxisMap, Separable};
 
 functions! {
-    aclnnCat(parts: InList, dim: i64, out: Out) |b| concatenate(b, parts, dim, out);
+    aclnnCat(parts: InList, dim: i64, out: Out) |b| cat(b, parts, dim, out);
     aclnnStack(parts: InList, dim: i64, out: Out) |b| {
         let axis = axis(dim, out.rank())?;
         parts.iter().try_for_each(|part| expect("each tensor", part, &reduced(&out.shape, &[axis], false)))?;
         let parts: Vec<_> = parts.iter().map(|part| b.dense(&b.cast(part, out.dtype)).unsqueezed(axis)).collect();
-        b.give(&joined(b, &parts, axis)?, out)
+        b.give(&concat(b, &parts, axis)?, out)
     };
 
     aclnnRepeat(x: In, repeats: Ints, out: Out) |b| {
-        let (times, added) = (sizes(repeats)?, repeats.len().checked_sub(x.rank()));
-        let widened = [&vec![1; added.ok_or_else(|| invalid!("each axis needs a repeat"))?], &x.shape[..]].concat();
-        let shape: Vec<_> = widened.iter().zip(times).map(|(size, times)| size * times).collect();
+        check!(repeats.len() >= x.rank(), "each axis needs a repeat");
+        let (times, aligned) = (sizes(repeats)?, left_padded(&x.shape, repeats.len(), 1));
+        let shape: Vec<_> = aligned.iter().zip(times).map(|(size, times)| size * times).collect();
         b.give(&b.kernel("Tile", &[x]).ints(repeats).result(x.dtype, &shape)?, out)
     };
     aclnnRepeatInterleave(x: In, repeats: In[INDICES], len: i64, out: Out)
-        |b| interleave(b, &b.reshape(x, &[x.len()])?, 0, repeats, len, out);
+        |b| interleave(b, &b.flat(x)?, 0, repeats, len, out);
     aclnnRepeatInterleaveWithDim(x: In, repeats: In[INDICES], dim: i64, len: i64, out: Out)
         |b| interleave(b, x, dim, repeats, len, out);
     aclnnRepeatInterleaveInt(x: In, repeats: i64, len: i64, out: Out)
-        |b| interleave(b, &b.reshape(x, &[x.len()])?, 0, &Scalar::from(repeats).to(Int64), len, out);
+        |b| interleave(b, &b.flat(x)?, 0, &Scalar::from(repeats).to(Int64), len, out);
     aclnnRepeatInterleaveIntWithDim(x: In, repeats: i64, dim: i64, len: i64, out: Out)
         |b| interleave(b, x, dim, &Scalar::from(repeats).to(Int64), len, out);
     aclnnRepeatInterleaveTensor(repeats: In[INDICES], len: i64, out: Out[INDICES]) |b| {
@@ -74,7 +74,7 @@ functions! {
 }
 
 /// Tensors that differ only along `axis`, end to end.
-pub(super) fn joined(b: &Builder, parts: &[Value], axis: usize) -> Result<Value> {
+pub(super) fn concat(b: &Builder, parts: &[Value], axis: usize) -> Result<Value> {
     let first = parts.first().ok_or_else(|| invalid!("the list is empty"))?;
     check!(axis < first.rank(), "{first} has no axis {axis}");
     let fits =
@@ -86,9 +86,9 @@ pub(super) fn joined(b: &Builder, parts: &[Value], axis: usize) -> Result<Value>
 }
 
 /// An empty vector may stand among tensors of any shape.
-fn concatenate(b: &Builder, parts: &[Value], dim: i64, out: &Value) -> Result {
+fn cat(b: &Builder, parts: &[Value], dim: i64, out: &Value) -> Result {
     let parts: Vec<_> = parts.iter().filter(|part| part.shape != [0]).map(|part| b.cast(part, out.dtype)).collect();
-    b.give(&joined(b, &parts, axis(dim, parts.first().map_or(1, Value::rank))?)?, out)
+    b.give(&concat(b, &parts, axis(dim, parts.first().map_or(1, Value::rank))?)?, out)
 }
 
 fn interleave(b: &Builder, x: &Value, dim: i64, repeats: &Value, len: i64, out: &Value) -> Result {

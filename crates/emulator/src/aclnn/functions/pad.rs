@@ -13,21 +13,19 @@ functions! {
     aclnnReplicationPad2d(x: In, padding: Ints, out: Out) |b| repeating(b, x, padding, (2, "edge"), out);
     aclnnReplicationPad3d(x: In, padding: Ints, out: Out) |b| repeating(b, x, padding, (3, "edge"), out);
 
-    aclnnReflectionPad1dBackward(grad: In[WIDE], x: In, padding: Ints, out: Out)
+    aclnnReflectionPad1dBackward(grad: In[REALS], x: In, padding: Ints, out: Out)
         |b| fold_back(b, [grad, x], padding, (1, "reflect"), out);
-    aclnnReflectionPad2dBackward(grad: In[WIDE], x: In, padding: Ints, out: Out)
+    aclnnReflectionPad2dBackward(grad: In[REALS], x: In, padding: Ints, out: Out)
         |b| fold_back(b, [grad, x], padding, (2, "reflect"), out);
-    aclnnReflectionPad3dBackward(grad: In[WIDE], x: In, padding: Ints, out: Out)
+    aclnnReflectionPad3dBackward(grad: In[REALS], x: In, padding: Ints, out: Out)
         |b| fold_back(b, [grad, x], padding, (3, "reflect"), out);
-    aclnnReplicationPad1dBackward(grad: In[WIDE], x: In, padding: Ints, out: Out)
+    aclnnReplicationPad1dBackward(grad: In[REALS], x: In, padding: Ints, out: Out)
         |b| fold_back(b, [grad, x], padding, (1, "edge"), out);
-    aclnnReplicationPad2dBackward(grad: In[WIDE], x: In, padding: Ints, out: Out)
+    aclnnReplicationPad2dBackward(grad: In[REALS], x: In, padding: Ints, out: Out)
         |b| fold_back(b, [grad, x], padding, (2, "edge"), out);
-    aclnnReplicationPad3dBackward(grad: In[WIDE], x: In, padding: Ints, out: Out)
+    aclnnReplicationPad3dBackward(grad: In[REALS], x: In, padding: Ints, out: Out)
         |b| fold_back(b, [grad, x], padding, (3, "edge"), out);
 }
-
-const WIDE: Accepted = FLOATS | F64;
 
 /// A pair for every axis from the first, and the padded shape.
 fn pairs(x: &Value, padding: &[i64]) -> Result<(Vec<[i64; 2]>, Vec<usize>)> {
@@ -65,7 +63,7 @@ fn with_constant(b: &Builder, x: &Value, padding: &[i64], value: Scalar, out: &V
 fn repeating_pairs(x: &Value, padding: &[i64], (count, mode): (usize, &str)) -> Result<(Vec<i64>, Vec<usize>)> {
     check!(
         padding.len() == 2 * count && (count + 1..=count + 2).contains(&x.rank()),
-        "it pads {count} of 1 or 2 more axes"
+        "it pads {count} axes, so it needs {count} pairs and a tensor with 1 or 2 more axes"
     );
     let (pairs, shape) = pairs(x, padding)?;
     let is_reflectable = pairs.iter().zip(&x.shape).all(|(pair, &size)| pair[0].max(pair[1]) < size.max(1) as i64);

@@ -194,7 +194,7 @@ impl Average<'_> {
         let [kernel, stride, padding] = self.lists;
         let window = window(x, self.count, [kernel, stride, padding, &[1]], self.ceil)?;
         let (planes, space) = split(x, self.count)?;
-        let volume = |space: &[usize], filler| [&vec![filler; 3 - self.count], space].concat();
+        let volume = |space: &[usize], filler| left_padded(space, 3, filler);
         let [source, pooled] =
             [space, &window.output].map(|it| [vec![1, planes.iter().product()], volume(it, 1)].concat());
         expect("the pooled tensor", grad.unwrap_or(out), &[planes, &window.output].concat())?;

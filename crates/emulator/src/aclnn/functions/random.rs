@@ -9,8 +9,6 @@ use crate::kernels::Outputs;
 use crate::kernels::compute::map;
 use crate::kernels::random::{MASK_BLOCK, Stream, digits, pack_bits, unpack_bits};
 
-const WIDE: Accepted = FLOATS | F64;
-
 functions! {
     aclnnInplaceUniform(out: InOut, low: f64, high: f64, seed: u64, offset: u64)
         |b| uniform(b, by_value(seed as i64, offset as i64), low, high, out);
@@ -20,13 +18,13 @@ functions! {
         |b| normal(b, by_value(seed, offset), mean, deviation, out);
     aclnnInplaceNormalTensor(out: InOut, mean: f32, deviation: f32, seed: In[I64], offset: In[I64], further: i64)
         |b| normal(b, on_device(b, seed, offset, further)?, mean, deviation, out);
-    aclnnNormalFloatFloat(mean: f32, deviation: f32, seed: i64, offset: i64, out: Out[WIDE])
+    aclnnNormalFloatFloat(mean: f32, deviation: f32, seed: i64, offset: i64, out: Out[REALS])
         on BothDespiteManual |b| normal(b, by_value(seed, offset), mean, deviation, out);
-    aclnnNormalFloatTensor(mean: f32, deviation: In[WIDE], seed: i64, offset: i64, out: Out[WIDE])
+    aclnnNormalFloatTensor(mean: f32, deviation: In[REALS], seed: i64, offset: i64, out: Out[REALS])
         on BothDespiteManual |b| normals(b, by_value(seed, offset), &constant(mean.into(), Float32), deviation, out);
-    aclnnNormalTensorFloat(mean: In[WIDE], deviation: f32, seed: i64, offset: i64, out: Out[WIDE])
+    aclnnNormalTensorFloat(mean: In[REALS], deviation: f32, seed: i64, offset: i64, out: Out[REALS])
         on BothDespiteManual |b| normals(b, by_value(seed, offset), mean, &constant(deviation.into(), Float32), out);
-    aclnnNormalTensorTensor(mean: In[WIDE], deviation: In[WIDE], seed: i64, offset: i64, out: Out[WIDE])
+    aclnnNormalTensorTensor(mean: In[REALS], deviation: In[REALS], seed: i64, offset: i64, out: Out[REALS])
         on BothDespiteManual |b| normals(b, by_value(seed, offset), mean, deviation, out);
     aclnnInplaceRandom(out: InOut, low: i64, high: i64, seed: i64, offset: i64)
         |b| integers(b, by_value(seed, offset), low, high, out);
@@ -40,7 +38,7 @@ functions! {
         }
         bernoulli(b, by_value(seed, offset), &chance.to(Float32), out)
     };
-    aclnnInplaceBernoulliTensor(out: InOut, chances: In[WIDE], seed: i64, offset: i64)
+    aclnnInplaceBernoulliTensor(out: InOut, chances: In[REALS], seed: i64, offset: i64)
         |b| bernoulli(b, by_value(seed, offset), chances, out);
     aclnnSimThreadExponential(out: InOut[FLOATS], _count: i64, rate: f64, seed: i64, offset: i64) |b| {
         check!(rate > 0.0, "lambda must be positive");
@@ -65,10 +63,10 @@ functions! {
         let step = b.kernel("StatelessRandperm", &[]).ints(&[len]).ints(&[seed]).ints(&[offset]);
         b.give(&step.on_ai_cpu(!b.on_950()).result(out.dtype, &sizes(&[len])?)?, out)
     };
-    aclnnMultinomial(weights: In[WIDE], count: i64, replaces: bool, seed: i64, offset: i64, out: Out[I64])
+    aclnnMultinomial(weights: In[REALS], count: i64, replaces: bool, seed: i64, offset: i64, out: Out[I64])
         |b| multinomial(b, by_value(seed, offset), weights, count, replaces, out);
     aclnnMultinomialTensor(
-        weights: In[WIDE], count: i64, replaces: bool, seed: In[I64], offset: In[I64], further: i64, out: Out[I64],
+        weights: In[REALS], count: i64, replaces: bool, seed: In[I64], offset: In[I64], further: i64, out: Out[I64],
     ) |b| multinomial(b, on_device(b, seed, offset, further)?, weights, count, replaces, out);
 
     aclnnDropoutGenMask(shape: Ints, dropped: f64, seed: i64, offset: i64, out: Out[U8])
@@ -169,7 +167,10 @@ fn bernoulli(b: &Builder, key: Key, chances: &Value, out: &Value) -> Result {
 }
 
 fn multinomial(b: &Builder, [seed, offset]: Key, weights: &Value, count: i64, replaces: bool, out: &Value) -> Result {
-    check!(matches!(weights.rank(), 1 | 2) && count > 0, "it draws at least one class for each of 1 or 2 axes");
+    check!(
+        matches!(weights.rank(), 1 | 2) && count > 0,
+        "the weights must have 1 or 2 axes, and the count be positive"
+    );
     let (last, count) = (weights.rank() - 1, sizes(&[count])?[0]);
     check!(replaces || count <= weights.shape[last], "there are fewer classes than draws");
     let step = b.kernel("MultinomialWithReplacement", &[weights, &seed, &offset]).attr("numsamples", count);

@@ -1,7 +1,7 @@
 //! The LSTM, with a kernel for each layer and direction, and its cell.
 
 use super::elementwise::formula;
-use super::movement::joined;
+use super::movement::concat;
 use super::prelude::*;
 use super::reduce::sum_to;
 use crate::kernels::Outputs;
@@ -45,7 +45,7 @@ functions! {
             let [i, f, o] = [i, f, o].map(|it| formula(b, "", [&it], |[sum]| sigmoid(sum)));
             let (i, f, g, o) = (i?, f?, b.map("Tanh", &[&g])?, o?);
             let c = formula(b, "", [&f, &c, &i, &g], |[f, c, i, g]| f * c + i * g)?;
-            Ok(vec![formula(b, "", [&o, &c], |[o, c]| o * c.tanh())?, c, joined(b, &[i, f, g, o], 1)?])
+            Ok(vec![formula(b, "", [&o, &c], |[o, c]| o * c.tanh())?, c, concat(b, &[i, f, g, o], 1)?])
         })?;
         b.give_all(&results, &[new_h, new_c, gates])
     };
@@ -65,7 +65,7 @@ functions! {
                 formula(b, "", [&cell, &i, &g], |[cell, i, g]| cell * i * (1.0 - g * g))?,
                 formula(b, "", [&o, &new_c, &dy], |[o, c, dy]| dy * c.tanh() * o * (1.0 - o))?,
             ];
-            let slopes = joined(b, &slopes, 1)?;
+            let slopes = concat(b, &slopes, 1)?;
             let total = sum_to(b, &slopes, &gates.shape[1..])?;
             Ok(vec![slopes, b.map("Mul", &[&cell, &f])?, total])
         })?;
@@ -161,8 +161,8 @@ impl<'a> Network<'a> {
         step.result_list(&shapes.iter().map(|&shape| (self.x.dtype, shape)).collect::<Vec<_>>())
     }
 
-    fn joined(&self, parts: &[Value], axis: usize) -> Result<Value> {
-        if let [only] = parts { Ok(only.clone()) } else { joined(self.b, parts, axis) }
+    fn concat(&self, parts: &[Value], axis: usize) -> Result<Value> {
+        if let [only] = parts { Ok(only.clone()) } else { concat(self.b, parts, axis) }
     }
 
     fn forward(&self, saved: [&[Value]; 7], [out, last_h, last_c]: [&Value; 3]) -> Result {
@@ -174,14 +174,14 @@ impl<'a> Network<'a> {
             for sweep in self.sweeps_of(layer) {
                 sweeps.push(self.results(self.kernel(("DynamicRNN", forward, 1), sweep, &x)?, &shapes)?);
             }
-            x = self.joined(&result(&sweeps[self.sweeps_of(layer)], 4), 1)?;
+            x = self.concat(&result(&sweeps[self.sweeps_of(layer)], 4), 1)?;
         }
         b.give_reshaped(&x, &by_time(out, self.batch_first))?;
         for (sweep, results) in sweeps.iter().enumerate() {
             b.give_wanted(results, &saved.map(|list| list.get(sweep)))?;
         }
-        b.give_reshaped(&self.joined(&result(&sweeps, 7), 0)?, last_h)?;
-        b.give_reshaped(&self.joined(&result(&sweeps, 8), 0)?, last_c)
+        b.give_reshaped(&self.concat(&result(&sweeps, 7), 0)?, last_h)?;
+        b.give_reshaped(&self.concat(&result(&sweeps, 8), 0)?, last_c)
     }
 
     fn backward(
@@ -202,7 +202,7 @@ impl<'a> Network<'a> {
         let mut dstate = [Vec::new(), Vec::new()];
         for layer in (0..sweeps / self.directions).rev() {
             let x = match layer.checked_sub(1).map(|below| self.sweeps_of(below)) {
-                Some(below) => self.joined(&below.map(|it| kept(saved[4], it)).collect::<Result<Vec<_>>>()?, 1)?,
+                Some(below) => self.concat(&below.map(|it| kept(saved[4], it)).collect::<Result<Vec<_>>>()?, 1)?,
                 None => self.x.clone(),
             };
             let mut terms = Vec::new();
@@ -225,7 +225,7 @@ impl<'a> Network<'a> {
             grad = terms[1..].iter().try_fold(terms[0].clone(), |sum, term| b.map("Add", &[&sum, term]))?;
         }
         b.give_reshaped(&grad, &by_time(dx, self.batch_first))?;
-        dstate.iter().zip([dh, dc]).try_for_each(|(all, out)| b.give_reshaped(&self.joined(all, 0)?, out))
+        dstate.iter().zip([dh, dc]).try_for_each(|(all, out)| b.give_reshaped(&self.concat(all, 0)?, out))
     }
 }
 

@@ -127,7 +127,7 @@ fn running(b: &Builder, step: Step, x: &Value, dim: i64, outs: [&Value; 2]) -> R
 /// The sums of `x` over the axes along which `shape` broadcasts to it.
 pub(super) fn sum_to(b: &Builder, x: &Value, shape: &[usize]) -> Result<Value> {
     check!(broadcast(&[&x.shape, shape])? == x.shape, "{shape:?} does not broadcast to {x}");
-    let widened = [&vec![1; x.rank() - shape.len()], shape].concat();
-    let summed: Vec<_> = (0..x.rank()).filter(|&axis| widened[axis] != x.shape[axis]).map(|axis| axis as i64).collect();
+    let aligned = left_padded(shape, x.rank(), 1);
+    let summed: Vec<_> = (0..x.rank()).filter(|&axis| aligned[axis] != x.shape[axis]).map(|axis| axis as i64).collect();
     b.reshape(&if summed.is_empty() { x.clone() } else { reduce(b, "ReduceSum", x, &summed, true)? }, shape)
 }

@@ -5,7 +5,6 @@ use crate::kernels::resize::{Anchor, Filter, antialiased, axis_map};
 use crate::kernels::separable::Separable;
 
 const PIXELS: Accepted = FLOATS | F64 | U8;
-const WIDE: Accepted = FLOATS | F64;
 
 functions! {
     aclnnUpsampleNearest1dV2(x: In[PIXELS], size: Ints, w: f32, out: Out)
@@ -65,17 +64,17 @@ functions! {
         let step = b.kernel("AffineGrid", &[theta]).ints(size).attr("align_corners", corners);
         b.give(&step.on_ai_cpu(true).result(theta.dtype, &out.shape)?, out)
     };
-    aclnnGridSampler2D(x: In[WIDE], grid: In[WIDE], filter: i64, padding: i64, corners: bool, out: Out[WIDE])
+    aclnnGridSampler2D(x: In[REALS], grid: In[REALS], filter: i64, padding: i64, corners: bool, out: Out[REALS])
         |b| Sampling { count: 2, filter, padding, corners }.forward(b, x, grid, out);
-    aclnnGridSampler3D(x: In[WIDE], grid: In[WIDE], filter: i64, padding: i64, corners: bool, out: Out[WIDE])
+    aclnnGridSampler3D(x: In[REALS], grid: In[REALS], filter: i64, padding: i64, corners: bool, out: Out[REALS])
         |b| Sampling { count: 3, filter, padding, corners }.forward(b, x, grid, out);
     aclnnGridSampler2DBackward(
-        grad: In[WIDE], x: In[WIDE], grid: In[WIDE], filter: i64, padding: i64, corners: bool, mask: Bools,
-        dx: Option<Out>[WIDE], dgrid: Option<Out>[WIDE],
+        grad: In[REALS], x: In[REALS], grid: In[REALS], filter: i64, padding: i64, corners: bool, mask: Bools,
+        dx: Option<Out>[REALS], dgrid: Option<Out>[REALS],
     ) |b| Sampling { count: 2, filter, padding, corners }.backward(b, [grad, x, grid], wanted(mask, [dx, dgrid])?);
     aclnnGridSampler3DBackward(
-        grad: In[WIDE], x: In[WIDE], grid: In[WIDE], filter: i64, padding: i64, corners: bool, mask: Bools,
-        dx: Option<Out>[WIDE], dgrid: Option<Out>[WIDE],
+        grad: In[REALS], x: In[REALS], grid: In[REALS], filter: i64, padding: i64, corners: bool, mask: Bools,
+        dx: Option<Out>[REALS], dgrid: Option<Out>[REALS],
     ) |b| Sampling { count: 3, filter, padding, corners }.backward(b, [grad, x, grid], wanted(mask, [dx, dgrid])?);
 }
 
@@ -117,8 +116,8 @@ fn resizing(shape: &[usize], size: &[i64], method: Method, scales: &[f64]) -> Re
 
 fn resize(b: &Builder, x: &Value, size: &[i64], method: Method, scales: &[f64], out: &Value) -> Result {
     let (maps, shape) = resizing(&x.shape, size, method, scales)?;
-    let is_widened = !b.on_950() && method.filter == Filter::Linear && scales.len() == 3;
-    let x = b.cast(x, if is_widened { Float32 } else { x.dtype });
+    let is_upcast = !b.on_950() && method.filter == Filter::Linear && scales.len() == 3;
+    let x = b.cast(x, if is_upcast { Float32 } else { x.dtype });
     b.give(&b.own("Upsample", &[&x], move |call| maps.apply(call)).result(x.dtype, &shape)?, out)
 }
 

@@ -9,9 +9,8 @@ functions! {
     aclnnIndexPutImpl(x: InOut, indices: InList[INDICES | BOOL | U8], values: In, sums: bool, _is_unsafe: bool)
         |b| put(b, x, &checked(b, indices), values, sums, x);
     aclnnInplacePut(x: InOut, index: In[INDICES], values: In, sums: bool) |b| {
-        let flat = |it: &Value| b.reshape(it, &[it.len()]);
         check!(index.len() == values.len(), "there must be one value for each index");
-        put(b, &flat(x)?, &[Some(&flat(index)?)], &flat(values)?, sums, x)
+        put(b, &b.flat(x)?, &[Some(&b.flat(index)?)], &b.flat(values)?, sums, x)
     };
     aclnnInplaceIndexCopy(x: InOut, dim: i64, index: In[INDICES], source: In)
         |b| put_slices(b, x, dim, index, source, x);
@@ -27,7 +26,7 @@ functions! {
         let ((x, axis), (source, _)) = (with_axis(x, dim)?, with_axis(source, 0)?);
         expect("source", &source, &resized(&x.shape, axis, index.len()))?;
         let (x, source) = (b.cast(&x, summing(x.dtype)), b.cast(&source, summing(x.dtype)));
-        let step = b.kernel("InplaceIndexAdd", &[&x, &b.reshape(index, &[index.len()])?, &source]).attr("axis", axis);
+        let step = b.kernel("InplaceIndexAdd", &[&x, &b.flat(index)?, &source]).attr("axis", axis);
         let step = step.input(Some(&alpha.unrounded(x.dtype)).filter(|_| alpha.float != 1.0));
         b.give_reshaped(&step.moving(index.bytes() + 3 * source.bytes()).like(&x)?, out)
     };
@@ -80,7 +79,7 @@ fn listed(index: &[i64]) -> Value {
 
 fn put_slices(b: &Builder, x: &Value, dim: i64, index: &Value, source: &Value, out: &Value) -> Result {
     check!(index.rank() <= 1, "the index must have at most one axis");
-    let ((x, axis), index) = (with_axis(x, dim)?, b.reshape(index, &[index.len()])?);
+    let ((x, axis), index) = (with_axis(x, dim)?, b.flat(index)?);
     let indices: Vec<_> = (0..=axis).map(|it| present(Some(&index)).filter(|_| it == axis)).collect();
     put(b, &x, &indices, source, false, out)
 }

@@ -15,9 +15,9 @@ functions! {
         give_ranked(b, &ranked(b, x, dim, Some(k), false)?.map(|it| it.narrowed(axis, k - 1, 1)), [out, indices])
     };
     aclnnMedian(x: In[NUMBERS], out: Out)
-        |b| b.give_reshaped(&median(b, &b.reshape(x, &[x.len()])?, 0, false)?[0], out);
+        |b| b.give_reshaped(&median(b, &b.flat(x)?, 0, false)?[0], out);
     aclnnNanMedian(x: In[NUMBERS], out: Out)
-        |b| b.give_reshaped(&median(b, &b.reshape(x, &[x.len()])?, 0, true)?[0], out);
+        |b| b.give_reshaped(&median(b, &b.flat(x)?, 0, true)?[0], out);
     aclnnMedianDim(x: In[NUMBERS], dim: i64, _keep: bool, out: Out, indices: Out[INDICES])
         |b| give_ranked(b, &median(b, x, dim, false)?, [out, indices]);
     aclnnNanMedianDim(x: In[NUMBERS], dim: i64, _keep: bool, out: Out, indices: Out[INDICES])

@@ -2,7 +2,7 @@
 
 use super::activation::{exact_gelu_slope, gelu_of};
 use super::elementwise::formula;
-use super::movement::joined;
+use super::movement::concat;
 use super::prelude::*;
 use super::reduce::sum_to;
 use crate::kernels::activation::sigmoid;
@@ -18,7 +18,7 @@ functions! {
         let result = b.fused_one("SwiGluGrad", || {
             let dgate =
                 formula(b, "", [&grad, &gate, &up], |[dy, x, up]| dy * up * sigmoid(x) * (1.0 + x * sigmoid(-x)))?;
-            joined(b, &[dgate, formula(b, "", [&grad, &gate], |[dy, x]| dy * x * sigmoid(x))?], axis)
+            concat(b, &[dgate, formula(b, "", [&grad, &gate], |[dy, x]| dy * x * sigmoid(x))?], axis)
         });
         b.give(&result?, out)
     };
@@ -47,7 +47,7 @@ functions! {
                 _ => b.map("GeluGrad", &[&outer, gate, &outer])?,
             };
             let dup = b.map("Mul", &[&grad, &activated])?;
-            joined(b, &if gates_left { [dgate, dup] } else { [dup, dgate] }, axis)
+            concat(b, &if gates_left { [dgate, dup] } else { [dup, dgate] }, axis)
         });
         b.give(&result?, out)
     };
@@ -131,7 +131,7 @@ fn turned(b: &Builder, x: &Value, mode: i64) -> Result<Value> {
         _ => return Err(invalid!("the emulator lacks the rotary mode {mode}")),
     };
     let ([first, second], axis) = halves(&pairs, -1)?;
-    b.reshape(&joined(b, &[b.map("Neg", &[&second])?, first], axis)?, &x.shape)
+    b.reshape(&concat(b, &[b.map("Neg", &[&second])?, first], axis)?, &x.shape)
 }
 
 fn softmax_mask(b: &Builder, x: &Value, mask: &Value, is_causal: bool) -> Result<Value> {

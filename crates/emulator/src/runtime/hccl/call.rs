@@ -56,6 +56,7 @@ pub(crate) struct Call {
     chip: Chip,
     dtype: Type,
     element_bytes: u64,
+    first_to_reduce: Option<Product>,
     op: Option<HcclReduceOp>,
     root: Option<usize>,
 }
@@ -67,23 +68,23 @@ impl Call {
         let (chip, product) = (device.chip, Product::of(&device.chip));
         let is_uneven = matches!(name, "HcclAllGatherV" | "HcclReduceScatterV");
         ensure!(!is_uneven || product > Product::First, API_NOT_SUPPORTED, "the {} has no {name}", chip.name());
-        let row = DTYPES.iter().find(|row| row.0 == dtype && row.2 <= product);
-        let row =
+        let row = DTYPES.into_iter().find(|&(own, _, first_to_move, _)| own == dtype && first_to_move <= product);
+        let (_, element_bytes, _, first_to_reduce) =
             row.ok_or_else(|| fault!(UNSUPPORTED_DATA_TYPE, "{name} takes no {dtype:?} on the {}", chip.name()))?;
-        Ok(Self { name, communicator, chip, dtype, element_bytes: row.1, op: None, root: None })
+        Ok(Self { name, communicator, chip, dtype, element_bytes, first_to_reduce, op: None, root: None })
     }
 
     pub fn reducing(self, op: HcclReduceOp) -> Result<Self> {
         let (Self { name, dtype, chip, .. }, product) = (&self, Product::of(&self.chip));
         ensure!(op.name().is_some(), INVALID_PARAM, "{op:?} is not a reduction");
-        let is_reducible = DTYPES.iter().any(|row| row.0 == *dtype && row.3.is_some_and(|first| first <= product));
-        let lacks_product = op == HcclReduceOp::PROD && matches!(*dtype, Type::INT16 | Type::BFLOAT16);
+        let is_reducible = self.first_to_reduce.is_some_and(|first| first <= product);
+        let lacks_prod = op == HcclReduceOp::PROD && matches!(*dtype, Type::INT16 | Type::BFLOAT16);
         let lacks_uneven_form = *name == "HcclReduceScatterV"
             && (matches!(*dtype, Type::UINT64 | Type::FLOAT64)
                 || (*dtype == Type::INT64 && product < Product::A3)
                 || (op == HcclReduceOp::PROD && product < Product::Ascend950));
         ensure!(
-            is_reducible && !lacks_product && !lacks_uneven_form,
+            is_reducible && !lacks_prod && !lacks_uneven_form,
             UNSUPPORTED_DATA_TYPE,
             "{name} has no {op:?} of {dtype:?} on the {}",
             chip.name()

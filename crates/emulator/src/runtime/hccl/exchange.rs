@@ -109,6 +109,7 @@ impl Exchange {
         if answers.contains(&false) {
             return Ok(Progress::Blocked);
         }
+        // A message may have arrived since the first check.
         self.legs().try_for_each(|(leg, key)| leg.check_agreement(key))?;
         let received = self.legs().filter_map(|(leg, key)| {
             lock(&leg.communicator.mail).inbox.remove(&key).map(|message| (leg.target.address, message.data))
