@@ -13,26 +13,26 @@ use crate::{Chip, Device, Executable, Graph, Pipeline, Result, Target, report};
 
 const DRIVER_VERSION_FILE: &str = "/usr/local/Ascend/driver/version.info";
 const UNKNOWN_VERSION: &str = "of an unknown version";
-const TRIAL: &str = "jir 1\n%x = input : f16[20,20]\n%y = aten.mm(%x, %x)\noutput %y";
+const TEST_GRAPH: &str = "jir 1\n%x = input : f16[20,20]\n%y = aten.mm(%x, %x)\noutput %y";
 
 /// What the rows printed so far have found.
 #[derive(Default)]
 struct Examination {
-    faults: Vec<&'static str>,
+    failed_checks: Vec<&'static str>,
     has_npu: bool,
 }
 
 pub fn execute() -> Outcome {
     let mut examination = Examination::default();
     examination.examine()?;
-    if examination.faults.is_empty() {
+    if examination.failed_checks.is_empty() {
         return console::print(if examination.has_npu {
             "\nNothing is wrong. `jumar selftest` tries every op."
         } else {
             "\nJumar works, on its emulator. An NPU needs the vendor's driver, and CANN with its set_env.sh sourced."
         });
     }
-    Err(format!("something is wrong with: {}", examination.faults.join(", ")).into())
+    Err(format!("something is wrong with: {}", examination.failed_checks.join(", ")).into())
 }
 
 impl Examination {
@@ -51,7 +51,7 @@ impl Examination {
                     Some(driver) => self.row("CANN", Err::<&str, _>(format!("{absence}, but driver {driver} is")))?,
                     None => note("CANN", absence)?,
                 }
-                return self.row("trial", Device::emulator(Chip::default()).and_then(|device| try_out(&device)));
+                return self.row("test run", Device::emulator(Chip::default()).and_then(|device| try_out(&device)));
             }
             Err(broken) => return self.row("CANN", Err::<&str, _>(broken)),
         };
@@ -63,7 +63,7 @@ impl Examination {
             self.examine_toolkit(libraries)?;
         }
         for &interface in Interface::ALL {
-            // The trial shows whether programs need it.
+            // The test run shows whether programs need it.
             if let Err(lack) = acl.require(interface) {
                 note(interface.name(), format_args!("missing: {lack}"))?;
             }
@@ -81,7 +81,7 @@ impl Examination {
         });
         self.row("device 0", memory)?;
         self.examine_functions(&device)?;
-        self.row("trial", try_out(&device))
+        self.row("test run", try_out(&device))
     }
 
     /// Names the aclnn functions that the chip has in a later CANN. Their ops take other ways, or are refused.
@@ -107,8 +107,8 @@ impl Examination {
     }
 
     fn row(&mut self, subject: &'static str, state: Result<impl Display, impl Display>) -> Outcome {
-        self.faults.extend(state.is_err().then_some(subject));
-        state.map_or_else(|fault| note(subject, format_args!("FAULT: {fault}")), |state| note(subject, state))
+        self.failed_checks.extend(state.is_err().then_some(subject));
+        state.map_or_else(|error| note(subject, format_args!("ERROR: {error}")), |state| note(subject, state))
     }
 }
 
@@ -133,11 +133,11 @@ fn version(file: &Path) -> Option<String> {
 }
 
 fn try_out(device: &Device) -> Result<String> {
-    let graph: Graph = TRIAL.parse()?;
+    let graph: Graph = TEST_GRAPH.parse()?;
     let program = Pipeline::default().compile(&graph, &device.target())?;
     let inputs = Samples::new(0).inputs(&graph)?;
     let expected = Executable::load(program.clone(), &Device::emulator(device.chip())?)?.run(&inputs)?;
     let executable = Executable::load_with_progress(program, device, console::kernel_progress())?;
     Tolerance::of_graph(&graph).require(&executable.run(&inputs)?, &expected)?;
-    Ok(format!("a matrix product ran on {device}"))
+    Ok(format!("a matmul ran on {device}"))
 }

@@ -12,10 +12,10 @@ use crate::{files, passes};
 pub struct Grad {
     /// The forward graph, a .jir file
     graph: PathBuf,
-    /// The outputs to differentiate [default: all of floats that update no input]
+    /// The outputs to differentiate [default: all float outputs that update no input]
     #[arg(long, value_name = "OUTPUT,...", value_delimiter = ',')]
     of: Vec<String>,
-    /// The inputs whose gradients are wanted [default: all of floats that are not updated]
+    /// The inputs whose gradients are wanted [default: all float inputs that are not updated]
     #[arg(long, value_name = "INPUT,...", value_delimiter = ',')]
     wrt: Vec<String>,
     /// Write the graph here instead of printing it

@@ -16,13 +16,13 @@ pub struct Source {
     /// [default: Ascend910B2; when running, the installed one]
     #[arg(long, visible_alias = "chip", value_name = "CHIP")]
     pub soc: Option<Chip>,
-    /// Let a float32 op that the chip has only in float16 run in that
+    /// Downcast a float32 op to float16 if the chip has only a float16 kernel for it
     #[arg(long)]
     allow_float16: bool,
-    /// Use only this interface of the vendor's, aclop or aclnn [default: the better one for each op]
+    /// Use only this operator interface, aclop or aclnn [default: the better one for each op]
     #[arg(long, value_name = "NAME")]
     interface: Option<Interface>,
-    /// Issue only the vendor's operators, and none of the kernels that Jumar writes
+    /// Issue only the vendor's operators, and none of the kernels that Jumar generates
     #[arg(long)]
     no_generated_kernels: bool,
 }

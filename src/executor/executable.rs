@@ -144,10 +144,8 @@ impl Executable {
         bindings: &Bindings<'_>,
     ) -> Result<()> {
         let _turn = self.device().turns().take();
-        // SAFETY: the caller's promise; the wait below happens after a failed launch too.
-        let launched =
-            unsafe { self.launch_under(self.watch(stage, bindings), stage, range.clone(), stream, bindings) };
-        launched.and(self.wait_for(stage, range, stream))
+        // SAFETY: the caller's promise.
+        unsafe { self.run_under(self.watch(stage, bindings), stage, range, stream, bindings) }
     }
 
     /// Like [`launch_and_wait`](Self::launch_and_wait), and says whether a gradient saturated.
@@ -164,9 +162,8 @@ impl Executable {
     ) -> Result<bool> {
         let _turn = self.device().turns().take();
         let watch = Watch { goal: Goal::Report, quiet: &self.quiet[stage as usize] };
-        // SAFETY: the caller's promise; the wait below happens after a failed launch too.
-        let launched = unsafe { self.launch_under(watch, stage, range.clone(), stream, bindings) };
-        launched.and(self.wait_for(stage, range, stream))?;
+        // SAFETY: the caller's promise.
+        unsafe { self.run_under(watch, stage, range, stream, bindings) }?;
         self.flag.as_ref().map_or(Ok(false), OverflowFlag::status_is_set)
     }
 
@@ -228,6 +225,21 @@ impl Executable {
                 (None, _) => launch(range),
             }
         }
+    }
+
+    /// # Safety
+    /// As for [`launch_and_wait`](Self::launch_and_wait).
+    unsafe fn run_under(
+        &self,
+        watch: Watch<'_>,
+        stage: Stage,
+        range: Range<usize>,
+        stream: &Stream,
+        bindings: &Bindings<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise; the wait below happens after a failed launch too.
+        let launched = unsafe { self.launch_under(watch, stage, range.clone(), stream, bindings) };
+        launched.and(self.wait_for(stage, range, stream))
     }
 
     /// What a stage does with the overflow flag, unless the caller asks for something else.

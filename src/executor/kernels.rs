@@ -99,7 +99,7 @@ impl Kernels {
         regions.iter().zip(bases).try_for_each(|(&region, bound)| base(region).map(|at| *bound = at).ok_or(region))
     }
 
-    /// Queues the command at `index` of a stage that is bound. `spare` is the unplanned workspace of `stream`.
+    /// Queues the command at `index` of a stage that is bound. `unplanned` is the extra workspace of `stream`.
     ///
     /// # Safety
     /// As for [`Executable::launch`](super::Executable::launch).
@@ -107,7 +107,7 @@ impl Kernels {
         &mut self,
         stage: Stage,
         index: usize,
-        spare: Address,
+        unplanned: Address,
         stream: &BoundStream<'_>,
     ) -> jumar_acl::Result<()> {
         let prepared = &self.stages[stage as usize];
@@ -115,7 +115,7 @@ impl Kernels {
         let address = |at: &Location| prepared.bases[at.region].offset(at.offset);
         self.addresses.clear();
         self.addresses.extend(prepared.operands[operands.clone()].iter().map(address));
-        let workspace = workspace.as_ref().map_or(spare, address);
+        let workspace = workspace.as_ref().map_or(unplanned, address);
         // SAFETY: the caller vouches for the regions, and the memory plan keeps each operand inside its own.
         unsafe { self.launchers[kernel.launcher].launch(kernel.position, &self.addresses, workspace, stream) }
     }

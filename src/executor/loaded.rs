@@ -88,23 +88,24 @@ impl Loaded {
         };
         kernels.bind(stage, base).map_err(|region| self.unbound(stage, region))?;
         let needed = kernels.unplanned_workspace();
+        // For the main and for the side stream, as are `needed` and `workspaces`.
         let lent = bindings.workspace.map(|start| [start, start.offset(needed[0] as usize)]);
         let extras = self.extras_for(stream, extras, if lent.is_some() { [0; 2] } else { needed })?;
         let own = |lane: usize| extras.and_then(|it| it.workspaces[lane].as_ref()).map_or(Address(0), Memory::address);
-        let spare = lent.unwrap_or([0, 1].map(own));
+        let workspaces = lent.unwrap_or([0, 1].map(own));
         let (commands, stream) = (&self.program.stage(stage).commands, stream.bind()?);
-        let mut launch = |index: usize, spare: Address, stream: &BoundStream<'_>| {
+        let mut launch = |index: usize, workspace: Address, stream: &BoundStream<'_>| {
             // SAFETY: the caller's promise; the extras live as long as `self`.
-            unsafe { kernels.launch(stage, index, spare, stream) }.map_err(|cause| blame([&commands[index]], cause))
+            unsafe { kernels.launch(stage, index, workspace, stream) }.map_err(|cause| blame([&commands[index]], cause))
         };
         // SAFETY: the caller's promise.
         stand_ins.iter().try_for_each(|it| unsafe { it.fill(&stream, bindings, range.start > 0) })?;
         let is_forked = || commands[range.clone()].iter().any(|command| command.is_on_side_stream);
         match extras.and_then(|it| it.side.as_ref()).filter(|_| is_forked()) {
             Some(side) => side.run(commands, range, &stream, |index, own| {
-                launch(index, spare[usize::from(commands[index].is_on_side_stream)], own)
+                launch(index, workspaces[usize::from(commands[index].is_on_side_stream)], own)
             }),
-            None => range.into_iter().try_for_each(|index| launch(index, spare[0], &stream)),
+            None => range.into_iter().try_for_each(|index| launch(index, workspaces[0], &stream)),
         }?;
         // SAFETY: the caller's promise.
         stand_ins.iter().try_for_each(|it| unsafe { it.deliver(&stream, bindings) })

@@ -54,7 +54,7 @@ impl Staging {
             return Ok(None);
         }
         if !self.blocks.contains_key(&stream.id()) {
-            self.blocks.insert(stream.id(), device.allocate(self.bytes, "copies of tensors that have no slack")?);
+            self.blocks.insert(stream.id(), device.allocate(self.bytes, "padded copies of the caller's tensors")?);
         }
         Ok(Some(StandIns { of: &self.stand_ins, block: self.blocks[&stream.id()].address() }))
     }
@@ -76,9 +76,8 @@ impl StandIns<'_> {
     /// # Safety
     /// As for [`Executable::launch`](super::Executable::launch).
     pub unsafe fn fill(&self, stream: &BoundStream<'_>, bindings: &Bindings<'_>, is_under_way: bool) -> Result<()> {
-        for (&region, stand_in) in
-            self.of.iter().filter(|(region, _)| is_under_way || matches!(region, Region::Input(_)))
-        {
+        let has_contents = |region: &Region| is_under_way || matches!(region, Region::Input(_));
+        for (&region, stand_in) in self.of.iter().filter(|(region, _)| has_contents(region)) {
             // SAFETY: the caller's promise; the block lives as long as the executable.
             unsafe { stream.copy(self.block.offset(stand_in.offset), bindings.address(region), stand_in.bytes) }?;
         }

@@ -115,7 +115,7 @@ impl Network {
     pub fn assign(&self, name: &str, value: Tensor<'_>) {
         self.attempt(name, |State { builder, weights, .. }| {
             let is_buffer = |weight: &&mut Weight| builder.producer(weight.input).input_kind() == Some(InputKind::Data);
-            let buffer = weights.get_mut(name).filter(is_buffer).ok_or(Error::Invalid("is no buffer".into()))?;
+            let buffer = weights.get_mut(name).filter(is_buffer).ok_or(Error::Invalid("is not a buffer".into()))?;
             let value = value.value_in(self)?;
             jumar_ir::check!(
                 builder.ty(value) == builder.ty(buffer.input),

@@ -55,9 +55,9 @@ fn plan_one(target: &Target, filter: &str) -> Vec<Trial> {
                 let commands = || all_commands(&trial.program);
                 let wanted = commands().filter(|command| is_wanted(&sample.title) || is_wanted(command.op.op_type()));
                 let is_new = wanted.filter(|command| seen.insert(Variant::of(command))).count() > 0;
-                let is_drawn_in = commands().all(|command| command.op.family() != Family::Conversion);
+                let needs_no_conversion = commands().all(|command| command.op.family() != Family::Conversion);
                 trials.extend(is_new.then_some(trial));
-                if is_drawn_in {
+                if needs_no_conversion {
                     break;
                 }
             }

@@ -88,7 +88,7 @@ impl Case {
             // A description may hold a colon too, but has more than one word before it.
             if let Some((key, value)) = comment.trim().split_once(':').filter(|(key, _)| !key.trim().contains(' ')) {
                 let setting = case.set(&key.trim().to_ascii_lowercase(), value.trim());
-                setting.ok_or_else(|| format!("`#{comment}` is no setting that a case can have"))?;
+                setting.ok_or_else(|| format!("`#{comment}` is not a valid setting for a case"))?;
             }
         }
         Ok(case)

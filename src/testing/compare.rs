@@ -86,7 +86,7 @@ impl Difference {
 
     /// Compares the tensor called `name` with its reference, and refuses one that is missing or of another shape.
     pub fn named(name: &str, actual: &Tensors, expected: &Literal) -> Result<Self> {
-        let actual = actual.get(name).ok_or_else(|| Error::tensor(name, "is no output of the graph"))?;
+        let actual = actual.get(name).ok_or_else(|| Error::tensor(name, "is not an output of the graph"))?;
         if actual.ty().shape != expected.ty().shape {
             return Err(Error::tensor(name, format_args!("is {}, but {} is expected", actual.ty(), expected.ty())));
         }

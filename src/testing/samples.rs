@@ -45,7 +45,7 @@ impl Samples {
             tensors.insert(name.to_owned(), Literal::new(ty.dtype, &ty.shape, (0..ty.numel()).map(draw))?);
         }
         match self.ranges.keys().find(|name| !tensors.contains_key(*name)) {
-            Some(name) => Err(Error::tensor(name, "has a range, but is no input of the graph")),
+            Some(name) => Err(Error::tensor(name, "has a range, but is not an input of the graph")),
             None => Ok(tensors),
         }
     }

@@ -1,7 +1,7 @@
 //! Where each weight lives, and in what format.
 //!
 //! The parameters lie end to end in a few vectors, each in the format that its kernels take. So does each of the
-//! optimiser's moments, and all gradients lie in one. The update is then a few kernels, however many parameters there are.
+//! optimiser's moments, and all gradients lie in one. So the update is a few kernels for the whole model.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -130,7 +130,7 @@ pub(super) fn parameters<'g>(graph: &'g Graph, weights: &Tensors) -> Result<Vec<
     })?;
     let declared: HashSet<_> = inputs().map(|input| input.origin.name()).collect();
     if let Some(name) = weights.keys().find(|name| !declared.contains(name.as_str())) {
-        return Err(Error::tensor(name, "is among the weights, but is no input of the graph"));
+        return Err(Error::tensor(name, "is among the weights, but is not an input of the graph"));
     }
     if let Some(input) = inputs().find(|input| is_parameter(input) && input.types[0].dtype != DType::F32) {
         return Err(Error::tensor(

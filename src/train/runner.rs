@@ -54,8 +54,8 @@ impl Runner {
         if let Some((name, _)) = self.batch().find(|(name, _)| given.iter().all(|(own, _)| own != name)) {
             return Err(Error::tensor(name, "has no address"));
         }
-        let stranger = given.iter().find(|(name, _)| self.batch().all(|(own, _)| own != *name));
-        stranger.map_or(Ok(()), |(name, _)| Err(Error::tensor(name, "is no part of the batch")))
+        let unknown = given.iter().find(|(name, _)| self.batch().all(|(own, _)| own != *name));
+        unknown.map_or(Ok(()), |(name, _)| Err(Error::tensor(name, "is not part of the batch")))
     }
 
     /// Queues a stage. A tensor is where `elsewhere` says, or else in the runner's own memory.

@@ -156,5 +156,5 @@ pub(super) fn take_one(name: &str, ty: &TensorType, given: &mut Tensors) -> Resu
 
 /// Names a tensor that is left over.
 pub(super) fn refuse_rest(given: &Tensors) -> Result<()> {
-    given.keys().next().map_or(Ok(()), |name| Err(Error::tensor(name, "is nothing that the trainer has")))
+    given.keys().next().map_or(Ok(()), |name| Err(Error::tensor(name, "is not a tensor of the trainer")))
 }

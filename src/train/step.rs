@@ -147,7 +147,7 @@ impl<'g> Resident<'g> {
             } else if kind == InputKind::Seed {
                 renewed_seed(b, ty)?
             } else if kind == InputKind::Parameter {
-                return Err(Error::tensor(name, "is no weight of the trainer"));
+                return Err(Error::tensor(name, "is not a weight of the trainer"));
             } else {
                 b.input(name, kind, ty.clone())?
             };

@@ -254,8 +254,8 @@ impl Trainer {
     }
 
     /// The one vector of float32 that holds every gradient, and its length: what an all-reduce should average.
-    /// The backward pass writes straight into it. Replicas, and trainers of one model, recipe and chip, lay it out alike.
-    /// The gaps between gradients hold zeros, and must keep them.
+    /// The backward pass writes straight into it. Replicas, and trainers of one model, recipe and chip, lay it out
+    /// alike. The gaps between gradients hold zeros, and must keep them.
     pub fn gradient_buffer(&self) -> (Address, usize) {
         (self.state.address(GRADIENTS).unwrap_or_default(), self.plan.layout.gradients().numel() as usize)
     }
@@ -332,7 +332,7 @@ impl Trainer {
     pub(super) fn require_whole(&self) -> Result<()> {
         if self.progress.is_torn.get() {
             return Err(Error::Misuse(
-                "a failure has left the weights half changed: load a checkpoint to go on".into(),
+                "an error has left the weights partly updated: load a checkpoint to continue".into(),
             ));
         }
         Ok(())

@@ -176,7 +176,7 @@ impl Op {
     }
 
     /// Whether a number as `other` is cheaper than a tensor that is filled with it.
-    pub fn prefers_number(self) -> bool {
+    pub(crate) fn prefers_number(self) -> bool {
         self.def().facts.prefers_number
     }
 

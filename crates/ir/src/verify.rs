@@ -116,7 +116,10 @@ pub(crate) fn output(graph: &Graph, output: &Output) -> Result<()> {
     let Some(input) = output.updates else { return Ok(()) };
     let (target, target_ty) = (graph.producer(input), graph.ty(input));
     if target.family() != Family::Input || target.stage > output.stage {
-        return invalid(format!("output `{name}` updates %{}, which is no input of its stage", target.origin.name()));
+        return invalid(format!(
+            "output `{name}` updates %{}, which is not an input of its stage",
+            target.origin.name()
+        ));
     }
     if (ty.dtype, &ty.shape) != (target_ty.dtype, &target_ty.shape) {
         return invalid(format!(

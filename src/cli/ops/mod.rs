@@ -13,7 +13,7 @@ const FLOATS: [DType; 3] = [DType::F16, DType::BF16, DType::F32];
 
 #[derive(Args)]
 pub struct Ops {
-    /// List only the ops whose names hold this, in any letter case
+    /// List only the ops whose names contain this, in any letter case
     word: Option<String>,
 }
 
@@ -26,9 +26,10 @@ impl Ops {
         let page: Vec<_> =
             word.is_empty().then(|| INTRODUCTION.trim_end().to_owned()).into_iter().chain(sections).collect();
         if page.is_empty() {
-            return Err(
-                format!("Jumar defines no op with `{word}` in its name; PyTorch may rewrite it into some").into()
-            );
+            return Err(format!(
+                "Jumar defines no op with `{word}` in its name; PyTorch may decompose it into ops that Jumar has"
+            )
+            .into());
         }
         console::print(page.join("\n\n"))
     }

@@ -34,7 +34,8 @@ pub(super) fn arguments(command: &Command) -> Result<Vec<Argument>> {
             CType::InOut | CType::Filled => Argument::Tensor(Role::InPlace, result),
             CType::Null => Argument::Tensor(Role::Input, None),
             _ => attribute(command, parameter).ok_or_else(|| {
-                let fault = jumar_ir::Error::argument(parameter.name, "is nothing that aclnn takes there");
+                let fault =
+                    jumar_ir::Error::argument(parameter.name, "has a type that the aclnn function does not take");
                 command.origin.blame(command.op.name(), fault)
             })?,
         })

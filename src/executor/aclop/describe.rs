@@ -96,7 +96,7 @@ fn acl_attr<'a>(command: &Command, name: &str, arg: &'a Arg, lists: &'a Lists) -
         (_, Arg::Str(text)) => AttrValue::String(text),
         (_, Arg::DType(dtype)) => AttrValue::DataType(DataType(dtype.acl_code())),
         _ => {
-            let fault = jumar_ir::Error::argument(name, "is of no type that ACL takes as an attribute");
+            let fault = jumar_ir::Error::argument(name, "has a type that ACL does not take as an attribute");
             return Err(command.origin.blame(command.op.name(), fault).into());
         }
     })

@@ -25,7 +25,7 @@ fn a_broken_cann_is_an_error_and_no_reason_to_emulate() {
     desk.expect("doctor", 0, &["not installed", "built-in emulator", "An NPU needs"]);
     desk.variables.push(("ASCEND_HOME_PATH", desk.path("gone")));
     desk.expect("run g.jir --inputs in", 1, &["gone/lib64/libascendcl.so"]);
-    desk.expect("doctor", 1, &["FAULT", "libascendcl.so"]);
+    desk.expect("doctor", 1, &["ERROR", "libascendcl.so"]);
     desk.expect("run g.jir --inputs in --emulate", 0, &["built-in emulator"]);
 }
 
@@ -90,10 +90,10 @@ fn a_cann_that_lacks_some_functions_loses_only_what_needs_them() {
     }
     let desk = Desk::with_drop_in("JUMAR_EMULATOR_SOC", "Ascend910B2");
     remove_functions(&desk.path("cann"), Interface::Events.functions());
-    desk.expect("doctor", 0, &["events     missing", "aclrtCreateEventExWithFlag", "a matrix product ran"]);
+    desk.expect("doctor", 0, &["events     missing", "aclrtCreateEventExWithFlag", "a matmul ran"]);
 
     remove_functions(&desk.path("cann"), Interface::Aclop.functions());
-    desk.expect("doctor", 0, &["aclop      missing", "no function aclopCompile", "a matrix product ran"]);
+    desk.expect("doctor", 0, &["aclop      missing", "no function aclopCompile", "a matmul ran"]);
     desk.expect("run g.jir --inputs in --expect expected", 0, &["3 of 3"]);
     desk.expect("run g.jir --inputs in --interface aclop", 1, &["cann/lib64 have no function aclopCompile"]);
     run_on_toolkit(&desk.path("cann"), "Ascend910B2", &["a_cann_that_lacks"]);

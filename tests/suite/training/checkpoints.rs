@@ -83,7 +83,7 @@ fn a_bad_file_is_refused_by_name_and_changes_nothing() {
     for (name, tensor, expected) in [
         ("fc.bias", None, "`fc.bias` is missing"),
         ("fc.bias", Some(Literal::vector(DType::F32, [0; 4])), "`fc.bias` is f32[4], but the trainer has f32[3]"),
-        ("fc2.bias", Some(Literal::vector(DType::F32, [0; 3])), "`fc2.bias` is nothing that the trainer has"),
+        ("fc2.bias", Some(Literal::vector(DType::F32, [0; 3])), "`fc2.bias` is not a tensor of the trainer"),
         ("optimizer.learning_rate", Some(Literal::scalar(DType::F32, -1.0)), "the learning rate must be"),
         ("optimizer.steps", Some(Literal::scalar(DType::I64, -1)), "`optimizer.steps` is -1"),
         ("optimizer.loss_scale", Some(Literal::vector(DType::F32, [f32::NAN])), "`optimizer.loss_scale` is NaN"),

@@ -71,7 +71,8 @@ fn misuse_is_refused_and_changes_nothing() {
     assert_says(trainer.set_stream(device(CHIPS[1]).stream().unwrap()), "another device");
     let mut evaluator = other.evaluator(&model(Network::for_inference()).graph).unwrap();
     assert_says(trainer.evaluate(&mut evaluator, &batch(0)), "another trainer");
-    for (name, expected) in [("fc", "`fc.weight` is f32[3,80] in the trainer"), ("head", "`head.weight` is no weight")]
+    for (name, expected) in
+        [("fc", "`fc.weight` is f32[3,80] in the trainer"), ("head", "`head.weight` is not a weight")]
     {
         let net = Network::for_inference();
         net.output("y", net.input("x", DType::F32, [1, 2]).linear(name, 3));

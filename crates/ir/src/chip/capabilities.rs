@@ -32,32 +32,32 @@ pub struct Capabilities {
     /// Whether the cube unit takes only blocked matrices.
     pub cube_needs_blocks: bool,
     /// Whether the vector unit compares, scales and narrows int32 itself, and not through floats.
-    pub has_integer_instructions: bool,
+    pub(crate) has_integer_instructions: bool,
     /// Whether the vector unit can gather 16-bit elements.
-    pub has_vector_gather: bool,
+    pub(crate) has_vector_gather: bool,
     /// The size of a vector core's buffer, in bytes.
     pub buffer_bytes: i64,
     /// The vector cores beside each cube unit. Without any of its own, a chip runs no generated kernel.
-    pub vector_cores_per_cube: u32,
+    pub(crate) vector_cores_per_cube: u32,
     /// Whether a generated kernel takes the address at which the cores synchronise.
     pub has_sync_address: bool,
     /// Whether the pooling kernels take every float, and not float16 alone.
-    pub pools_every_float: bool,
+    pub(crate) pools_every_float: bool,
     /// Whether the batch norm kernel that tracks running statistics keeps the variance from going negative.
-    pub floors_batch_variance: bool,
+    pub(crate) floors_batch_variance: bool,
     /// Whether one kernel gives all the gradients of a layer norm. Where none does, the vendor's tables still list the
     /// op, so that a pass of CANN's can split it.
     pub has_whole_layer_norm_gradient: bool,
     /// The rows and columns of the largest float32 image whose padding's gradient the AI Core computes.
-    pub largest_unpadded_image: (i64, i64),
+    pub(crate) largest_unpadded_image: (i64, i64),
     /// The shapes of tables that the gather kernel leaves to the AI CPU for some shapes of indices.
-    pub tables_gathered_on_cpu: &'static [[i64; 2]],
+    pub(crate) tables_gathered_on_cpu: &'static [[i64; 2]],
     /// Whether the convolution kernels take only blocked tensors, so that aclnn converts every operand and result.
     pub convolves_in_blocks: bool,
     /// Whether aclnn's batch norm saves the inverse deviation for its gradient, and not the variance.
-    pub saves_inverse_deviation: bool,
+    pub(crate) saves_inverse_deviation: bool,
     /// The fewest channels for which aclnn's batch norm centres its input before it squares it.
-    pub channels_for_exact_variance: i64,
+    pub(crate) channels_for_exact_variance: i64,
 }
 
 const FIRST_GENERATION: Capabilities = Capabilities {

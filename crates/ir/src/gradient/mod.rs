@@ -46,9 +46,9 @@ pub(crate) enum NoGradient {
 impl fmt::Display for NoGradient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Detaches => "it is there to stop one",
-            Self::GivesNoFloats => "it gives no floats",
-            Self::ReadsNoFloats => "it reads no floats",
+            Self::Detaches => "it stops gradients",
+            Self::GivesNoFloats => "its results are not floats",
+            Self::ReadsNoFloats => "its operands are not floats",
             Self::Backward => "it is a backward op, and there are no second derivatives",
             Self::Fused => "it is a fused op; differentiate before the passes run",
             Self::Update => "it is part of an optimiser's update",
