@@ -121,6 +121,7 @@ impl<'g> Walk<'g> {
         }
         let first = node.operands().find(|operand| self.active.contains(operand)).unwrap_or(results[0]);
         let origin = Origin::new(gradient_name(self.forward.producer(first).origin.name()));
+        let origin = node.origin.module().into_iter().fold(origin, Origin::in_module);
         self.builder.set_origin(node.origin.source().into_iter().fold(origin, Origin::at));
 
         let outgoing = self.builder.pull_back(self.forward, id, &incoming, &|value| self.active.contains(&value))?;

@@ -148,18 +148,18 @@ impl Pipeline {
     /// Runs the passes, and shows `observe` the graph after each.
     pub fn run(&self, graph: &Graph, target: &Target, mut observe: impl FnMut(&Pass, &Graph)) -> Result<Graph> {
         graph.verify(&target.chip)?;
-        let (mut latest, mut phase) = (None, Phase::Source);
+        let (mut latest, mut phase) = (graph.clone(), Phase::Source);
         for pass in &self.passes {
             let _span = tracing::debug_span!("pass", name = pass.name).entered();
-            let next = (pass.run)(latest.as_ref().unwrap_or(graph), target)?;
+            let next = (pass.run)(&latest.in_pass(Some(pass.name)), target)?.in_pass(None);
             if self.verifies {
                 let checked = pass.promise.check(&next, target, phase);
                 phase = checked.map_err(|fault| Error::BrokenByPass { pass: pass.name, fault })?;
             }
             observe(pass, &next);
-            latest = Some(next);
+            latest = next;
         }
-        Ok(latest.unwrap_or_else(|| graph.clone()))
+        Ok(latest)
     }
 
     /// Runs the passes and lays out the result.

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub(crate) use kernels::compare_with_emulator;
 
-use crate::executor::{all_commands, with_seed};
+use crate::executor::{all_commands, fused_into, fused_remark, with_seed};
 use crate::testing::Tolerance;
 use crate::{Device, Result, Tensors, host_memory};
 
@@ -96,6 +96,9 @@ pub struct Finding {
     pub op: String,
     /// What was seen.
     pub detail: String,
+    /// The other nodes that were fused into it, each with its place and the pass.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fused: Vec<String>,
 }
 
 /// The kinds of [`Finding`].
@@ -113,7 +116,8 @@ pub enum Fault {
 
 impl Finding {
     fn new(fault: Fault, origin: &Origin, op: String, detail: String) -> Self {
-        Self { fault, node: origin.name().to_owned(), source: origin.source().map(str::to_owned), op, detail }
+        let (node, source) = (origin.name().to_owned(), origin.source().map(str::to_owned));
+        Self { fault, node, source, op, detail, fused: fused_into(origin) }
     }
 }
 
@@ -121,6 +125,6 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "%{} = {}", self.node, self.op)?;
         self.source.iter().try_for_each(|source| write!(f, " at {source}"))?;
-        write!(f, ": {}", self.detail)
+        write!(f, ": {}{}", self.detail, fused_remark(&self.fused))
     }
 }

@@ -113,7 +113,7 @@ fn trace(program: Program, inputs: &Tensors) -> Result<Trace> {
             call.execute(stage, index..index + 1)?;
             if !command.is_copy {
                 let results = meaningful_results(program, command).map(|result| result.read(&call));
-                trace.entry(command.origin.name().to_owned()).or_default().push(results.collect::<Result<_>>()?);
+                trace.entry(command.origin.value_name().to_owned()).or_default().push(results.collect::<Result<_>>()?);
             }
         }
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use super::options::{self, Source, Switches};
 use super::{Outcome, console};
 use crate::executor::kernel_texts;
-use crate::files::write_atomically;
+use crate::files::{require_distinct, write_atomically};
 use crate::{Error, Graph, Pipeline, Program, Report};
 
 #[derive(Args)]
@@ -25,15 +25,20 @@ pub struct Compile {
     /// Also write the MLIR of each distinct generated kernel into this folder
     #[arg(long, value_name = "FOLDER", conflicts_with = "after")]
     kernels: Option<PathBuf>,
+    /// Also write a step's modelled time as a Chrome trace, which Perfetto opens
+    #[arg(long, value_name = "FILE", conflicts_with = "after")]
+    chrome_trace: Option<PathBuf>,
 }
 
 impl Compile {
     pub fn execute(self) -> Outcome {
         let (graph, target, pipeline) = (self.source.read()?, self.source.target(), self.switches.pipeline()?);
         let Some(wanted) = self.after else {
+            self.chrome_trace.iter().try_for_each(|path| require_distinct(path, &self.source.graph))?;
             let program = pipeline.compile(&graph, &target)?;
             self.kernels.map_or(Ok(()), |folder| write_kernels(&program, &folder))?;
             let report = Report::new(&program);
+            self.chrome_trace.iter().try_for_each(|path| write_atomically(path, report.chrome_trace().as_bytes()))?;
             return if self.json { console::print_json(&report) } else { console::print(format_args!("{report:#}")) };
         };
         let names: Vec<_> = pipeline.passes().iter().map(|pass| pass.name()).collect();

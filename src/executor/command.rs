@@ -1,6 +1,6 @@
 //! One command: what makes it distinct, and how a person reads it.
 
-use jumar_ir::{Arg, Literal, Stage, TensorType};
+use jumar_ir::{Arg, Literal, Origin, Removal, Stage, TensorType};
 use jumar_passes::{Command, Operand, Place, Program, Strides};
 
 use crate::Error;
@@ -69,10 +69,25 @@ pub(crate) fn listing(command: &Command) -> String {
     format!("{}{members}({}) -> {}", command.op.op_type(), inputs.join(", "), outputs.join(", "))
 }
 
-/// The node, its listing and its source line.
+/// The other nodes whose work a node does, each with its source line and the pass that fused it.
+pub(crate) fn fused_into(origin: &Origin) -> Vec<String> {
+    origin.replaced().iter().filter(|it| it.removal == Removal::Fused).map(ToString::to_string).collect()
+}
+
+/// What a message about a node adds for those that are [fused into](fused_into) it.
+pub(crate) fn fused_remark(fused: &[String]) -> String {
+    const MOST_NODES_SHOWN: usize = 4;
+    match fused.split_at(fused.len().min(MOST_NODES_SHOWN)) {
+        ([], _) => String::new(),
+        (shown, []) => format!(" (fused with {})", shown.join("; ")),
+        (shown, others) => format!(" (fused with {}; and {} more)", shown.join("; "), others.len()),
+    }
+}
+
+/// The node, its listing, its source line and what is fused into it.
 pub(crate) fn located(command: &Command) -> String {
     let source = command.origin.source().map(|source| format!(" at {source}")).unwrap_or_default();
-    format!("%{} = {}{source}", command.origin.name(), listing(command))
+    format!("%{} = {}{source}{}", command.origin.name(), listing(command), fused_remark(&fused_into(&command.origin)))
 }
 
 /// Names the commands among which ACL's fault lies.

@@ -27,7 +27,7 @@ mod turns;
 
 pub use aclop::precision_loss;
 pub use bindings::Bindings;
-pub(crate) use command::{Signature, all_commands, blame, device_operands, listing, located};
+pub(crate) use command::{Signature, all_commands, blame, device_operands, fused_into, fused_remark, listing, located};
 pub use device::Device;
 pub use executable::Executable;
 pub(crate) use generated::kernel_texts;

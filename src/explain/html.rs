@@ -3,7 +3,9 @@
 use std::fmt::{self, Display, Write};
 
 use jumar_ir::Format;
-use jumar_passes::Command;
+
+/// A longer table folds the other rows away.
+pub(super) const ROWS_SHOWN: usize = 12;
 
 /// Shows as text, in an element or a quoted attribute, whatever it holds.
 pub(super) struct Text<T>(pub T);
@@ -17,33 +19,65 @@ impl<T: Display> Display for Text<T> {
     }
 }
 
-/// A command's node, leading to its row in the drawing, and its source line without the folders.
-pub(super) fn link(command: &Command) -> String {
-    let (index, name) = (command.node.index(), Text(command.origin.name()));
-    let source = command.origin.source().unwrap_or_default();
-    let (file, source) = (Text(source.rsplit('/').next().unwrap_or(source)), Text(source));
-    format!(r##"<a href="#after-{index}">%{name}</a> <small title="{source}">{file}</small>"##)
+/// JSON that nothing in it can end, for a `script` element.
+pub(super) fn script_data(data: &serde_json::Value) -> String {
+    data.to_string().replace('<', r"\u003c")
+}
+
+/// A link that lists the nodes which match a search, such as `op:Conv2D`. `label` is HTML already.
+pub(super) fn search_link(query: &str, label: impl Display) -> String {
+    let encoded = |byte: u8| match byte {
+        b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'.' | b'_' | b':' | b'-' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    format!(r##"<a href="#find={}&amp;only=1">{label}</a>"##, query.bytes().map(encoded).collect::<String>())
+}
+
+/// A time, with a bar for its share of `total_ms`.
+pub(super) fn share(ms: f64, total_ms: f64) -> String {
+    format!(r#"{ms:.3} <meter max="{total_ms}" value="{ms}" aria-hidden="true"></meter>"#)
 }
 
 /// A format's name in its colour.
 pub(super) fn badge(format: Format) -> String {
-    format!(r#"<span class="{format}">{format}</span>"#)
+    format!(r#"<span class="badge {format}">{format}</span>"#)
 }
 
-/// A table whose cells are HTML already. The columns from `first_number` on are aligned as numbers.
+/// A table whose cells are HTML already. The columns from `first_number` on are aligned as numbers, and the rows after
+/// the first `shown` are folded away.
 pub(super) fn table<const N: usize>(
     heads: [&str; N],
     first_number: usize,
+    shown: usize,
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let row = |tag: &str, cells: [String; N]| {
-        let class = |column: usize| if column >= first_number { r#" class="number""# } else { "" };
-        let cells = cells.iter().enumerate().map(|(column, cell)| format!("<{tag}{}>{cell}</{tag}>", class(column)));
-        format!("<tr>{}</tr>\n", cells.collect::<String>())
+    let class = |column: usize| if column >= first_number { r#" class="number""# } else { "" };
+    let row = |cells: [String; N]| {
+        // A narrow window has no room for columns, and writes the head before each number.
+        let cell = |(column, cell)| format!(r#"<td{} data-head="{}">{cell}</td>"#, class(column), heads[column]);
+        format!("<tr>{}</tr>\n", cells.into_iter().enumerate().map(cell).collect::<String>())
     };
-    let body: String = rows.into_iter().map(|cells| row("td", cells)).collect();
-    if body.is_empty() {
-        return "<p>There are none.</p>".to_owned();
+    let rows: Vec<_> = rows.into_iter().map(row).collect();
+    let head: String =
+        heads.iter().enumerate().map(|(column, head)| format!("<th{}>{head}</th>", class(column))).collect();
+    let whole = |rows: &[String]| format!("<table><thead><tr>{head}</tr></thead>{}</table>", rows.concat());
+    match rows.split_at(shown.min(rows.len())) {
+        ([], _) => "<p>There are none.</p>".to_owned(),
+        (all, []) => whole(all),
+        (first, others) => {
+            format!("{}<details><summary>{} more</summary>{}</details>", whole(first), others.len(), whole(others))
+        }
     }
-    format!(r#"<div class="rows"><table>{}{body}</table></div>"#, row("th", heads.map(str::to_owned)))
+}
+
+/// As in `1 launch` and `2 launches`.
+pub(super) fn counted(count: usize, [one, many]: [&str; 2]) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+pub(super) fn shortened(text: &str, most_characters: usize) -> String {
+    match text.char_indices().nth(most_characters) {
+        Some((end, _)) => format!("{} ...", &text[..end]),
+        None => text.to_owned(),
+    }
 }

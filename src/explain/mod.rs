@@ -1,28 +1,82 @@
-//! One self-contained HTML page about a compilation.
+//! One self-contained HTML page about a compilation, which `docs/explain.md` describes.
 
+mod compiled;
+mod conversions;
+mod costs;
 mod drawing;
+mod fusions;
 mod html;
+mod kernels;
+mod lives;
 mod memory;
-mod tables;
+mod modules;
+mod passes;
 
-use std::collections::HashMap;
-
-use jumar_ir::{Format, Graph, NodeId, Target};
-use jumar_passes::{Pipeline, Program};
+use jumar_ir::{Format, Graph, Target};
+use jumar_passes::Pipeline;
+use serde_json::json;
 
 use crate::report::readable_bytes;
 use crate::{Report, Result};
+use compiled::Compiled;
+use fusions::Missed;
 use html::Text;
+use kernels::Kernels;
 
-/// Compiles `graph`, and returns an HTML page that shows it before and after, each conversion with its reason, the
-/// costliest commands, memory over time, and what each pass changed. The page loads nothing from elsewhere.
+const SCRIPTS: [&str; 6] = [
+    include_str!("script/common.js"),
+    include_str!("script/graph.js"),
+    include_str!("script/details.js"),
+    include_str!("script/search.js"),
+    include_str!("script/memory.js"),
+    include_str!("script/address.js"),
+];
+
+/// Compiles `graph`, and returns an HTML page that shows it before and after, with where each node went. It also has
+/// the cost of each module, op type and command, each missed fusion and conversion with its reason, the generated
+/// kernels, memory over time, and what each pass changed. The page loads nothing from elsewhere.
 pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str) -> Result<String> {
-    let mut passes = tables::Passes::new(graph);
-    let lowered = pipeline.run(graph, target, |pass, graph| passes.add(pass.name(), graph))?;
+    let source = graph.clone().numbered();
+    let mut passes = passes::Passes::new(&source);
+    let lowered = pipeline.run(&source, target, |pass, graph| passes.add(pass.name(), graph))?;
     let program = pipeline.lay_out(lowered, target)?;
     let report = Report::new(&program);
+    let compiled = Compiled::new(&source, &program, &report);
 
+    let (kernels, missed) = (Kernels::of(&compiled), Missed::of(&compiled, target, pipeline));
+    let (chart, memory) = memory::chart(&compiled);
+    let data = json!({
+        "before": drawing::of_source(&source),
+        "after": drawing::of_compiled(&compiled, &kernels, &missed),
+        "memory": memory,
+    });
+    let charges = modules::charges(&compiled);
+    Ok(format!(
+        include_str!("page.html"),
+        title = Text(title),
+        chip = target.chip,
+        style = include_str!("style.css"),
+        script = SCRIPTS.concat(),
+        data = html::script_data(&data),
+        figures = figures(&report),
+        legend = Format::ALL.iter().copied().map(html::badge).collect::<String>(),
+        before_count = source.node_count(),
+        after_count = program.graph().node_count(),
+        modules = modules::tree(&charges),
+        lines = modules::lines(&charges, &report),
+        op_types = costs::op_types(&compiled),
+        commands = costs::commands(&compiled),
+        fusions = missed.list(&compiled),
+        kernels = kernels.list(&compiled),
+        conversions = conversions::list(&compiled),
+        memory = chart,
+        passes = passes.table(),
+    ))
+}
+
+fn figures(report: &Report) -> String {
     let figures = [
+        (format!("{:.3} ms", report.step.modelled_ms), "modelled, not measured"),
         (report.step.launches.to_string(), "launches a step"),
         (report.step.conversions.to_string(), "conversions"),
         (report.step.hidden_conversions.to_string(), "more inside commands"),
@@ -30,42 +84,6 @@ pub fn explain(graph: &Graph, target: &Target, pipeline: &Pipeline, title: &str)
         (readable_bytes(report.step.traffic_bytes), "read and written"),
         (readable_bytes(report.step.layout_bytes), "only to rearrange"),
         (readable_bytes(report.peak_bytes), "peak memory"),
-        (format!("{:.3} ms", report.step.modelled_ms), "modelled, not measured"),
     ];
-    let notes = notes(&program, &report);
-    Ok(format!(
-        include_str!("page.html"),
-        title = Text(title),
-        chip = target.chip,
-        style = include_str!("style.css"),
-        script = include_str!("script.js"),
-        figures = figures.map(|(figure, label)| format!("<li><b>{figure}</b>{label}</li>")).concat(),
-        legend = Format::ALL.iter().copied().map(html::badge).collect::<String>(),
-        before = drawing::draw(graph, "before", |_| Vec::new()),
-        before_count = graph.node_count(),
-        after = drawing::draw(program.graph(), "after", |id| notes.get(&id).cloned().unwrap_or_default()),
-        after_count = program.graph().node_count(),
-        conversions = tables::conversions(&program, &report),
-        op_types = tables::costliest_op_types(&report),
-        commands = tables::costliest_commands(&program, &report),
-        memory = memory::chart(&program, &report),
-        passes = passes.table(),
-    ))
-}
-
-/// What each node's commands cost and, for a conversion, why it is there.
-fn notes(program: &Program, report: &Report) -> HashMap<NodeId, Vec<String>> {
-    let mut notes: HashMap<_, Vec<_>> = HashMap::new();
-    let needs = report.stages.iter().flat_map(|stage| stage.commands.iter().map(|cost| cost.needs(&stage.commands)));
-    for ((command, cost, _), needs) in tables::commands(program, report).into_iter().zip(needs) {
-        let remark = match program.conversion_reason(command.node) {
-            Some(reason) if cost.is_conversion => format!(", because {reason}"),
-            _ if cost.is_on_ai_cpu => ", on the AI CPU".to_owned(),
-            _ if cost.hidden_conversions > 0 => format!(", with hidden conversions: {}", cost.hidden_conversions),
-            _ => String::new(),
-        };
-        let note = format!("{} moves {} in {:.3} modelled ms", cost.op, readable_bytes(cost.bytes), cost.modelled_ms);
-        notes.entry(command.node).or_default().push(needs.fold(note + &remark, |note, need| note + ", " + &need));
-    }
-    notes
+    figures.map(|(figure, label)| format!("<li><b>{figure}</b>{label}</li>")).concat()
 }

@@ -28,6 +28,17 @@ pub(crate) fn require_writable(path: &Path) -> Result<()> {
     draft(path).map(drop).map_err(|cause| unwritable(path, &cause))
 }
 
+/// Fails if writing `output` would replace `input`, by whatever path or link.
+#[cfg(feature = "cli")]
+pub(crate) fn require_distinct(output: &Path, input: &Path) -> Result<()> {
+    match [output, input].map(fs::canonicalize) {
+        [Ok(written), Ok(read)] if written == read && read.is_file() => {
+            Err(Error::file(output, "is the input, and would be overwritten; name another file"))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn unwritable(path: &Path, cause: &io::Error) -> Error {
     // The cause's own text would name the draft.
     Error::file(path, format_args!("cannot be written: {}", cause.kind()))

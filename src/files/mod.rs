@@ -10,9 +10,9 @@ use std::path::Path;
 use jumar_ir::Graph;
 
 use crate::{Error, Result};
-#[cfg(feature = "cli")]
-pub(crate) use atomic::require_writable;
 pub(crate) use atomic::write_atomically;
+#[cfg(feature = "cli")]
+pub(crate) use atomic::{require_distinct, require_writable};
 #[cfg(feature = "cli")]
 pub(crate) use tensors::{TensorFile, literal, reference_literal};
 pub use tensors::{read_tensors, write_tensors};

@@ -72,6 +72,7 @@ impl Tensor<'_> {
     /// `nn.Conv1d`, `nn.Conv2d` or `nn.Conv3d`, as the rank calls for.
     #[track_caller]
     pub fn conv(self, name: &str, conv: Conv) -> Self {
+        let _layer = self.network().enter_layer(name);
         let (channels, shape) = (self.size(1), self.shape());
         let checked = self.network().build(name, |_| {
             check!(conv.groups > 0 && channels % conv.groups == 0, "groups", "must divide {channels} channels");
@@ -89,6 +90,7 @@ impl Tensor<'_> {
     /// `nn.BatchNorm1d`, `nn.BatchNorm2d` or `nn.BatchNorm3d`, with the buffers `running_mean` and `running_var`.
     #[track_caller]
     pub fn batch_norm(self, name: &str) -> Self {
+        let _layer = self.network().enter_layer(name);
         let (net, channels) = (self.network(), self.size(1));
         let (weight, bias) = self.scale_and_shift(name, channels);
         let (mean_name, variance_name) = (format!("{name}.running_mean"), format!("{name}.running_var"));
@@ -108,6 +110,7 @@ impl Tensor<'_> {
     /// `nn.LayerNorm` along the last axis.
     #[track_caller]
     pub fn layer_norm(self, name: &str) -> Self {
+        let _layer = self.network().enter_layer(name);
         let features = self.size(-1);
         let (weight, bias) = self.scale_and_shift(name, features);
         self.network().op("aten.native_layer_norm", args![self, [features], weight, bias, NORM_EPSILON])
@@ -116,6 +119,7 @@ impl Tensor<'_> {
     /// `nn.Embedding`: for each of these indices, a row of a table.
     #[track_caller]
     pub fn embedding(self, name: &str, rows: i64, features: i64) -> Self {
+        let _layer = self.network().enter_layer(name);
         let table = self.network().parameter(&format!("{name}.weight"), [rows, features], Init::Normal(1.0));
         self.network().op("aten.embedding", args![table, self])
     }
@@ -144,6 +148,7 @@ impl Tensor<'_> {
 
     #[track_caller]
     fn project(self, name: &str, features: i64, has_bias: bool) -> Self {
+        let _layer = self.network().enter_layer(name);
         let (depth, mut shape) = (self.size(-1), self.shape());
         let (weight, bias) = self.weight_and_bias(name, &[features, depth], has_bias);
         let rows = self.reshape([-1, depth]);

@@ -62,6 +62,8 @@ pub struct Network {
 struct State {
     builder: Builder,
     fault: Option<Error>,
+    /// The name of the layer being built, or nothing.
+    layer: String,
     random: fastrand::Rng,
     weights: BTreeMap<String, Weight>,
 }
@@ -74,11 +76,21 @@ struct Weight {
     first_values: Literal,
 }
 
+/// A layer that is being built.
+pub(super) struct Layer<'n>(&'n Network);
+
+impl Drop for Layer<'_> {
+    fn drop(&mut self) {
+        self.0.state.borrow_mut().layer.clear();
+    }
+}
+
 impl Network {
     /// A network whose dropout drops and whose batch norms use the batch. `seed` decides the first weights.
     pub fn for_training(seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        let state = State { builder: Builder::new(), fault: None, random, weights: BTreeMap::new() };
+        let state =
+            State { builder: Builder::new(), fault: None, layer: String::new(), random, weights: BTreeMap::new() };
         Self { is_training: true, state: RefCell::new(state) }
     }
 
@@ -186,6 +198,12 @@ impl Network {
         Tensor::new(self, self.attempt(name, |state| add(&mut state.builder)))
     }
 
+    /// Until the result is dropped, new nodes belong to the module `name`.
+    pub(super) fn enter_layer(&self, name: &str) -> Layer<'_> {
+        name.clone_into(&mut self.state.borrow_mut().layer);
+        Layer(self)
+    }
+
     pub(super) fn ty(&self, value: Value) -> TensorType {
         self.state.borrow().builder.ty(value).clone()
     }
@@ -218,7 +236,7 @@ impl Network {
         if state.fault.is_some() {
             return None;
         }
-        let origin = Origin::new(name).at(format!("{}:{}", caller.file(), caller.line()));
+        let origin = Origin::new(name).at(format!("{}:{}", caller.file(), caller.line())).in_module(&state.layer);
         state.builder.set_origin(origin.clone());
         let located = |fault| if let Error::Node { .. } = fault { fault } else { origin.blame(name, fault) };
         change(&mut state).map_err(|fault| state.fault = Some(located(fault))).ok()

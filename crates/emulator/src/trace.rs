@@ -1,5 +1,6 @@
 //! The trace of a client's commands: one JSON object on each line, the first of them a [`Header`].
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -25,6 +26,8 @@ pub(crate) struct Header {
 pub(crate) enum Record {
     /// Ends a section and, unless the label is empty, starts the next.
     Mark(String),
+    /// The stream of the launches that follow. Streams are numbered as they first launch, and a trace starts in 0.
+    Stream(u32),
     Malloc(u64),
     Free(u64),
     Launch {
@@ -52,6 +55,10 @@ pub(crate) enum Record {
 }
 
 impl Record {
+    pub fn is_launch(&self) -> bool {
+        !matches!(self, Self::Mark(_) | Self::Stream(_) | Self::Malloc(_) | Self::Free(_))
+    }
+
     pub fn kernel_count(&self) -> usize {
         match self {
             Self::Launch { kernels, .. } => kernels.len(),
@@ -123,6 +130,10 @@ impl Work {
         Self { purpose, bytes, flops: 0, cube: CubeMode::Half, busiest: None }
     }
 
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.purpose, Purpose::HiddenConversion | Purpose::HiddenCast)
+    }
+
     pub fn copy(bytes: u64) -> Self {
         Self::moving(Purpose::Layout, bytes.saturating_mul(2))
     }
@@ -145,12 +156,25 @@ pub(crate) struct Writer {
     file: Option<File>,
     /// A mark that came before the file, and is written with the first record.
     early_mark: Option<Record>,
+    /// The token of the stream that the client has last issued to.
+    pub stream: usize,
+    stream_numbers: BTreeMap<usize, u32>,
+    written_stream: u32,
 }
 
 impl Writer {
     pub fn new(path: PathBuf, chip: &Chip) -> Self {
         let (soc, priced_as) = (chip.name().to_owned(), chip.priced_as.map(str::to_owned));
-        Self { path, header: Header { jumar_trace: VERSION, soc, priced_as }, file: None, early_mark: None }
+        let header = Header { jumar_trace: VERSION, soc, priced_as };
+        Self {
+            path,
+            header,
+            file: None,
+            early_mark: None,
+            stream: 0,
+            stream_numbers: BTreeMap::new(),
+            written_stream: 0,
+        }
     }
 
     /// Writes a mark, but leaves the file of a device that is not in use alone.
@@ -177,6 +201,13 @@ impl Writer {
                 file
             }
         };
+        if record.is_launch() && !matches!(record, Record::HostCopy(_)) {
+            let unused = self.stream_numbers.len() as u32;
+            let number = *self.stream_numbers.entry(self.stream).or_insert(unused);
+            if std::mem::replace(&mut self.written_stream, number) != number {
+                write_line(file, &Record::Stream(number))?;
+            }
+        }
         write_line(file, record)
     }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::call::Call;
 use crate::error::Error;
 use crate::op::Family;
-use crate::origin::Origin;
+use crate::origin::{MissedFusion, Origin};
 use crate::types::{DType, Format, TensorType, Types};
 
 /// A node of one graph. Ids rise in the order of execution.
@@ -191,7 +191,10 @@ impl Output {
 
 /// Typed ops in the order of execution, and the outputs. `Display` gives its `.jir` text.
 #[derive(Debug, Clone, Default)]
-pub struct Graph(Arc<Parts>);
+pub struct Graph(Arc<Parts>, RunningPass);
+
+/// The name of the pass that has been given the graph. Only within one do rewrites record what they remove.
+type RunningPass = Option<&'static str>;
 
 /// Shared between clones, so that a pass with nothing to do returns its graph at no cost.
 #[derive(Debug, Clone, Default)]
@@ -201,6 +204,7 @@ struct Parts {
     inputs: Vec<Value>,
     outputs: Vec<Output>,
     warnings: Vec<String>,
+    missed_fusions: Arc<Vec<MissedFusion>>,
 }
 
 impl Graph {
@@ -280,7 +284,7 @@ impl Graph {
     }
 
     pub(crate) fn with_capacity(nodes: usize) -> Self {
-        Self(Arc::new(Parts { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Parts::default() }))
+        Self(Arc::new(Parts { dag: DiGraph::with_capacity(nodes, 2 * nodes), ..Parts::default() }), None)
     }
 
     /// The slow paths that the passes so far have had to take, and why.
@@ -291,6 +295,54 @@ impl Graph {
 
     pub(crate) fn push_warning(&mut self, warning: String) {
         Arc::make_mut(&mut self.0).warnings.push(warning);
+    }
+
+    /// The fusions that the passes so far have considered and not made, in the order in which they did.
+    #[doc(hidden)]
+    pub fn missed_fusions(&self) -> &[MissedFusion] {
+        &self.0.missed_fusions
+    }
+
+    /// The same graph with more [missed fusions](Self::missed_fusions).
+    #[doc(hidden)]
+    pub fn with_missed_fusions(mut self, missed: Vec<MissedFusion>) -> Self {
+        self.push_missed_fusions(missed);
+        self
+    }
+
+    pub(crate) fn push_missed_fusions(&mut self, missed: impl IntoIterator<Item = MissedFusion>) {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).missed_fusions).extend(missed);
+    }
+
+    /// The same graph, whose rewrites are the work of `pass`.
+    #[doc(hidden)]
+    pub fn in_pass(self, pass: Option<&'static str>) -> Self {
+        Self(self.0, pass)
+    }
+
+    pub(crate) fn running_pass(&self) -> RunningPass {
+        self.1
+    }
+
+    /// The same graph with an origin of its own for each node, which [has its position](Origin::number) and no history.
+    #[doc(hidden)]
+    pub fn numbered(mut self) -> Self {
+        let Parts { dag, missed_fusions, .. } = Arc::make_mut(&mut self.0);
+        dag.node_weights_mut().enumerate().for_each(|(number, node)| node.origin = node.origin.numbered(number));
+        *missed_fusions = Arc::default();
+        self
+    }
+
+    /// Takes over what the passes have noted on the graph that this one is to replace.
+    pub(crate) fn inherit_notes(&mut self, old: &Self) {
+        let parts = Arc::make_mut(&mut self.0);
+        (parts.warnings, parts.missed_fusions, self.1) = (old.0.warnings.clone(), old.0.missed_fusions.clone(), old.1);
+    }
+
+    pub(crate) fn with_origins(mut self, origins: Vec<(NodeId, Origin)>) -> Self {
+        let dag = &mut Arc::make_mut(&mut self.0).dag;
+        origins.into_iter().for_each(|(id, origin)| dag[id.0].origin = origin);
+        self
     }
 
     /// Adds a node, in the stage of its latest operand if that is later than its own.

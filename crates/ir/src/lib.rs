@@ -24,6 +24,7 @@ mod op;
 mod ops;
 mod origin;
 mod phase;
+mod provenance;
 mod rewrite;
 pub mod shape;
 mod signature;
@@ -51,7 +52,9 @@ pub use group::Body;
 pub use literal::Literal;
 
 pub use op::{Dialect, Family, Op, OpDef};
-pub use origin::Origin;
+#[doc(hidden)]
+pub use origin::MissedFusion;
+pub use origin::{Origin, Removal, Replaced};
 #[doc(hidden)]
 pub use phase::Phase;
 pub use rewrite::Rewriter;

@@ -7,14 +7,22 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::graph::{Graph, Node, NodeId, Stage, Value, Values};
 use crate::op::Family;
+use crate::provenance::Rewrite;
 use crate::value_map::ValueMap;
 
 /// Builds a new graph from an old one, node by node. It dereferences to the [`Builder`] of the new one.
+///
+/// In a pipeline's pass, the origins of the new nodes come to list the old ones that they [replaced](crate::Origin::replaced).
 #[derive(Debug)]
 pub struct Rewriter<'g> {
     old: &'g Graph,
     builder: Builder,
     replacements: ValueMap<Option<Value>>,
+    /// For each new node, the old one that it was made for. Those past the end were made for `adopted`.
+    owners: Vec<Option<NodeId>>,
+    adopted: Option<NodeId>,
+    /// Until a node is replaced, only nodes that nothing needs can be gone.
+    has_replaced: bool,
 }
 
 impl Graph {
@@ -46,8 +54,9 @@ impl<'g> Rewriter<'g> {
     pub fn new(old: &'g Graph) -> Self {
         // Room to grow costs nothing until it is used, and spares a copy of every node.
         let mut builder = Builder::with_capacity(old.node_count() * 3 / 2);
-        builder.inherit_warnings(old);
-        Self { old, builder, replacements: ValueMap::new(old) }
+        builder.inherit_notes(old);
+        let (replacements, owners) = (ValueMap::new(old), Vec::with_capacity(old.node_count()));
+        Self { old, builder, replacements, owners, adopted: None, has_replaced: false }
     }
 
     /// The graph being rewritten.
@@ -62,6 +71,8 @@ impl<'g> Rewriter<'g> {
 
     /// Gives the nodes to come the origin and stage of an old node.
     pub fn adopt(&mut self, id: NodeId) {
+        self.note_owners();
+        self.adopted = Some(id);
         let node = self.old.node(id);
         self.builder.set_origin(node.origin.clone());
         self.builder.set_stage(node.stage);
@@ -71,6 +82,10 @@ impl<'g> Rewriter<'g> {
     pub fn enter(&mut self, id: NodeId) -> Call {
         self.adopt(id);
         self.mapped_call(id)
+    }
+
+    fn note_owners(&mut self) {
+        self.owners.resize(self.builder.node_count(), self.adopted);
     }
 
     fn mapped_call(&self, id: NodeId) -> Call {
@@ -88,13 +103,20 @@ impl<'g> Rewriter<'g> {
     pub fn keep_in(&mut self, id: NodeId, stage: Stage) -> Result<()> {
         let (old, call) = (self.old.node(id), self.mapped_call(id));
         let types = if let [only] = &old.types[..] { only.clone().into() } else { old.types.clone() };
+        self.note_owners();
+        self.owners.push(Some(id));
         let results = self.builder.push_node(Node { call, types, stage, origin: old.origin.clone() });
-        self.replace(id, results);
+        self.map(id, results);
         Ok(())
     }
 
     /// Says which new values stand for the results of an old node.
     pub fn replace(&mut self, id: NodeId, results: Values) {
+        self.has_replaced = true;
+        self.map(id, results);
+    }
+
+    fn map(&mut self, id: NodeId, results: Values) {
         self.old.results(id).zip(&results).for_each(|(old, &new)| self.replacements[old] = Some(new));
     }
 
@@ -117,7 +139,12 @@ impl<'g> Rewriter<'g> {
             self.builder.set_stage(old.stage);
             self.builder.push_output(output)?;
         }
-        Ok(self.builder.finish())
+        self.note_owners();
+        let Self { old, builder, replacements, owners, has_replaced, .. } = self;
+        let new = builder.finish();
+        let Some(pass) = old.running_pass().filter(|_| has_replaced) else { return Ok(new) };
+        let origins = Rewrite { old, new: &new, pass, replacements: &replacements, owners: &owners }.changed_origins();
+        Ok(new.with_origins(origins))
     }
 }
 

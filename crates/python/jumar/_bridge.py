@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
+import re
 from typing import Any, TypeGuard
 
 import torch
@@ -26,6 +27,9 @@ aten = torch.ops.aten
 _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking", "implicit"}
 # Checks that tracing has already made, unless they read data.
 _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
+# Dynamo writes a module's path as an expression, such as `L['self']._modules['layers'][0].mlp`.
+_PATH_STEP = re.compile(r"""\[['"](.*?)['"]\]|(\w+)""")
+_PATH_SYNTAX = {"L", "G", "getattr", "_modules", "__dict__", "_orig_mod"}
 
 
 class _RefusedError(_native.Error):
@@ -36,6 +40,14 @@ def unsupported(node: Node, reason: str) -> Unsupported:
     """Describes a node for the user."""
     op = op_name(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", node.op)
     return Unsupported(node.name, op, source_line(node), reason)
+
+
+def module_path(node: Node) -> str:
+    """The innermost module that the node, or the one that it is the gradient of, ran in, as `named_modules` has it."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+    expression, _ = next(reversed(stack.values()), ("", None))
+    steps = [key or word for key, word in _PATH_STEP.findall(expression) if word not in _PATH_SYNTAX]
+    return ".".join(steps[1:] if steps[:1] == ["self"] else steps)
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
@@ -79,7 +91,7 @@ class Bridge:
         traced = node.meta["val"]
         if not _is_plain_array(traced) or traced.dtype not in DTYPES or traced.dim() > _native.MAX_RANK:
             return
-        self.builder.set_origin(name, None, False)
+        self.builder.set_origin(name, None, "", False)
         dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
         if layout.is_empty:
             self._values[node] = self._op("aten.full", layout.shape, 0, dtype)
@@ -95,7 +107,7 @@ class Bridge:
     def add(self, node: Node) -> None:
         """Translates a node. A second translation is a recomputation, and draws the same random numbers."""
         again = node in self._random_streams
-        self.builder.set_origin(node.name, source_line(node), again)
+        self._adopt(node, is_recomputed=again)
         upcoming = self.builder.random_stream
         self.builder.random_stream = self._random_streams.setdefault(node, upcoming)
         try:
@@ -107,7 +119,7 @@ class Bridge:
 
     def output(self, name: str, node: Node, layout: Layout, storage_format: str) -> None:
         """Declares a node as an output, which it is then blamed for."""
-        self.builder.set_origin(node.name, source_line(node), False)
+        self._adopt(node)
         try:
             self.builder.output(name, self._stored(node, layout), storage_format)
         except _native.Error as fault:
@@ -115,8 +127,11 @@ class Bridge:
 
     def update(self, name: str, target: Node, content: Node, layout: Layout) -> None:
         """Declares the new content of an input."""
-        self.builder.set_origin(content.name, source_line(content), False)
+        self._adopt(content)
         self.builder.update(name, self._stored(content, layout), self.inputs[target])
+
+    def _adopt(self, node: Node, *, is_recomputed: bool = False) -> None:
+        self.builder.set_origin(node.name, source_line(node), module_path(node), is_recomputed)
 
     def _stored(self, node: Node, layout: Layout) -> _native.Value:
         """The array that the memory of a tensor holds, in a dense layout."""

@@ -87,8 +87,8 @@ impl Builder {
         Self::default()
     }
 
-    fn set_origin(&mut self, name: &str, source: Option<&str>, recomputed: bool) {
-        let origin = source.into_iter().fold(Origin::new(name), Origin::at);
+    fn set_origin(&mut self, name: &str, source: Option<&str>, module: &str, recomputed: bool) {
+        let origin = source.into_iter().fold(Origin::new(name), Origin::at).in_module(module);
         self.0.set_origin(if recomputed { origin.recomputed() } else { origin });
     }
 

@@ -115,6 +115,10 @@ impl Program {
         serde_json::to_string(&Report::new(&self.program)).map_err(error)
     }
 
+    fn chrome_trace(&self) -> String {
+        Report::new(&self.program).chrome_trace()
+    }
+
     fn explain(&self, py: Python<'_>, title: &str) -> PyResult<String> {
         let Compiler { pipeline, target } = &self.compiler;
         py.detach(|| jumar::explain(&self.source, target, pipeline, title)).map_err(error)

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use jumar_ir::handles::ascend;
-use jumar_ir::{Chip, Family, Graph, NodeId, Stage, Value, ValueMap};
+use jumar_ir::{Chip, Family, Graph, MissedFusion, NodeId, Stage, Value, ValueMap};
 use smallvec::SmallVec;
 
 use super::plans::Plans;
@@ -17,12 +17,14 @@ pub(super) struct Flow<'g> {
     pub readers: ValueMap<SmallVec<[NodeId; 2]>>,
     pub is_output: ValueMap<bool>,
     pub plans: RefCell<Plans>,
+    pub missed: RefCell<Vec<MissedFusion>>,
 }
 
 impl<'g> Flow<'g> {
     pub fn new(graph: &'g Graph, chip: Chip) -> Self {
         let (roots, readers, is_output) = (ValueMap::new(graph), ValueMap::new(graph), ValueMap::new(graph));
-        let mut flow = Self { graph, chip, roots, readers, is_output, plans: RefCell::default() };
+        let mut flow =
+            Self { graph, chip, roots, readers, is_output, plans: RefCell::default(), missed: RefCell::default() };
         for (id, node) in graph.nodes() {
             if jumar_codegen::is_alias(graph, node) {
                 flow.roots[id.result(0)] = Some(flow.root(node.operand()));
@@ -80,6 +82,12 @@ impl<'g> Flow<'g> {
         let (ty, node) = (self.graph.ty(value), self.graph.producer(value));
         let is_filled = node.stage == Stage::Load && node.is(ascend::AclnnInplaceFillScalar) && ty.numel() > 0;
         ty.dtype.is_float() && (is_filled || (node.family() == Family::Constant && ty.numel() == 1))
+    }
+
+    /// Notes why two nodes are not in one kernel, for `explain`.
+    pub fn note_apart(&self, pair: [NodeId; 2], reason: impl ToString) {
+        let [earlier, later] = pair.map(|id| &self.graph.node(id).origin);
+        self.missed.borrow_mut().push(MissedFusion::new(later, Some(earlier), reason));
     }
 
     pub fn bytes(&self, value: Value) -> u64 {

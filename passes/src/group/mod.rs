@@ -33,7 +33,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         recompute::run(&flow, &mut units);
     }
     let units = merge::around_pieces(&flow, units);
-    dead_code::run(&rebuilt(&flow, &units)?, target)
+    dead_code::run(&rebuilt(&flow, &units)?.with_missed_fusions(flow.missed.take()), target)
 }
 
 /// Merging reorders commands, which those with an effect do not allow.

@@ -13,7 +13,13 @@ pub(super) fn run(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
     let mut parts = Vec::with_capacity(units.len());
     for unit in units {
         match halves(flow, &unit).filter(|[early, late]| early.seconds + late.seconds < unit.seconds) {
-            Some(halves) => parts.extend(halves),
+            Some(halves) => {
+                flow.note_apart(
+                    halves.each_ref().map(Unit::last),
+                    "one kernel would leave cores idle in its reduction",
+                );
+                parts.extend(halves);
+            }
             None => parts.push(unit),
         }
     }

@@ -26,7 +26,7 @@ def commands_of(tmp_path):
         function()
         torch.npu.synchronize()
         kinds = [next(iter(json.loads(line))) for line in trace.read_text().splitlines()[1:]]
-        return [kind for kind in kinds if kind not in ("malloc", "free")]
+        return [kind for kind in kinds if kind not in ("malloc", "free", "stream")]
 
     return run
 

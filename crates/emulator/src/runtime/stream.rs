@@ -146,6 +146,7 @@ impl State {
             return self.store(stream, step);
         }
         self.graphs.refuse_default_stream(stream)?;
+        self.trace.iter_mut().for_each(|trace| trace.stream = stream);
         let seconds = self.account_step(&step)?;
         self.enqueue(stream, step, seconds);
         self.shorten_queue(stream);

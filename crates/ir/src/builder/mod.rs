@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::graph::{Graph, InputKind, Node, Output, Stage, Value, Values};
 use crate::literal::Literal;
 use crate::op::{Family, Meaning, Op};
-use crate::origin::Origin;
+use crate::origin::{MissedFusion, Origin};
 use crate::target::{Interface, Target};
 use crate::types::{DType, TensorType, Types, plain};
 use crate::{args, call, verify};
@@ -212,8 +212,14 @@ impl Builder {
         }
     }
 
-    pub(crate) fn inherit_warnings(&mut self, old: &Graph) {
-        old.warnings().iter().for_each(|warning| self.graph.push_warning(warning.clone()));
+    /// Notes why the node at the current origin is not one fused op.
+    #[doc(hidden)]
+    pub fn note_unfused(&mut self, reason: &str) {
+        self.graph.push_missed_fusions([MissedFusion::new(&self.origin, None, reason)]);
+    }
+
+    pub(crate) fn inherit_notes(&mut self, old: &Graph) {
+        self.graph.inherit_notes(old);
     }
 
     /// The graph.

@@ -125,6 +125,9 @@ impl<'a> Parser<'a> {
         } else {
             origin.at_text_line(self.file, line)
         };
+        if self.eat(&Token::Word("in"))? {
+            origin = origin.in_module(self.string()?);
+        }
         self.builder.set_origin(origin.clone());
 
         let blame =

@@ -12,7 +12,7 @@ use crate::op::Family;
 use crate::types::Format;
 
 impl Display for Graph {
-    /// The alternate form, `{:#}`, leaves out source lines.
+    /// The alternate form, `{:#}`, leaves out source lines and modules.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let printer = Printer { graph: self, names: self.value_names() };
         writeln!(f, "jir {JIR_VERSION}")?;
@@ -92,10 +92,11 @@ impl Printer<'_> {
         if node.origin.is_recomputed() {
             f.write_str(" recomputed")?;
         }
-        match node.origin.printed_source().filter(|_| !f.alternate()) {
-            Some(source) => writeln!(f, " at {}", quoted(source)),
-            None => writeln!(f),
+        if !f.alternate() {
+            node.origin.printed_source().iter().try_for_each(|source| write!(f, " at {}", quoted(source)))?;
+            node.origin.module().iter().try_for_each(|module| write!(f, " in {}", quoted(module)))?;
         }
+        writeln!(f)
     }
 
     /// Leading tensors go by position and the rest by name. Defaults are left out.

@@ -137,6 +137,7 @@ impl State {
         let (context, lane_count) = (graph.context, graph.lanes.len());
         ensure!(self.streams.context_of(stream) == Some(context), MODEL_CONTEXT, "the graph is of another context");
         let nodes = std::mem::take(&mut graph.nodes);
+        self.trace.iter_mut().for_each(|trace| trace.stream = stream);
         let traced = self.record(|| Record::Replay(nodes.iter().flat_map(|it| &it.cost.records).cloned().collect()));
         if traced.is_ok() {
             self.counters.replays += 1;

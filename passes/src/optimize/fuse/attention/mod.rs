@@ -134,6 +134,7 @@ impl Attention {
 
 /// Says why attention stays in steps, unless the chip has no other way.
 pub(super) fn warn(b: &mut Builder, target: &Target, reason: &str) {
+    b.note_unfused(reason);
     if Kernel::of(&Target::new(target.chip)).is_some() {
         b.warn("attention", &format!("it is not fused, and so stores its scores, because {reason}"));
     }
@@ -153,6 +154,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         let Some(mut attention) = Attention::of(b, call).filter(|_| readers.is_live(id)) else { return Ok(None) };
         let backward = call.view(prim::AttentionBackward).map(|it| (it.grad_output(), it.bias_grad()));
         if attention.is_better_in_steps(b) {
+            b.note_unfused("over so few keys the kernel saves no memory, and is less exact");
             return Ok(Some(attention.in_steps(b, backward)?));
         }
         let plan = match backward {

@@ -1,5 +1,7 @@
 //! What a trace would cost on its chip.
 
+mod timeline;
+
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::io::{self, BufRead};
@@ -124,18 +126,10 @@ pub struct OpCost {
 impl Audit {
     /// Reads a trace, a line at a time.
     pub fn read(trace: impl BufRead) -> Result<Self, AuditError> {
-        let mut lines = trace.lines().zip(1..).filter(|(text, _)| !text.as_ref().is_ok_and(|it| it.trim().is_empty()));
-        let first = lines.next().ok_or(AuditError::NotATrace)?.0?;
-        let header: Header =
-            serde_json::from_str(first.trim_start_matches('\u{feff}')).map_err(|_| AuditError::NotATrace)?;
-        if header.jumar_trace != VERSION {
-            return Err(AuditError::Version(header.jumar_trace));
-        }
-        let chip = Chip::named(&header.soc)?;
+        let (chip, records) = records(trace)?;
         let (mut sections, mut tally) = (Vec::new(), Tally::new(chip, String::new(), 0));
-        for (text, line) in lines {
-            let record = serde_json::from_str(&text?);
-            match record.map_err(|error| AuditError::Line { line, reason: error.to_string() })? {
+        for record in records {
+            match record? {
                 Record::Mark(label) if label.is_empty() && tally.section.label.is_empty() => {}
                 Record::Mark(label) => {
                     let next = Tally::new(chip, label, tally.held);
@@ -150,6 +144,26 @@ impl Audit {
         }
         Ok(Self { soc: chip.name(), priced_as: chip.priced_as, sections })
     }
+}
+
+/// A trace's chip, and its records as they are read.
+fn records(trace: impl BufRead) -> Result<(Chip, impl Iterator<Item = Result<Record, AuditError>>), AuditError> {
+    let mut lines = trace.lines().zip(1..).filter(|(text, _)| !text.as_ref().is_ok_and(|it| it.trim().is_empty()));
+    let first = lines.next().ok_or(AuditError::NotATrace)?.0?;
+    let header: Header =
+        serde_json::from_str(first.trim_start_matches('\u{feff}')).map_err(|_| AuditError::NotATrace)?;
+    if header.jumar_trace != VERSION {
+        return Err(AuditError::Version(header.jumar_trace));
+    }
+    let chip = Chip::named(&header.soc)?;
+    let record = |(text, line): (io::Result<String>, usize)| {
+        serde_json::from_str(&text?).map_err(|error| AuditError::Line { line, reason: error.to_string() })
+    };
+    Ok((chip, lines.map(record)))
+}
+
+fn kernel_name(op: &str, work: &Work) -> String {
+    if work.is_hidden() { format!("(hidden in {op})") } else { op.to_owned() }
 }
 
 /// A section while it is being read.
@@ -173,13 +187,13 @@ impl Tally {
     }
 
     fn add(&mut self, record: Record) {
-        self.section.launches += u64::from(!matches!(record, Record::Mark(_) | Record::Malloc(_) | Record::Free(_)));
+        self.section.launches += u64::from(record.is_launch());
         self.add_work(record);
     }
 
     fn add_work(&mut self, record: Record) {
         match record {
-            Record::Mark(_) => {}
+            Record::Mark(_) | Record::Stream(_) => {}
             Record::Replay(records) => {
                 self.section.replays += 1;
                 records.into_iter().for_each(|record| self.add_work(record));
@@ -213,7 +227,6 @@ impl Tally {
     fn add_kernel(&mut self, op: &str, work: Work, ai_cpu: bool) {
         let Work { purpose, bytes, flops, .. } = work;
         let (section, ms) = (&mut self.section, 1e3 * self.chip.seconds(&work));
-        let hidden = matches!(purpose, Purpose::HiddenConversion | Purpose::HiddenCast);
         section.kernels += 1;
         section.hidden_conversions += u64::from(purpose == Purpose::HiddenConversion);
         section.hidden_casts += u64::from(purpose == Purpose::HiddenCast);
@@ -223,9 +236,9 @@ impl Tally {
         if matches!(purpose, Purpose::Layout | Purpose::HiddenConversion) {
             grow(&mut section.layout_bytes, bytes);
         }
-        let cost = self.ops.entry(if hidden { format!("(hidden in {op})") } else { op.to_owned() }).or_default();
+        let cost = self.ops.entry(kernel_name(op, &work)).or_default();
         cost.kernels += 1;
-        cost.ai_cpu_kernels += u64::from(ai_cpu && !hidden);
+        cost.ai_cpu_kernels += u64::from(ai_cpu && !work.is_hidden());
         cost.modelled_ms += ms;
         grow(&mut cost.bytes, bytes);
     }

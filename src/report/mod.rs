@@ -1,5 +1,7 @@
 //! What a program issues, and what that is modelled to cost.
 
+mod timeline;
+
 use std::collections::HashSet;
 use std::fmt;
 
@@ -97,6 +99,9 @@ pub struct CommandReport {
     pub node: String,
     /// That node's place in the user's program.
     pub source: Option<String>,
+    /// That node's module in the user's model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
     /// The vendor's op type.
     pub op: &'static str,
     /// The op type with its operands' dtypes, shapes and formats.
@@ -189,6 +194,7 @@ impl CommandReport {
         Self {
             node: command.origin.name().to_owned(),
             source: command.origin.source().map(str::to_owned),
+            module: command.origin.module().map(str::to_owned),
             op: command.op.op_type(),
             listing: listing(command),
             is_conversion: command.op.family() == Family::Conversion,
@@ -204,11 +210,11 @@ impl CommandReport {
         }
     }
 
-    /// What it needs beside its operands, in words. `stage` has the commands of its stage.
-    pub(crate) fn needs(&self, stage: &[Self]) -> impl Iterator<Item = String> {
+    /// What it needs beside its operands, in words. `name_of` names the command at a position in its stage.
+    pub(crate) fn needs<'a>(&self, name_of: impl Fn(usize) -> &'a str) -> impl Iterator<Item = String> {
         let needs = [
             self.is_on_side_stream.then(|| "on the side stream".to_owned()),
-            self.waits_for.map(|index| format!("after %{}", stage[index].node.escape_debug())),
+            self.waits_for.map(|index| format!("after %{}", name_of(index).escape_debug())),
             (self.workspace_bytes > 0).then(|| format!("with {} of workspace", readable_bytes(self.workspace_bytes))),
         ];
         needs.into_iter().flatten()
@@ -222,7 +228,8 @@ impl Totals {
     }
 
     fn with_stage(self, commands: &[CommandReport]) -> Self {
-        let modelled_ms = end_ms(self.modelled_ms, commands);
+        let modelled_ms =
+            spans_ms(self.modelled_ms, commands).iter().map(|&[_, end]| end).fold(self.modelled_ms, f64::max);
         commands.iter().fold(Self { modelled_ms, ..self }, |sum, command| Self {
             launches: sum.launches + 1,
             conversions: sum.conversions + usize::from(command.is_conversion),
@@ -235,15 +242,16 @@ impl Totals {
     }
 }
 
-/// When a stage that starts at `start_ms` has finished on both streams.
-fn end_ms(start_ms: f64, commands: &[CommandReport]) -> f64 {
-    let (mut clocks, mut ends) = ([start_ms; 2], Vec::with_capacity(commands.len()));
+/// When each command starts and ends, in a stage that starts at `start_ms`.
+fn spans_ms(start_ms: f64, commands: &[CommandReport]) -> Vec<[f64; 2]> {
+    let (mut clocks, mut spans) = ([start_ms; 2], Vec::<[f64; 2]>::with_capacity(commands.len()));
     for command in commands {
         let clock = &mut clocks[usize::from(command.is_on_side_stream)];
-        *clock = clock.max(command.waits_for.map_or(start_ms, |index| ends[index])) + command.modelled_ms;
-        ends.push(*clock);
+        let start = clock.max(command.waits_for.map_or(start_ms, |index| spans[index][1]));
+        *clock = start + command.modelled_ms;
+        spans.push([start, *clock]);
     }
-    clocks[0].max(clocks[1])
+    spans
 }
 
 impl fmt::Display for Report {
@@ -257,7 +265,8 @@ impl fmt::Display for Report {
                         0 => String::new(),
                         count => format!("  (hidden conversions: {count})"),
                     };
-                    let needs: String = command.needs(&stage.commands).map(|need| format!("  ({need})")).collect();
+                    let needs = command.needs(|index| &stage.commands[index].node);
+                    let needs: String = needs.map(|need| format!("  ({need})")).collect();
                     writeln!(f, "  %{} = {}{remark}{needs}", command.node.escape_debug(), command.listing)?;
                 }
                 writeln!(f)?;
