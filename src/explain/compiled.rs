@@ -54,12 +54,18 @@ impl<'a> Compiled<'a> {
         [&self.graph().node(id).origin].into_iter().chain(fused).filter_map(|origin| origin.number())
     }
 
-    /// A node's name, leading to its row in the drawing, and its module or else its source line without the folders.
+    /// A node's name, leading to its row in the drawing.
     pub fn link(&self, id: NodeId) -> String {
-        let origin = &self.graph().node(id).origin;
+        self.result_link(id, 0)
+    }
+
+    /// A result's name, leading to its node's row, and its module or else its source line without the folders.
+    pub fn result_link(&self, id: NodeId, position: usize) -> String {
+        let origin = self.graph().node(id).result_origin(position);
+        let name = self.names[id.index()].get(position).map_or("_", String::as_str);
         let source = origin.source().unwrap_or_default();
         let place = origin.module().or_else(|| source.rsplit('/').next()).unwrap_or_default();
-        let (index, name, place, source) = (id.index(), Text(self.name(id)), Text(place), Text(source));
+        let (index, name, place, source) = (id.index(), Text(name), Text(place), Text(source));
         format!(r##"<a href="#node=after-{index}">%{name}</a> <small title="{source}">{place}</small>"##)
     }
 }

@@ -83,14 +83,19 @@ impl Missed {
             gaps.sort_by_key(|gap| Reverse(bytes(gap)));
             let row = |gap: &&Gap| {
                 let tensor = format!("<code>{}</code>", compiled.graph().ty(gap.value));
-                [compiled.link(gap.value.node()), compiled.link(gap.reader), tensor, readable_bytes(bytes(gap))]
+                [
+                    compiled.result_link(gap.value.node(), gap.value.position()),
+                    compiled.link(gap.reader),
+                    tensor,
+                    readable_bytes(bytes(gap)),
+                ]
             };
             format!(
                 "<details><summary>{} <small>{}, {}</small></summary>{}<p>{}</p></details>",
                 Text(reason),
-                counted(gaps.len(), ["tensor", "tensors"]),
+                counted(gaps.len(), ["read", "reads"]),
                 readable_bytes(total(&gaps)),
-                table(["Written by", "Read by", "Tensor", "Size"], 3, ROWS_SHOWN, gaps.iter().map(row)),
+                table(["Value", "Read by", "Tensor", "Size"], 3, ROWS_SHOWN, gaps.iter().map(row)),
                 search_link(reason, "List these nodes"),
             )
         };

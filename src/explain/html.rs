@@ -61,7 +61,12 @@ pub(super) fn table<const N: usize>(
     let head: String =
         heads.iter().enumerate().map(|(column, head)| format!("<th{}>{head}</th>", class(column))).collect();
     let whole = |rows: &[String]| format!("<table><thead><tr>{head}</tr></thead>{}</table>", rows.concat());
-    match rows.split_at(shown.min(rows.len())) {
+    folded(&rows, shown, whole)
+}
+
+/// The first `shown` items, and the others folded away. `whole` joins some.
+pub(super) fn folded(items: &[String], shown: usize, whole: impl Fn(&[String]) -> String) -> String {
+    match items.split_at(shown.min(items.len())) {
         ([], _) => "<p>There are none.</p>".to_owned(),
         (all, []) => whole(all),
         (first, others) => {

@@ -6,7 +6,7 @@ use jumar_codegen::Plan;
 use jumar_ir::{Body, NodeId};
 
 use super::compiled::{Compiled, Launch};
-use super::html::{Text, counted, search_link, shortened};
+use super::html::{ROWS_SHOWN, Text, counted, folded, search_link, shortened};
 
 /// The distinct kernels, the costliest first. Groups that differ only in a count of rows share one.
 pub(super) struct Kernels {
@@ -58,10 +58,7 @@ impl Kernels {
                 Text(text),
             )
         };
-        if self.distinct.is_empty() {
-            return "<p>There are none.</p>".to_owned();
-        }
-        self.distinct.iter().zip(1..).map(entry).collect()
+        folded(&Vec::from_iter(self.distinct.iter().zip(1..).map(entry)), ROWS_SHOWN, <[String]>::concat)
     }
 }
 

@@ -68,7 +68,9 @@ pub(super) fn chart(compiled: &Compiled<'_>) -> (String, Value) {
     );
     let tensor = |&(life, is_saved): &(&Life<'_>, bool)| {
         let Life { ty, writer, result, first, last } = life;
-        json!([first, last, ty.bytes(), ty.to_string(), writer.node.index(), result, writer.is_copy, is_saved])
+        let node = compiled.graph().node(writer.node);
+        let module = node.result_origin(result.unwrap_or(0)).module().unwrap_or_default();
+        json!([first, last, ty.bytes(), ty.to_string(), writer.node.index(), result, module, writer.is_copy, is_saved])
     };
     let data = json!({
         "steps": Vec::from_iter((0..count).map(|time| (commands[time].node.index(), in_use(time)))),

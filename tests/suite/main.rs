@@ -18,6 +18,7 @@ mod idle_step;
 mod kernels;
 mod neighbours;
 mod overflow;
+mod provenance;
 mod random;
 mod released;
 mod replay;

@@ -142,6 +142,12 @@ impl Node {
         InputKind::ALL.into_iter().find(|kind| is_input && kind.name() == self.op().name())
     }
 
+    /// Where one of its results came from. That of a group is the origin of the command that gives it.
+    #[doc(hidden)]
+    pub fn result_origin(&self, position: usize) -> &Origin {
+        self.origin.results().get(position).filter(|_| self.body().is_some()).unwrap_or(&self.origin)
+    }
+
     /// Names this node as the one that has the fault.
     pub fn blame(&self, fault: Error) -> Error {
         self.origin.blame(self.op().name(), fault)

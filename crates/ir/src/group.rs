@@ -26,7 +26,10 @@ pub(crate) fn definition() -> OpDef {
 ///
 /// Two are equal if they differ only in names.
 #[derive(Debug, Clone)]
-pub struct Body(Arc<(Graph, u64)>);
+pub struct Body(Arc<(Graph, u64)>, ResultOrigins);
+
+/// Only on their way to the group's own origin, since equal bodies are shared.
+type ResultOrigins = Option<Arc<[Origin]>>;
 
 impl Body {
     /// A body of vendor ops and views, all in the forward stage.
@@ -44,7 +47,7 @@ impl Body {
         };
         check!(!graph.outputs().is_empty(), "body", "must have an output");
         check!(graph.outputs().iter().all(is_as_made), "body", "must give its outputs as they are made");
-        Ok(Self(Arc::new((graph, hasher.finish()))))
+        Ok(Self(Arc::new((graph, hasher.finish())), None))
     }
 
     /// A copy of some `nodes` of `graph`, in order, which read one another and `operands`. It has none of their names,
@@ -76,7 +79,8 @@ impl Body {
         for (position, &result) in results.iter().enumerate() {
             b.push_output(Output::new(format!("out{position}"), copies[&result]).in_format(graph.ty(result).format))?;
         }
-        Self::new(b.finish().ungrouped()?)
+        let origins = results.iter().map(|&result| graph.producer(result).result_origin(result.position()).clone());
+        Ok(Self(Self::new(b.finish().ungrouped()?)?.0, Some(origins.collect())))
     }
 
     /// Its commands.
@@ -130,9 +134,14 @@ impl Call {
 impl Builder {
     /// Adds a group.
     #[doc(hidden)]
-    pub fn group(&mut self, operands: &[Value], body: Body) -> Result<Values> {
-        let types = body.result_types();
-        self.emit(Call::new(Op::find("group")?, Args::new(vec![operands.into(), Arg::Body(body)], Vec::new()))?, types)
+    pub fn group(&mut self, operands: &[Value], mut body: Body) -> Result<Values> {
+        let (types, origins) = (body.result_types(), body.1.take());
+        let call = Call::new(Op::find("group")?, Args::new(vec![operands.into(), Arg::Body(body)], Vec::new()))?;
+        let outer = self.origin().clone();
+        origins.into_iter().for_each(|origins| self.set_origin(outer.with_results(origins)));
+        let results = self.emit(call, types);
+        self.set_origin(outer);
+        results
     }
 }
 

@@ -33,6 +33,8 @@ struct History {
     replaced: Arc<[Replaced]>,
     /// The node whose value this one helps to compute, where that is not the one that it is named after.
     made_for: Option<Arc<Facts>>,
+    /// For a group, the origin of each result.
+    results: Option<Arc<[Origin]>>,
 }
 
 /// A node that a pass has removed in favour of another.
@@ -165,7 +167,26 @@ impl Origin {
     /// This origin for a node that helps to compute the value of `target`, in the place of the nodes `replaced`.
     pub(crate) fn replacing(&self, replaced: Arc<[Replaced]>, target: &Self) -> Self {
         let made_for = Some(target.made_for()).filter(|facts| !Arc::ptr_eq(facts, &self.facts)).cloned();
-        let history = History { earlier: self.history.clone(), replaced, made_for };
+        let results = self.history.as_ref().and_then(|history| history.results.clone());
+        self.with_history(History { earlier: self.history.clone(), replaced, made_for, results })
+    }
+
+    /// This origin for a group whose results have origins of their own.
+    pub(crate) fn with_results(&self, results: Arc<[Self]>) -> Self {
+        let made_for = self.history.as_ref().and_then(|history| history.made_for.clone());
+        self.with_history(History {
+            earlier: self.history.clone(),
+            replaced: Arc::new([]),
+            made_for,
+            results: Some(results),
+        })
+    }
+
+    pub(crate) fn results(&self) -> &[Self] {
+        self.history.as_ref().and_then(|history| history.results.as_deref()).unwrap_or_default()
+    }
+
+    fn with_history(&self, history: History) -> Self {
         Self { facts: self.facts.clone(), history: Some(Arc::new(history)) }
     }
 

@@ -30,6 +30,8 @@ _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default
 # Dynamo writes a module's path as an expression, such as `L['self']._modules['layers'][0].mlp`.
 _PATH_STEP = re.compile(r"""\[['"](.*?)['"]\]|(\w+)""")
 _PATH_SYNTAX = {"L", "G", "getattr", "_modules", "__dict__", "_orig_mod"}
+# What it calls the module that was given to `torch.compile`.
+_COMPILED_MODULE = {"self", "fn"}
 
 
 class _RefusedError(_native.Error):
@@ -45,9 +47,14 @@ def unsupported(node: Node, reason: str) -> Unsupported:
 def module_path(node: Node) -> str:
     """The innermost module that the node, or the one that it is the gradient of, ran in, as `named_modules` has it."""
     stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
-    expression, _ = next(reversed(stack.values()), ("", None))
-    steps = [key or word for key, word in _PATH_STEP.findall(expression) if word not in _PATH_SYNTAX]
-    return ".".join(steps[1:] if steps[:1] == ["self"] else steps)
+    paths = [_path_steps(expression) for expression, _ in stack.values()]
+    # A module from outside the model, such as a global one, counts for the module that calls it.
+    steps = next((path for path in reversed(paths) if path[:1] == paths[0][:1]), [])
+    return ".".join(steps[1:] if steps and steps[0] in _COMPILED_MODULE else steps)
+
+
+def _path_steps(expression: str) -> list[str]:
+    return [key or word for key, word in _PATH_STEP.findall(expression) if word not in _PATH_SYNTAX]
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:

@@ -56,7 +56,7 @@ function restore(state) {
 function reveal(state) {
   const section = document.getElementById(state.get("section"));
   if (section?.matches("section, details")) {
-    if (section.matches("details")) section.open = true;
+    for (let fold = section.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
     section.scrollIntoView();
     Object.assign(section, { tabIndex: -1 }).focus({ preventScroll: true });
   } else if (current || matches) {

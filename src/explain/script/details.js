@@ -29,7 +29,7 @@ function fact(term, items) {
 
 function flowFacts(node) {
   const read = ({ node: operand, result, parameter }) => [
-    faint(`${parameter} `), linkTo(operand, result), " ", element("code", {}, operand.results[result][1]),
+    faint(node.group ? "" : `${parameter} `), linkTo(operand, result), " ", element("code", {}, operand.results[result][1]),
   ];
   const given = ([, type], result) => {
     const readers = new Set(node.readers.filter((it) => it.result === result).map((it) => it.node));

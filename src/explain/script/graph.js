@@ -74,7 +74,7 @@ function rowOf(node) {
     { id: node.id, role: "option", className: `${node.format} ${node.kind} ${node.stage.split(" ")[0]}` },
     element("b", {}, node.op),
     " ",
-    element("span", {}, node.results.map((_, result) => nameOf(node, result)).slice(0, 1).join("")),
+    element("span", {}, nameOf(node)),
     node.results.length > 1 ? ` +${node.results.length - 1} ` : " ",
     element("i", {}, node.group ? node.group.ops : node.results.map(([, type]) => type).join(", ")),
   );

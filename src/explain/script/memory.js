@@ -14,10 +14,10 @@ function heldRow([value, tensor = "", reader = ""], bytes, className = "") {
   return element("tr", { className }, ...cells, size);
 }
 
-function tensorRow([, last, bytes, type, writer, result, isCopy, isSaved]) {
+function tensorRow([, last, bytes, type, writer, result, module, isCopy, isSaved]) {
   const node = after.nodes[writer];
   const value = result === null ? ["workspace of ", linkTo(node)] : isCopy ? ["copy from ", linkTo(node)] : [linkTo(node, result)];
-  const place = faint(` ${node.module ?? ""}`);
+  const place = faint(` ${module}`);
   return heldRow([[...value, place], element("code", {}, type), linkTo(commandAt(last))], bytes, isSaved ? "saved" : "scratch");
 }
 

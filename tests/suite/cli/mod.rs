@@ -93,3 +93,33 @@ fn explain_writes_a_page() {
         &["<title>g.jir on the Ascend910B2", "model.py:7"],
     );
 }
+
+#[test]
+fn compile_and_audit_write_chrome_traces() {
+    let desk = Desk::new();
+    desk.write("trace", "{\"jumar_trace\":1,\"soc\":\"Ascend910A\"}\n{\"fill\":64}\n");
+    for (line, slice) in [("compile g.jir", "model.py:7"), ("audit trace", "memset")] {
+        assert_eq!(desk.expect(&format!("{line} --chrome-trace t.json"), 0, &[]), desk.expect(line, 0, &[]));
+        let trace: serde_json::Value = serde_json::from_slice(&fs::read(desk.path("t.json")).unwrap()).unwrap();
+        assert_mentions(&trace["traceEvents"], &[slice, "modelled time"]);
+    }
+    desk.expect("audit g.jir --chrome-trace none.json", 1, &["not a trace"]);
+    assert!(!desk.path("none.json").exists());
+}
+
+#[test]
+fn a_page_or_a_trace_never_replaces_its_input() {
+    let desk = Desk::new();
+    let graph = fs::read(desk.path("g.jir")).unwrap();
+    std::os::unix::fs::symlink("g.jir", desk.path("g.html")).unwrap();
+    for line in [
+        "explain g.jir -o g.jir",
+        "explain g.jir -o ./g.jir",
+        "explain g.jir",
+        "compile g.jir --chrome-trace g.jir",
+        "audit g.jir --chrome-trace g.jir",
+    ] {
+        desk.expect(line, 1, &["is the input"]);
+        assert_eq!(fs::read(desk.path("g.jir")).unwrap(), graph);
+    }
+}

@@ -95,6 +95,10 @@ impl Builder {
         self.origin = origin;
     }
 
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     /// Sets the stage of the nodes and outputs to come. One that reads a later stage's value joins that stage.
     pub fn set_stage(&mut self, stage: Stage) {
         self.stage = stage;

@@ -48,9 +48,9 @@ impl Graph {
     pub fn value_names(&self) -> Vec<Vec<String>> {
         let wished = |value: Value| {
             let node = self.producer(value);
-            let own =
-                node.origin.names().get(value.position()).filter(|_| node.origin.names().len() == node.types.len());
-            own.filter(|name| !name.is_empty()).map_or(node.origin.name(), String::as_str)
+            let origin = node.result_origin(value.position());
+            let own = origin.names().get(value.position()).filter(|_| origin.names().len() == node.types.len());
+            own.filter(|name| !name.is_empty()).map_or(origin.name(), String::as_str)
         };
         let values = || self.nodes().flat_map(|(id, _)| self.results(id));
         let owners: FxHashMap<&str, Value> =
