@@ -27,7 +27,7 @@
 //! | Build a model, and train it with its weights on the device | [`nn`] and [`train`] |
 //! | Read and write graphs and tensors | [`files`] |
 //! | Launch on a framework's own stream and memory | [`Device::borrow_current`] and [`Executable::launch`] |
-//! | See what a program costs, and why | [`Report`] and [`explain`] |
+//! | See what a program costs, and why | [`Report`], [`Report::chrome_trace`] and [`explain`] |
 //! | Find the node that goes wrong | [`check`] |
 //! | Add an op or a pass, and test it | [`ir`], [`passes`] and [`testing`] |
 //! | Count or break what an emulated device does | [`emulator`] and [`Device::on_emulator`] |

@@ -45,7 +45,13 @@ impl<'a> Compiled<'a> {
     }
 
     pub fn name(&self, id: NodeId) -> &str {
-        self.names[id.index()].first().map_or("_", String::as_str)
+        self.names[id.index()].get(self.main_result(id)).map_or("_", String::as_str)
+    }
+
+    /// The result that a node goes by. The first ones of a group are mostly by-products.
+    fn main_result(&self, id: NodeId) -> usize {
+        let node = self.graph().node(id);
+        if node.body().is_some() { node.types.len() - 1 } else { 0 }
     }
 
     /// The positions of the source graph's nodes whose work a node does: the one that it is named after comes first.
@@ -56,7 +62,7 @@ impl<'a> Compiled<'a> {
 
     /// A node's name, leading to its row in the drawing.
     pub fn link(&self, id: NodeId) -> String {
-        self.result_link(id, 0)
+        self.result_link(id, self.main_result(id))
     }
 
     /// A result's name, leading to its node's row, and its module or else its source line without the folders.

@@ -317,7 +317,7 @@ def test_a_language_models_cost_by_module(show, tmp_path):
     totals = page.locator(".tree > details > summary > :last-child, .tree > p > span:last-child").all()
     assert sum(map(number, totals)) == pytest.approx(program.figures["step"]["modelled_ms"], abs=0.001 * len(totals))
     page.locator(".tree").get_by_role("link", name=re.compile(r"layers\.1\.mlp$")).click()
-    expect(page.locator("#after li", has_text="aclnnMm")).to_have_count(9)
+    assert page.evaluate("after.shown.map(node => node.op)").count("aclnnMm") == 9, "three layers, three products each"
 
 
 def test_modules_are_named_as_named_modules_names_them():
@@ -332,7 +332,9 @@ def test_modules_are_named_as_named_modules_names_them():
 def test_attention_that_is_not_fused_says_why(show, tmp_path):
     q = torch.ones(1, 2, 128, 32, requires_grad=True)
     mask = torch.ones(1, 2, 128, 128, requires_grad=True)
-    torch.compile(lambda q, mask: nn.functional.scaled_dot_product_attention(q, q, q, mask), backend="jumar")(q, mask)
+    attend = torch.compile(lambda q, mask: nn.functional.scaled_dot_product_attention(q, q, q, mask), backend="jumar")
+    with pytest.warns(jumar.PerformanceWarning):
+        attend(q, mask)
     (tmp_path / "page.html").write_text(jumar.reports()[0].programs[0].explain())
     page = show(tmp_path / "page.html")
     page.locator("#fusions tr", has_text="no gradient for its mask").locator("a").click()

@@ -28,7 +28,7 @@ _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking",
 # Checks that tracing has already made, unless they read data.
 _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
 # Dynamo writes a module's path as an expression, such as `L['self']._modules['layers'][0].mlp`.
-_PATH_STEP = re.compile(r"""\[['"](.*?)['"]\]|(\w+)""")
+_PATH_PUNCTUATION = re.compile(r"""[.\[\]()'"]|, """)
 _PATH_SYNTAX = {"L", "G", "getattr", "_modules", "__dict__", "_orig_mod"}
 # What it calls the module that was given to `torch.compile`.
 _COMPILED_MODULE = {"self", "fn"}
@@ -54,7 +54,7 @@ def module_path(node: Node) -> str:
 
 
 def _path_steps(expression: str) -> list[str]:
-    return [key or word for key, word in _PATH_STEP.findall(expression) if word not in _PATH_SYNTAX]
+    return [step for step in _PATH_PUNCTUATION.split(expression) if step and step not in _PATH_SYNTAX]
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:

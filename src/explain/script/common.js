@@ -13,8 +13,10 @@ function readableBytes(bytes) {
   return unit ? `${(bytes / size).toFixed(1)} ${unit}` : `${bytes} B`;
 }
 
-// An output is no value of the graph, so its name has no percent sign.
-const nameOf = (node, result = 0) => (node.kind === "output" ? "" : "%") + (node.results[result]?.[0] ?? "_");
+// A group goes by its last result, and any other node by its first. An output is no value, and has no percent sign.
+function nameOf(node, result = node.group ? node.results.length - 1 : 0) {
+  return (node.kind === "output" ? "" : "%") + (node.results[result]?.[0] ?? "_");
+}
 
 const linkTo = (node, result) => element("a", { href: `#node=${node.id}` }, nameOf(node, result));
 

@@ -52,12 +52,17 @@ function provenanceFacts(node) {
 }
 
 function costFacts(node) {
-  const { commands = [], group, gaps, unfused } = node;
+  const { commands = [], group } = node;
   const kernel = group?.kernel && element("a", { href: `#section=kernel-${group.kernel}` }, `Text of kernel ${group.kernel}`);
   const body = group && element("details", {}, element("summary", {}, group.ops), element("pre", {}, group.body));
   return [
     ...fact("Cost", commands.map(([op, note]) => [`${op} ${note}`])),
     ...fact("Kernel", [kernel, body].filter(Boolean).map((part) => [part])),
+  ];
+}
+
+function missedFusionFacts({ gaps, unfused }) {
+  return [
     ...fact("Attention", unfused ? [[`not fused, because ${unfused}`]] : []),
     ...fact("Not fused with", gaps.map((gap) => [...described(gap.node), `: ${gap.reason}`])),
   ];
@@ -68,10 +73,11 @@ function describe(node) {
   if (!node) return details.replaceChildren(faint(HINT));
   const graph = node.drawing === before ? "Source graph" : "Compiled graph";
   const place = [graph, node.stage, node.module && `in ${node.module}`, node.source && `at ${node.source}`];
+  const columns = [[...costFacts(node), ...provenanceFacts(node), ...missedFusionFacts(node)], flowFacts(node)];
   details.replaceChildren(
     element("pre", {}, node.statement),
     element("p", {}, faint(place.filter(Boolean).join(", "))),
-    element("div", { className: "pair" }, element("dl", {}, ...costFacts(node), ...provenanceFacts(node)), element("dl", {}, ...flowFacts(node))),
+    element("div", { className: "pair" }, ...columns.map((facts) => element("dl", {}, ...facts))),
   );
 }
 

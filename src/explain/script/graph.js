@@ -35,7 +35,7 @@ for (const node of after.nodes) {
   if (origin) relate(origin, node, "origin");
   if (node.unfused) origin.unfused = node.unfused;
   node.replaced?.forEach(([at, how, pass]) => relate(before.nodes[at], node, how, pass));
-  for (const [at, reason] of node.apart ?? []) {
+  for (const [at, reason] of new Map(node.apart)) {
     node.gaps.push({ node: after.nodes[at], reason });
     after.nodes[at].gaps.push({ node, reason });
   }

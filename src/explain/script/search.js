@@ -19,8 +19,16 @@ const FIELDS = new Map([
   ["kernel", (node, number) => String(node.group?.kernel) === number],
 ]);
 
-const rowText = (node) => (node.rowText ??= lower([node.op, node.group?.ops, ...node.results.map(([name, type]) => `%${name} ${type}`)].join(" ")));
-const notes = (node) => [node.statement, node.source, node.module, node.unfused, node.commands, ...node.gaps.map((it) => it.reason)];
+function rowText(node) {
+  const results = () => node.results.map(([name, type]) => `%${name} ${type}`);
+  return (node.rowText ??= lower([node.op, node.group?.ops, results()].flat().join(" ")));
+}
+
+function detailsText(node) {
+  const { statement, source, module, unfused, commands, gaps } = node;
+  const parts = () => [statement, source, module, unfused, commands, gaps.map((gap) => gap.reason)];
+  return (node.detailsText ??= lower(parts().flat(2).join("\n")));
+}
 
 // The first test that finds anything decides: a whole op type, then a row's own text, then its details.
 function testsFor(query) {
@@ -29,7 +37,7 @@ function testsFor(query) {
   return [
     (node) => hasOp(node, query),
     (node) => rowText(node).includes(query),
-    (node) => lower(notes(node).join("\n")).includes(query),
+    (node) => detailsText(node).includes(query),
   ];
 }
 
