@@ -33,12 +33,13 @@ function flowFacts(node) {
   ];
   const given = ([, type], result) => {
     const readers = new Set(node.readers.filter((it) => it.result === result).map((it) => it.node));
-    const link = (reader, position) => [position ? ", " : " read by ", reader.kind === "output" ? "output " : "", linkTo(reader)];
+    const link = (reader) => [reader.kind === "output" ? "output " : "", linkTo(reader)];
     const readBy = element("span", {}, readers.size ? "" : faint(" not read"));
-    [...readers].forEach((reader, position) => readBy.append(...link(reader, position)));
+    [...readers].forEach((reader, position) => readBy.append(position ? ", " : " read by ", ...link(reader)));
     return [element("b", {}, nameOf(node, result)), " ", element("code", {}, type), readBy];
   };
-  return [...fact("Reads", node.operands.map(read)), ...fact("Gives", node.kind === "output" ? [] : node.results.map(given))];
+  const results = node.kind === "output" ? [] : node.results;
+  return [...fact("Reads", node.operands.map(read)), ...fact("Gives", results.map(given))];
 }
 
 function provenanceFacts(node) {
@@ -53,7 +54,8 @@ function provenanceFacts(node) {
 
 function costFacts(node) {
   const { commands = [], group } = node;
-  const kernel = group?.kernel && element("a", { href: `#section=kernel-${group.kernel}` }, `Text of kernel ${group.kernel}`);
+  const number = group?.kernel;
+  const kernel = number && element("a", { href: `#section=kernel-${number}` }, `Text of kernel ${number}`);
   const body = group && element("details", {}, element("summary", {}, group.ops), element("pre", {}, group.body));
   return [
     ...fact("Cost", commands.map(([op, note]) => [`${op} ${note}`])),

@@ -80,7 +80,9 @@ function rowOf(node) {
   );
   const { row } = node;
   row.style.top = `${node.line * ROW_HEIGHT}px`;
-  Object.assign(row, { ariaSelected: node === current, ariaPosInSet: node.line + 1, ariaSetSize: node.drawing.shown.length });
+  row.ariaSelected = node === current;
+  row.ariaPosInSet = node.line + 1;
+  row.ariaSetSize = node.drawing.shown.length;
   row.classList.toggle("current", node === current);
   row.classList.toggle("chosen", kin.has(node));
   row.classList.toggle("match", !isFiltering() && Boolean(matches?.has(node)));

@@ -16,9 +16,9 @@ function heldRow([value, tensor = "", reader = ""], bytes, className = "") {
 
 function tensorRow([, last, bytes, type, writer, result, module, isCopy, isSaved]) {
   const node = after.nodes[writer];
-  const value = result === null ? ["workspace of ", linkTo(node)] : isCopy ? ["copy from ", linkTo(node)] : [linkTo(node, result)];
-  const place = faint(` ${module}`);
-  return heldRow([[...value, place], element("code", {}, type), linkTo(commandAt(last))], bytes, isSaved ? "saved" : "scratch");
+  const role = result === null ? "workspace of " : isCopy ? "copy from " : "";
+  const value = [role, role ? linkTo(node) : linkTo(node, result), faint(` ${module}`)];
+  return heldRow([value, element("code", {}, type), linkTo(commandAt(last))], bytes, isSaved ? "saved" : "scratch");
 }
 
 function showMoment(time) {
