@@ -1,5 +1,6 @@
 """What the report, the warnings and a profile tell a user whose step is slow."""
 
+import json
 import re
 from pathlib import Path
 
@@ -71,3 +72,10 @@ def test_a_profile_shows_each_stage():
     prefix = f"jumar::{jumar.reports()[-1].name} "
     names = [event.name.removeprefix(prefix) for event in profile.events() if event.name.startswith(prefix)]
     assert names == ["compile", "forward", "backward", "forward", "backward"]
+
+
+def test_the_chrome_trace_has_each_command_of_the_report():
+    torch.compile(lambda x: (x @ x).sin(), backend="jumar")(torch.ones(3, 3))
+    [program] = jumar.reports()[-1].programs
+    spans = [event for event in json.loads(program.chrome_trace())["traceEvents"] if event["ph"] == "X"]
+    assert {command["op"] for command in program.figures["stages"][0]["commands"]} <= {span["name"] for span in spans}

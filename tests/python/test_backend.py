@@ -92,6 +92,10 @@ class TestGraphsWithForeignOps:
         report = oracle.check(lambda x, narrow: (x.sin(), narrow.cos()), x, narrow, strict=False, soc="Ascend910A")
         assert {op.reason for op in report.fallbacks} == {"the Ascend910A has no bfloat16"}
 
+    def test_a_gradient_that_passes_through_in_a_dtype_that_the_chip_lacks(self):
+        inputs = [torch.randn(3, dtype=torch.bfloat16, requires_grad=True) for _ in range(2)]
+        assert oracle.check(operator.add, *inputs, strict=False, soc="Ascend910A").fallbacks
+
     def test_an_input_past_the_limit_on_rank(self):
         x = torch.randn([2] + [1] * 16, requires_grad=True)
         report = oracle.check(lambda x: x.flatten().exp(), x, strict=False)

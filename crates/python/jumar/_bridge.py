@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
+import re
 from typing import Any, TypeGuard
 
 import torch
@@ -28,6 +29,11 @@ _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking",
 _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
 # A slice that is this many times smaller than its tensor is written by index.
 _SMALL_PART = 4
+# Dynamo writes a module's path as an expression, such as `L['self']._modules['layers'][0].mlp`.
+_PATH_PUNCTUATION = re.compile(r"""[.\[\]()'"]|, """)
+_PATH_SYNTAX = {"L", "G", "getattr", "_modules", "__dict__", "_orig_mod"}
+# What it calls the module that was given to `torch.compile`.
+_COMPILED_MODULE = {"self", "fn"}
 
 
 class _RefusedError(_native.Error):
@@ -47,6 +53,19 @@ def unsupported(node: Node, reason: str) -> Unsupported:
 def is_array(value: object) -> bool:
     """Whether a graph can hold a traced value."""
     return _is_plain_array(value) and value.dtype in DTYPES and value.dim() <= _native.MAX_RANK
+
+
+def module_path(node: Node) -> str:
+    """The innermost module that the node, or the one that it is the gradient of, ran in, as `named_modules` has it."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+    paths = [_path_steps(expression) for expression, _ in stack.values()]
+    # A module from outside the model, such as a global one, counts for the module that calls it.
+    steps = next((path for path in reversed(paths) if path[:1] == paths[0][:1]), [])
+    return ".".join(steps[1:] if steps and steps[0] in _COMPILED_MODULE else steps)
+
+
+def _path_steps(expression: str) -> list[str]:
+    return [step for step in _PATH_PUNCTUATION.split(expression) if step and step not in _PATH_SYNTAX]
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:
@@ -94,7 +113,7 @@ class Bridge:
         traced = node.meta["val"]
         if not is_array(traced) or not self._sizes.knows([*traced.shape, *traced.stride()]):
             return
-        self.builder.set_origin(name, None, False)
+        self.builder.set_origin(name, None, "", False)
         dtype, layout = DTYPES[traced.dtype], self._sizes.layout(traced)
         if layout.is_empty:
             self._values[node] = self._op("aten.full", layout.shape, 0, dtype)
@@ -110,7 +129,7 @@ class Bridge:
     def add(self, node: Node) -> None:
         """Translates a node. A second translation is a recomputation, and draws the same random numbers."""
         again = node in self._random_streams
-        self.builder.set_origin(node.name, source_line(node), again)
+        self._adopt(node, is_recomputed=again)
         upcoming = self.builder.random_stream
         self.builder.random_stream = self._random_streams.setdefault(node, upcoming)
         try:
@@ -125,9 +144,9 @@ class Bridge:
         layouts = {it: self._sizes.dense_layout(it.meta["val"]) for it in [*command.operands, *command.results]}
         operands = []
         for node in (node for node in command.operands if not layouts[node].is_empty):
-            self.builder.set_origin(node.name, source_line(node), False)
+            self._adopt(node)
             operands.append(self._stored(node, layouts[node]))
-        self.builder.set_origin(first.name, source_line(first), first in self._random_streams)
+        self._adopt(first, recomputed=first in self._random_streams)
         self._random_streams[first] = self.builder.random_stream
         given = [node for node in command.results if not layouts[node].is_empty]
         types = [(DTYPES[node.meta["val"].dtype], layouts[node].stored_shape) for node in given]
@@ -135,7 +154,7 @@ class Bridge:
         *results, self._token = self.builder.foreign(command.number, command.ops, operands, after, types)
         stored = dict(zip(given, results, strict=True))
         for node in command.results:
-            self.builder.set_origin(node.name, source_line(node), False)
+            self._adopt(node)
             if node in stored:
                 self._values[node] = self._op("aten.permute", stored[node], layouts[node].inverse_order)
             else:
@@ -143,7 +162,7 @@ class Bridge:
 
     def output(self, name: str, node: Node, layout: Layout, storage_format: str) -> None:
         """Declares a node as an output, which it is then blamed for."""
-        self.builder.set_origin(node.name, source_line(node), False)
+        self._adopt(node)
         try:
             self.builder.output(name, self._stored(node, layout), storage_format)
         except _native.Error as fault:
@@ -151,8 +170,11 @@ class Bridge:
 
     def update(self, name: str, target: Node, content: Node, layout: Layout) -> None:
         """Declares the new content of an input."""
-        self.builder.set_origin(content.name, source_line(content), False)
+        self._adopt(content)
         self.builder.update(name, self._stored(content, layout), self.inputs[target])
+
+    def _adopt(self, node: Node, *, is_recomputed: bool = False) -> None:
+        self.builder.set_origin(node.name, source_line(node), module_path(node), is_recomputed)
 
     def _stored(self, node: Node, layout: Layout) -> _native.Value:
         """The array that the memory of a tensor holds, in a dense layout."""

@@ -40,6 +40,10 @@ class ProgramReport:
         """The page of ``jumar explain``, as HTML. It compiles the graph again to see each pass at work."""
         return self._program.explain(self.name)
 
+    def chrome_trace(self) -> str:
+        """The modelled time of each command, by stream, as JSON for Perfetto."""
+        return self._program.chrome_trace()
+
     def __str__(self) -> str:
         return self._program.report_text()
 

@@ -78,7 +78,14 @@ def _is_self_contained(nodes: Sequence[Node]) -> bool:
     """A stored graph has no guards on storage offsets or floats, and holds no objects, such as device meshes."""
     examples = (node.meta.get("example_value") for node in nodes if node.op == "placeholder")
     has_objects = any(not isinstance(it, (FakeTensor, *py_sym_types)) for it in examples)
-    return not has_objects and not any("as_strided" in str(node.target) or _is_changing_float(node) for node in nodes)
+    is_unguarded = ("as_strided" in str(node.target) or _is_changing_float(node) for node in nodes)
+    return not has_objects and not any(is_unguarded) and not any(map(_is_custom_op, nodes))
+
+
+def _is_custom_op(node: Node) -> bool:
+    """Its gradient may be edited, which would not change the key."""
+    name = getattr(getattr(node.target, "overloadpacket", node.target), "_qualified_op_name", "aten::")
+    return name.partition("::")[0] not in ("aten", "prims", "npu")
 
 
 def _is_changing_float(node: Node) -> bool:

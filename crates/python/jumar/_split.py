@@ -65,8 +65,9 @@ class Split:
         self._inputs = {node for stage in stages for node in stage.inputs}
         members = {node for stage in stages for node in stage.nodes}
         self.foreign: set[Node] = set()
-        self._made = self._inputs.intersection(refused)
-        """The foreign nodes, the inputs that the program cannot pass on, and their views."""
+        passed_on = (it for it in (trace.backward.outputs if trace.backward else ()) if isinstance(it, Node))
+        self._made = self._inputs.intersection([*refused, *passed_on])
+        """The foreign nodes, the inputs that are only passed on or that the program cannot take, and their views."""
         self._free = set(self._inputs)
         """What Python can get without the program."""
         for node in sorted(members):

@@ -12,7 +12,7 @@ use crate::op::Family;
 use crate::types::Format;
 
 impl Display for Graph {
-    /// The alternate form, `{:#}`, leaves out source lines.
+    /// The alternate form, `{:#}`, leaves out source lines and modules.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let printer = Printer { graph: self, names: self.value_names() };
         writeln!(f, "jir {JIR_VERSION}")?;
@@ -48,9 +48,9 @@ impl Graph {
     pub fn value_names(&self) -> Vec<Vec<String>> {
         let wished = |value: Value| {
             let node = self.producer(value);
-            let own =
-                node.origin.names().get(value.position()).filter(|_| node.origin.names().len() == node.types.len());
-            own.filter(|name| !name.is_empty()).map_or(node.origin.name(), String::as_str)
+            let origin = node.result_origin(value.position());
+            let own = origin.names().get(value.position()).filter(|_| origin.names().len() == node.types.len());
+            own.filter(|name| !name.is_empty()).map_or(origin.name(), String::as_str)
         };
         let values = || self.nodes().flat_map(|(id, _)| self.results(id));
         let owners: FxHashMap<&str, Value> =
@@ -92,10 +92,11 @@ impl Printer<'_> {
         if node.origin.is_recomputed() {
             f.write_str(" recomputed")?;
         }
-        match node.origin.printed_source().filter(|_| !f.alternate()) {
-            Some(source) => writeln!(f, " at {}", quoted(source)),
-            None => writeln!(f),
+        if !f.alternate() {
+            node.origin.printed_source().iter().try_for_each(|source| write!(f, " at {}", quoted(source)))?;
+            node.origin.module().iter().try_for_each(|module| write!(f, " in {}", quoted(module)))?;
         }
+        writeln!(f)
     }
 
     /// Leading tensors go by position and the rest by name. Defaults are left out.
