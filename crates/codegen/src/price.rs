@@ -5,12 +5,10 @@ use jumar_ir::{Chip, DType};
 use crate::expr::{Expr, Id, Unary};
 use crate::nest::{Access, Buffer, Loops, members};
 use crate::schedule::{Level, Schedule};
-use crate::tiling::divide_up;
+use crate::tiling::{VECTOR, divide_up};
 
 /// A copy moves whole blocks of this many bytes.
 const BLOCK_BYTES: f64 = 32.0;
-/// The float32 elements that a core computes in a cycle.
-const VECTOR: i64 = 64;
 
 /// The modelled work of a group's kernels.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -49,13 +47,22 @@ impl Work {
                 let bytes = once[0] * jobs.min(cores) as f64 + job[0] * jobs as f64 + trip[0] * all_trips;
                 work.bytes = work.bytes.saturating_add(bytes.round() as u64);
             }
-            let seconds =
-                |[bytes, cycles]: [f64; 2]| (bytes * cores as f64 / chip.memory_bandwidth).max(cycles / chip.clock());
-            work.seconds += loads.into_iter().map(seconds).fold(0.0, f64::max);
+            work.seconds += loads.into_iter().map(|load| core_seconds(load, chip)).fold(0.0, f64::max);
             work.launches += 1;
         }
         work
     }
+
+    /// Of one launch, each of whose jobs takes the same bytes and cycles.
+    pub(crate) fn of_equal_jobs(jobs: i64, job: [f64; 2], chip: &Chip) -> Self {
+        let turns = divide_up(jobs, chip.vector_cores().into()) as f64;
+        Self { launches: 1, bytes: (jobs as f64 * job[0]) as u64, seconds: turns * core_seconds(job, chip) }
+    }
+}
+
+/// A core has an equal share of the memory's bandwidth.
+fn core_seconds([bytes, cycles]: [f64; 2], chip: &Chip) -> f64 {
+    (bytes * f64::from(chip.vector_cores()) / chip.memory_bandwidth).max(cycles / chip.clock())
 }
 
 impl Schedule {

@@ -9,9 +9,9 @@ use crate::nest::{Buffer, Loops, Nest};
 use crate::refusal::{Refusal, Result};
 
 /// The elements of 32 bytes of 16-bit data, on which every row of a tile starts.
-const LANES: i64 = 16;
+pub(crate) const LANES: i64 = 16;
 /// The float32 elements of one vector instruction.
-const VECTOR: i64 = 64;
+pub(crate) const VECTOR: i64 = 64;
 const LARGEST_TILE: i64 = 16384;
 /// The elements of a tile whose rows may be those of a batch. A small batch pays for all the instructions of a larger one,
 /// and with a smaller one a core's time goes into starting its copies.
@@ -23,7 +23,7 @@ const MASK_COLUMNS: i64 = 128;
 const WIDEST_FREE_TILE: i64 = 1024;
 const WIDEST_TRANSPOSED_TILE: i64 = 128;
 /// What the vendor's compiler keeps of the buffer, or loses to alignment.
-const RESERVED_BYTES: i64 = 12 * 1024;
+pub(crate) const RESERVED_BYTES: i64 = 12 * 1024;
 
 /// A loop, cut into tiles.
 #[derive(Debug, Clone, Copy)]

@@ -3,6 +3,7 @@
 mod groups;
 mod prices;
 
+use jumar_ir::handles::ascend;
 use jumar_ir::{Chip, DType, Engine, Family, Format, Graph, Interface, Node, Property, TensorType};
 
 pub(crate) use jumar_codegen::LAUNCH_SECONDS;
@@ -79,6 +80,9 @@ impl Cost {
         if let Some(body) = node.body() {
             return Self::of_group(body, chip);
         }
+        if upsamples_between_casts(node, chip) {
+            return Self::between_casts(traffic(graph, node), chip);
+        }
         let (hidden, flops) = (hidden_conversions(graph, node, chip), graph.cube_flops(node));
         let own_bytes = sum(hidden.iter().map(HiddenConversion::padding_bytes).chain([traffic(graph, node)]));
         let hidden_bytes = sum(hidden.iter().map(HiddenConversion::bytes));
@@ -95,6 +99,13 @@ impl Cost {
         }
     }
 
+    /// Of a kernel that moves twice `narrow_bytes` in float32, and of the casts around it, which move three times as many.
+    fn between_casts(narrow_bytes: u64, chip: &Chip) -> Self {
+        let bytes = narrow_bytes.saturating_mul(5);
+        let seconds = roofline(chip, bytes, 0.0) + 2.0 * LAUNCH_SECONDS;
+        Self { bytes, layout_bytes: 0, flops: 0, hidden_conversions: Vec::new(), seconds }
+    }
+
     fn of_copy(ty: &TensorType, chip: &Chip) -> Self {
         let bytes = 2 * ty.bytes();
         let seconds = roofline(chip, bytes, 0.0);
@@ -105,6 +116,13 @@ impl Cost {
 /// Whether the AI CPU runs a vendor op's node.
 pub(crate) fn is_on_ai_cpu(graph: &Graph, node: &Node, chip: &Chip) -> bool {
     graph.kernels_for(node, chip).next().is_some_and(|kernel| kernel.engine == Engine::AiCpu)
+}
+
+fn upsamples_between_casts(node: &Node, chip: &Chip) -> bool {
+    let trilinear = ascend::AclnnUpsampleTrilinear3d | ascend::AclnnUpsampleTrilinear3dBackward;
+    node.is(trilinear | ascend::AclnnUpsampleNearest2dBackward)
+        && chip.capabilities().upsamples_in_float32
+        && node.types[0].dtype != DType::F32
 }
 
 fn roofline(chip: &Chip, bytes: u64, cube_seconds: f64) -> f64 {
@@ -173,6 +191,10 @@ fn traffic(graph: &Graph, node: &Node) -> u64 {
         let stored = Views::strides(graph, operand).map(|view| ty.with_shape([view.storage_len]).bytes());
         ty.bytes().min(stored.unwrap_or(u64::MAX))
     };
+    // It takes the pad's input only for its shape.
+    if node.is(ascend::AclnnReplicationPad2dBackward) {
+        return sum([read(node.operand()), written]);
+    }
     if node.op().has_property(Property::WritesInPart) {
         return sum(node.operands().skip(1).chain(node.operands().last()).map(read));
     }

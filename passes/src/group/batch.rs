@@ -5,7 +5,7 @@
 
 use jumar_codegen::Plan;
 use jumar_ir::handles::ascend;
-use jumar_ir::{Family, Graph, InputKind, NodeId, Op, Rewriter, Stage, Target, Value, ValueMap, call};
+use jumar_ir::{Body, Family, Graph, InputKind, NodeId, Op, Rewriter, Stage, Target, Value, ValueMap, call};
 use rustc_hash::FxHashMap;
 
 use super::flow::Flow;
@@ -90,8 +90,9 @@ fn end_of(flow: &Flow<'_>, id: NodeId) -> Option<End> {
     let is_small = read.saturating_add(written) <= MOST_BYTES && read <= NEGLIGIBLE * written;
     let is_given = |source: Value| matches!(graph.producer(source).family(), Family::Input | Family::Constant);
     let is_delivered = |result: Value| flow.is_output[result] && flow.readers[result].is_empty();
+    let can_share = |body: &Body| !body.graph().nodes().any(|(_, node)| jumar_codegen::has_own_kernel(node));
     match () {
-        () if !is_small || !(flow.is_fusable(id) || node.body().is_some()) => None,
+        () if !is_small || !(flow.is_fusable(id) || node.body().is_some_and(can_share)) => None,
         () if graph.results(id).all(is_delivered) => Some(End::Last),
         () => flow.sources(id).all(is_given).then_some(End::First),
     }

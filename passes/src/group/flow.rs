@@ -75,6 +75,11 @@ impl<'g> Flow<'g> {
         node.stage != Stage::Load && jumar_codegen::is_piecewise(node)
     }
 
+    pub fn has_own_kernel(&self, id: NodeId) -> bool {
+        let node = self.graph.node(id);
+        node.stage != Stage::Load && jumar_codegen::has_own_kernel(node)
+    }
+
     /// Whether a kernel holds it in its text: a constant of one element, or one that is filled at load.
     pub fn is_number(&self, value: Value) -> bool {
         let (ty, node) = (self.graph.ty(value), self.graph.producer(value));

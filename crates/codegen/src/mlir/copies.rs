@@ -3,11 +3,8 @@
 use jumar_ir::{DType, shape};
 
 use super::Writer;
-use super::text::{element, joined, shaped};
-use super::values::{in_type, window};
+use super::text::{STORE, element, in_type, joined, shaped, window};
 use crate::nest::{Access, Buffer, Loops, members};
-
-const STORE: &str = "bufferization.materialize_in_destination";
 
 /// The part of a tensor that the tile at hand covers.
 struct Patch {
@@ -51,7 +48,7 @@ impl Writer<'_> {
             return tile;
         }
         let ty = self.tile_type(access.loops(), element);
-        self.transposed(depth, &tile, [&shaped("tensor", &patch.sizes, element), &ty])
+        self.text.transposed(depth, &tile, [&shaped("tensor", &patch.sizes, element), &ty])
     }
 
     /// Stores a tile that spans `loops`, `start` elements further on.
@@ -61,7 +58,7 @@ impl Writer<'_> {
         let (patch, mut ty) = (self.patch(access, depth, start), self.tile_type(access.loops(), element));
         if patch.is_transposed {
             let turned = shaped("tensor", &patch.sizes, element);
-            (tile, ty) = (self.transposed(depth, &tile, [&ty, &turned]), turned);
+            (tile, ty) = (self.text.transposed(depth, &tile, [&ty, &turned]), turned);
         }
         if patch.is_ragged() {
             let part = shaped("tensor", &in_type(&patch.filled), element);
@@ -126,15 +123,6 @@ impl Writer<'_> {
         let firsts =
             self.text.op(depth, "", format_args!("linalg.fill ins({first} : i32) outs({empty} : {ty}) -> {ty}"));
         self.text.op(depth, "", format_args!("arith.addi {within}, {firsts} : {ty}"))
-    }
-
-    fn transposed(&mut self, depth: usize, tile: &str, [from, to]: [&str; 2]) -> String {
-        let empty = self.text.empty(to);
-        self.text.op(
-            depth,
-            "",
-            format_args!("linalg.transpose ins({tile} : {from}) outs({empty} : {to}) permutation = [1, 0]"),
-        )
     }
 
     fn patch(&mut self, access: &Access, depth: usize, start: Option<String>) -> Patch {

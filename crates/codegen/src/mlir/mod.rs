@@ -5,6 +5,7 @@
 mod copies;
 mod loops;
 mod text;
+pub(crate) mod upsample;
 mod values;
 
 use jumar_ir::Chip;
@@ -46,8 +47,7 @@ struct Writer<'s> {
 pub(crate) fn write(name: &'static str, schedules: &[Schedule], chip: &Chip) -> Kernel {
     let blocks = schedules.iter().map(Schedule::jobs).fold(0, i64::saturating_add).min(chip.vector_cores().into());
     let mut text = Text::default();
-    let [block, count] = [("block", "%id_x"), ("blocks", "%grid_x")]
-        .map(|(name, given)| text.op(0, name, format_args!("arith.index_cast {given} : i32 to index")));
+    let [block, count] = text.grid();
     if let [schedule] = schedules {
         text = Writer { schedule, text }.jobs(&block, &count);
     } else {
@@ -64,8 +64,7 @@ pub(crate) fn write(name: &'static str, schedules: &[Schedule], chip: &Chip) -> 
             start = (start + schedule.jobs()) % blocks;
         }
     }
-    let (text, arguments) = text.finish(name);
-    Kernel { name, text, arguments, blocks: blocks as u32 }
+    text.finish(name, blocks)
 }
 
 impl Writer<'_> {

@@ -6,12 +6,14 @@ use std::fmt::{Display, Write};
 use jumar_ir::DType;
 use rustc_hash::FxHashMap;
 
-use super::Argument;
+use super::{Argument, Kernel};
 use crate::expr::Id;
 use crate::nest::Buffer;
 
 const ATTRIBUTES: &str =
     r#"SyncBlockLockArgIdx = 0 : i64, WorkspaceArgIdx = 1 : i64, global_kernel = "local", parallel_mode = "simd""#;
+
+pub(super) const STORE: &str = "bufferization.materialize_in_destination";
 
 #[derive(Default)]
 struct Region {
@@ -149,6 +151,23 @@ impl Text {
         self.pure(0, "empty", format!("tensor.empty() : {ty}"))
     }
 
+    /// The block's own number, and how many there are.
+    pub fn grid(&mut self) -> [String; 2] {
+        [("block", "%id_x"), ("blocks", "%grid_x")]
+            .map(|(name, given)| self.op(0, name, format_args!("arith.index_cast {given} : i32 to index")))
+    }
+
+    pub fn filled(&mut self, depth: usize, number: &str, element: &str, ty: &str) -> String {
+        let empty = self.empty(ty);
+        self.pure(depth, "all", format!("linalg.fill ins({number} : {element}) outs({empty} : {ty}) -> {ty}"))
+    }
+
+    pub fn transposed(&mut self, depth: usize, tile: &str, [from, to]: [&str; 2]) -> String {
+        let empty = self.empty(to);
+        let operands = format!("ins({tile} : {from}) outs({empty} : {to})");
+        self.op(depth, "", format_args!("linalg.transpose {operands} permutation = [1, 0]"))
+    }
+
     pub fn value(&self, id: Id) -> Option<String> {
         self.regions.iter().find_map(|region| region.values.get(&id).cloned())
     }
@@ -169,7 +188,7 @@ impl Text {
         self.line(depth, "}");
     }
 
-    pub fn finish(mut self, name: &str) -> (String, Vec<Argument>) {
+    pub fn finish(mut self, name: &'static str, blocks: i64) -> Kernel {
         let kind = |argument: &Argument| match *argument {
             Argument::Buffer(Buffer::Operand(position)) => (0, position),
             Argument::Buffer(Buffer::Result(position)) => (1, position),
@@ -187,7 +206,8 @@ impl Text {
         }
         text += "    %grid_x: i32, %grid_y: i32, %grid_z: i32, %id_x: i32, %id_y: i32, %id_z: i32)\n";
         _ = writeln!(text, "    attributes {{{ATTRIBUTES}}} {{\n{}  return\n}}", self.regions[0].lines);
-        (text, self.parameters.into_iter().map(|parameter| parameter.2).collect())
+        let arguments = self.parameters.into_iter().map(|parameter| parameter.2).collect();
+        Kernel { name, text, arguments, blocks: blocks as u32 }
     }
 }
 
@@ -206,4 +226,14 @@ pub(super) fn element(dtype: DType) -> &'static str {
         DType::Bool | DType::U8 | DType::U1 => "i8",
         other => other.short_name(),
     }
+}
+
+/// The offsets, sizes and strides of a tile's first elements.
+pub(super) fn window(sizes: &[String]) -> String {
+    format!("[{}] [{}] [{}]", joined(sizes.iter().map(|_| 0)), joined(sizes), joined(sizes.iter().map(|_| 1)))
+}
+
+/// Sizes or strides as a type has them.
+pub(super) fn in_type(numbers: &[String]) -> Vec<&str> {
+    numbers.iter().map(|number| if number.starts_with('%') { "?" } else { number }).collect()
 }

@@ -2,7 +2,7 @@
 
 use jumar_ir::DType;
 
-use super::text::{element, joined, shaped};
+use super::text::{element, in_type, joined, shaped, window};
 use super::{Argument, Writer};
 use crate::expr::{Binary, Expr, Id, Test, Unary};
 use crate::nest::Loops;
@@ -131,8 +131,7 @@ impl Writer<'_> {
 
     fn filled(&mut self, depth: usize, number: &str, loops: Loops, element: &str) -> String {
         let ty = self.tile_type(loops, element);
-        let empty = self.text.empty(&ty);
-        self.text.pure(depth, "all", format!("linalg.fill ins({number} : {element}) outs({empty} : {ty}) -> {ty}"))
+        self.text.filled(depth, number, element, &ty)
     }
 
     fn define(&mut self, id: Id, depth: usize) {
@@ -205,14 +204,4 @@ impl Writer<'_> {
         let [from, to] = [from, to].map(|dtype| self.tile_type(loops, element(dtype)));
         self.convert(depth, op, tile, [&from, &to])
     }
-}
-
-/// The offsets, sizes and strides of a tile's first elements.
-pub(super) fn window(sizes: &[String]) -> String {
-    format!("[{}] [{}] [{}]", joined(sizes.iter().map(|_| 0)), joined(sizes), joined(sizes.iter().map(|_| 1)))
-}
-
-/// Sizes or strides as a type has them.
-pub(super) fn in_type(numbers: &[String]) -> Vec<&str> {
-    numbers.iter().map(|number| if number.starts_with('%') { "?" } else { number }).collect()
 }

@@ -54,6 +54,8 @@ pub struct Capabilities {
     pub tables_gathered_on_cpu: &'static [[i64; 2]],
     /// Whether the convolution kernels take only blocked tensors, so that aclnn converts every operand and result.
     pub convolves_in_blocks: bool,
+    /// Whether aclnn's trilinear upsampling and the gradient of its nearest one cast 16-bit tensors to float32 and back.
+    pub upsamples_in_float32: bool,
     /// Whether aclnn's batch norm saves the inverse deviation for its gradient, and not the variance.
     pub saves_inverse_deviation: bool,
     /// The fewest channels for which aclnn's batch norm centres its input before it squares it.
@@ -78,6 +80,7 @@ const FIRST_GENERATION: Capabilities = Capabilities {
     largest_unpadded_image: (960, 1920),
     tables_gathered_on_cpu: &[[7709, 512], [17191, 512]],
     convolves_in_blocks: true,
+    upsamples_in_float32: true,
     saves_inverse_deviation: false,
     channels_for_exact_variance: i64::MAX,
 };
@@ -100,6 +103,7 @@ const SECOND_GENERATION: Capabilities = Capabilities {
     largest_unpadded_image: (800, 1500),
     tables_gathered_on_cpu: &[],
     convolves_in_blocks: true,
+    upsamples_in_float32: true,
     saves_inverse_deviation: false,
     channels_for_exact_variance: 64,
 };
@@ -110,6 +114,7 @@ const THIRD_GENERATION: Capabilities = Capabilities {
     interfaces: &[Interface::Aclnn],
     has_sync_address: false,
     convolves_in_blocks: false,
+    upsamples_in_float32: false,
     saves_inverse_deviation: true,
     channels_for_exact_variance: 0,
     ..SECOND_GENERATION

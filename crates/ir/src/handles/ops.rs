@@ -139,8 +139,12 @@ pub mod ascend {
         AclnnInplaceCopy = "ascend.aclnnInplaceCopy";
         AclnnInplaceFillScalar = "ascend.aclnnInplaceFillScalar";
         AclnnPowTensorScalar = "ascend.aclnnPowTensorScalar" { exponent: f64 };
+        AclnnReplicationPad2dBackward = "ascend.aclnnReplicationPad2dBackward";
         AclnnSwiGlu = "ascend.aclnnSwiGlu";
         AclnnSwiGluGrad = "ascend.aclnnSwiGluGrad";
+        AclnnUpsampleNearest2dBackward = "ascend.aclnnUpsampleNearest2dBackward";
+        AclnnUpsampleTrilinear3d = "ascend.aclnnUpsampleTrilinear3d";
+        AclnnUpsampleTrilinear3dBackward = "ascend.aclnnUpsampleTrilinear3dBackward";
         AddLayerNorm = "ascend.AddLayerNorm";
         Axpy = "ascend.Axpy" { alpha: f64 };
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
