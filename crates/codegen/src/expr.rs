@@ -53,6 +53,8 @@ pub(crate) enum Expr {
     Narrow(Id, DType),
     Unary(Unary, Id),
     Binary(Binary, Id, Id),
+    /// Adds a number to an int64, exactly.
+    Count(Id, i32),
     /// Compares the first two, and picks the third if the test holds and else the fourth.
     Select(Test, [Id; 4]),
     /// Combines its operand along the axes of the reduction at this position.
@@ -65,7 +67,11 @@ impl Expr {
     }
 
     pub fn dtype(self) -> DType {
-        if let Self::Load(_, dtype) | Self::Narrow(_, dtype) = self { dtype } else { DType::F32 }
+        match self {
+            Self::Load(_, dtype) | Self::Narrow(_, dtype) => dtype,
+            Self::Count(..) => DType::I64,
+            _ => DType::F32,
+        }
     }
 
     pub fn operands(mut self) -> SmallVec<[Id; 4]> {
@@ -80,7 +86,7 @@ impl Expr {
     fn operands_mut(&mut self) -> SmallVec<[&mut Id; 4]> {
         match self {
             Self::Number(_) | Self::Argument(_) | Self::Load(..) | Self::Pieced => SmallVec::new(),
-            Self::Widen(x) | Self::Narrow(x, _) | Self::Unary(_, x) | Self::Reduce(_, x, _) => smallvec![x],
+            Self::Widen(x) | Self::Narrow(x, _) | Self::Unary(_, x) | Self::Reduce(_, x, _) | Self::Count(x, _) => smallvec![x],
             Self::Binary(_, x, y) => smallvec![x, y],
             Self::Select(_, ids) => ids.iter_mut().collect(),
         }
@@ -128,6 +134,11 @@ impl Exprs {
                 }
                 _ => {}
             },
+            Expr::Select(test, [x, y, then, otherwise]) => {
+                if let Some((test, [x, y])) = self.earlier_comparison(test, [x, y]) {
+                    return self.add(Expr::Select(test, [x, y, then, otherwise]));
+                }
+            }
             _ => {}
         }
         self.insert(expr)

@@ -20,6 +20,7 @@ mod refusal;
 mod schedule;
 mod site;
 mod term;
+mod thresholds;
 mod tiling;
 mod trace;
 mod upsample;

@@ -144,6 +144,16 @@ impl Nest {
         nest.with_variation()
     }
 
+    /// The same with its loops in the order of a tensor that it transposes, if there is one.
+    pub fn turned(&self) -> Option<Self> {
+        let transposed = self.accesses().find(|it| it.strides[self.sizes.len() - 1] > 1 && it.strides.contains(&1))?;
+        let mut order = Vec::from_iter(0..self.sizes.len());
+        order.sort_by_key(|&at| (transposed.strides[at] != 0, -transposed.strides[at]));
+        let mut nest = self.clone();
+        nest.keep_loops(&order);
+        Some(nest.with_variation())
+    }
+
     pub fn with_variation(self) -> Self {
         let mut nest = Self { varies: Vec::new(), ..self };
         for &expr in &nest.exprs.list {

@@ -123,7 +123,8 @@ fn only_upsample(region: Region<'_>, chip: &Chip) -> Option<Result<Upsample, Ref
 
 /// The schedules of the one or two kernels that run a nest soonest.
 fn cheapest(nest: &Nest, workspace: u64, chip: &Chip) -> Result<Vec<Schedule>, Refusal> {
-    let candidates = schedule::candidates(nest, workspace, chip);
+    let mut candidates = schedule::candidates(nest, workspace, chip);
+    candidates.extend(nest.turned().iter().flat_map(|turned| schedule::candidates(turned, workspace, chip)));
     let refusal = candidates.iter().find_map(|candidate| candidate.as_ref().err().copied());
     let seconds = |schedules: &Vec<Schedule>| Work::of(schedules.chunks(1), chip).total_seconds();
     let best = candidates.into_iter().flatten().min_by(|left, right| seconds(left).total_cmp(&seconds(right)));

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use jumar_ir::{Arg, Call, DType, Graph, Node, NodeId, Shape, TensorType, Value, shape};
+use jumar_ir::handles::core;
+use jumar_ir::{Arg, Call, DType, Graph, Node, NodeId, Scalar, Shape, TensorType, Value, shape};
 use smallvec::SmallVec;
 
 use crate::axes::{Axis, AxisList};
@@ -80,6 +81,21 @@ impl<'t> Site<'t> {
         let position = arguments.iter().position(|&known| known == value as f32).unwrap_or(arguments.len());
         arguments.extend((position == arguments.len()).then_some(value as f32));
         self.term(Expr::Argument(position))
+    }
+
+    /// Defines its result as one int64 plus a constant, as a batch norm counts its batches.
+    pub fn count(&'t self) -> Result<()> {
+        let (counter, step) = (self.value(0)?, self.graph.producer(self.value(1)?));
+        let step = step.view(core::Constant).and_then(|constant| constant.value().elements().next());
+        let step = step.map(Scalar::as_f64).filter(|&step| f64::from(step as i32) == step).ok_or(Refusal::Type)?;
+        if (self.types[0].numel(), self.graph.dtype(counter)) != (1, DType::I64) {
+            return Err(Refusal::Type);
+        }
+        let space = self.over_result()?;
+        let old = self.trace.borrow_mut().read(counter, self.graph.ty(counter), &mut self.exprs.borrow_mut())?;
+        let element = self.term(Expr::Count(old.element, step as i32)).id;
+        self.trace.borrow_mut().define(self.id.result(0), Tensor { element, axes: space.stored });
+        Ok(())
     }
 
     fn over(&'t self, ty: &'t TensorType) -> Result<Space<'t>> {

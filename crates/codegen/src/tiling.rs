@@ -193,7 +193,10 @@ impl Chooser<'_> {
         Ok(if size <= limit && size % LANES == 0 {
             Cut::exact(size, size)
         } else if size <= limit / LANES * LANES {
-            Cut::within(size, power_above(size).clamp(LANES, limit / LANES * LANES))
+            // The pixels of a plain map come in few sizes, and a sequence in many.
+            let is_plane = at > 1 && self.nest.reductions.iter().all(|it| it.over != 1 << at);
+            let tile = if is_plane { divide_up(size, LANES) * LANES } else { power_above(size) };
+            Cut::within(size, tile.clamp(LANES, limit / LANES * LANES))
         } else if let Some(tile) = (limit / 4 / VECTOR + 1..=limit / VECTOR).map(|it| it * VECTOR).rfind(divides) {
             Cut::exact(size, tile)
         } else {

@@ -87,12 +87,7 @@ impl Trace {
             if node.is(core::Reinterpret | core::Strided) {
                 trace.borrow_mut().add_view(graph, id)?;
             } else if node.family() == Family::Constant {
-                let number = node.literal("value").elements().next().filter(|_| node.types[0].numel() == 1);
-                let exprs: &mut Exprs = &mut exprs.borrow_mut();
-                let number = exprs.add(Expr::number(number.ok_or(Refusal::Type)?.as_f64()));
-                let element = exprs.add(Expr::Narrow(number, computed(node.types[0].dtype)?));
-                let axes = trace.borrow_mut().fresh(&node.types[0]);
-                trace.borrow_mut().define(id.result(0), Tensor { element, axes });
+                trace.borrow_mut().add_constant(id, node, &mut exprs.borrow_mut())?;
             } else {
                 formulas::of(node.op()).ok_or(Refusal::Op)?(&Site::new(graph, id, &trace, &exprs))?;
             }
@@ -144,6 +139,18 @@ impl Trace {
     pub fn dense(&self, buffer: Buffer, dtype: DType, axes: &[Axis]) -> Walk {
         let sizes: jumar_ir::Shape = axes.iter().map(|&axis| self.axes.size(axis)).collect();
         Walk { buffer, dtype, offset: 0, strides: axes.iter().copied().zip(shape::strides(&sizes)).collect() }
+    }
+
+    /// An integer gets no expression. Only a counter's formula can use it, and that reads the node.
+    fn add_constant(&mut self, id: NodeId, node: &Node, exprs: &mut Exprs) -> Result<()> {
+        let ty = &node.types[0];
+        let number = node.literal("value").elements().next().filter(|_| ty.numel() == 1).ok_or(Refusal::Type)?;
+        if let Ok(dtype) = computed(ty.dtype) {
+            let number = exprs.add(Expr::number(number.as_f64()));
+            let tensor = Tensor { element: exprs.add(Expr::Narrow(number, dtype)), axes: self.fresh(ty) };
+            self.define(id.result(0), tensor);
+        }
+        Ok(())
     }
 
     fn add_view(&mut self, graph: &Graph, id: NodeId) -> Result<()> {

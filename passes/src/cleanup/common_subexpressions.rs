@@ -8,8 +8,15 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Result;
 
-pub(crate) fn run(graph: &Graph, _: &Target) -> Result<Graph> {
-    merge(graph, |_| true, |node, twin| !node.origin.is_recomputed() || node.stage == twin.stage)
+pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
+    let is_repeated = |node: &Node| node.origin.is_recomputed() || (target.has_kernels() && is_free_upcast(graph, node));
+    merge(graph, |_| true, |node, twin| node.stage == twin.stage || !is_repeated(node))
+}
+
+/// Whether a generated kernel gets the result from fewer bytes than a later stage would have to save.
+fn is_free_upcast(graph: &Graph, node: &Node) -> bool {
+    let is_wider = |operand| graph.ty(operand).bytes() < node.types[0].bytes();
+    node.family() == Family::Cast && jumar_codegen::has_formula(node) && is_wider(node.operand())
 }
 
 /// Replaces each node that `is_wanted` with an earlier twin, where `may_merge` agrees.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use jumar_ir::handles::ascend;
-use jumar_ir::{Chip, Family, Graph, NodeId, Stage, Value, ValueMap};
+use jumar_ir::{Chip, DType, Family, Graph, NodeId, Stage, Value, ValueMap};
 use smallvec::SmallVec;
 
 use super::plans::Plans;
@@ -84,7 +84,8 @@ impl<'g> Flow<'g> {
     pub fn is_number(&self, value: Value) -> bool {
         let (ty, node) = (self.graph.ty(value), self.graph.producer(value));
         let is_filled = node.stage == Stage::Load && node.is(ascend::AclnnInplaceFillScalar) && ty.numel() > 0;
-        ty.dtype.is_float() && (is_filled || (node.family() == Family::Constant && ty.numel() == 1))
+        let is_scalar = node.family() == Family::Constant && ty.numel() == 1;
+        (ty.dtype.is_float() && (is_filled || is_scalar)) || (is_scalar && (ty.dtype, ty.rank()) == (DType::I64, 0))
     }
 
     pub fn bytes(&self, value: Value) -> u64 {

@@ -47,13 +47,16 @@ pub(super) fn run(flow: &Flow<'_>) -> Vec<Unit> {
     order.finish()
 }
 
-/// Merges each piecewise command with the finished groups before and after it. Done earlier, that could keep a command
-/// from a reduction, which pieces seldom allow.
-pub(super) fn around_pieces(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
+/// Merges each command that is still alone with the finished groups before and after it. A group that was split may now
+/// take it. A piecewise command has waited for this, since it could have kept another from a reduction.
+pub(super) fn leftovers(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
+    let alone = units.iter().filter(|unit| !unit.is_generated && !unit.outline.results.is_empty());
+    let mut left = Vec::from_iter(alone.map(Unit::last).filter(|&id| flow.is_fusable(id)));
+    left.extend(flow.graph.nodes().map(|(id, _)| id).filter(|&id| flow.is_piecewise(id)));
     let mut reads = ValueMap::<usize>::new(flow.graph);
     units.iter().flat_map(|unit| &unit.outline.operands).for_each(|&operand| reads[operand] += 1);
     let mut order = Order::new(flow, units);
-    for (id, node) in flow.graph.nodes().filter(|&(id, _)| flow.is_piecewise(id)) {
+    for (id, node) in left.into_iter().map(|id| (id, flow.graph.node(id))) {
         let Outline { operands, results, .. } = &order.units[order.owner(id)].outline;
         let readers = results.iter().flat_map(|&result| flow.readers[result].iter().copied().take(MOST_SIBLINGS));
         let neighbours = operands.iter().take(MOST_TENSORS).map(|operand| operand.node()).chain(readers);
@@ -150,7 +153,7 @@ fn merge(
         return Err(Refusal::Size.into());
     }
     members.sort_unstable();
-    if is_only_an_epilogue(flow, [first, second]) {
+    if is_only_an_epilogue(flow, if first.last() < second.last() { [first, second] } else { [second, first] }) {
         return Err(Reason::Epilogue);
     }
     let between = order.between(pair).ok_or(Reason::Between)?;

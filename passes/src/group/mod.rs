@@ -32,7 +32,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     if units.len() > whole {
         recompute::run(&flow, &mut units);
     }
-    let units = merge::around_pieces(&flow, units);
+    let units = merge::leftovers(&flow, units);
     dead_code::run(&rebuilt(&flow, &units)?, target)
 }
 

@@ -44,6 +44,7 @@ pub(super) fn run(flow: &Flow<'_>, units: &mut [Unit]) {
         ledger.is_fleeting[input] |= graph.producer(input).input_kind() == Some(InputKind::Transient);
     }
     for at in 0..ledger.units.len() {
+        ledger.try_reading(at);
         let mut tried = Vec::new();
         // What a unit comes to read in an operand's place is tried in turn.
         while ledger.units[at].members.iter().all(|&id| flow.is_fusable(id))
@@ -57,6 +58,17 @@ pub(super) fn run(flow: &Flow<'_>, units: &mut [Unit]) {
 }
 
 impl Ledger<'_> {
+    /// Has a unit read what it computes again, where that is the faster after all.
+    fn try_reading(&mut self, at: usize) {
+        for id in self.units[at].borrowed.clone().into_iter().rev() {
+            let unit = &self.units[at];
+            if unit.outline.nodes.contains(&id) {
+                let borrowed = unit.borrowed.iter().copied().filter(|&other| other != id).collect();
+                self.borrow(at, borrowed, None);
+            }
+        }
+    }
+
     /// Tries the operand's maker, then that with the makers of its own large operands, and so on.
     fn try_operand(&mut self, at: usize, operand: Value) {
         let (flow, unit) = (self.flow, &self.units[at]);
@@ -80,15 +92,15 @@ impl Ledger<'_> {
             for maker in added.map(Value::node).filter(|&id| flow.is_fusable(id) && choice.len() < MOST_BORROWED) {
                 choices.push_back([&choice[..], &[maker]].concat());
             }
-            if traffic(&outline) < allowed && self.borrow(at, borrowed, operand) {
+            if traffic(&outline) < allowed && self.borrow(at, borrowed, Some(operand)) {
                 return;
             }
         }
     }
 
     /// Has a unit compute `borrowed` again, if it and the units that it reads from are then faster.
-    fn borrow(&mut self, at: usize, borrowed: Vec<NodeId>, spared: Value) -> bool {
-        let (flow, old, size) = (self.flow, &self.units[at], self.flow.bytes(spared));
+    fn borrow(&mut self, at: usize, borrowed: Vec<NodeId>, spared: Option<Value>) -> bool {
+        let (flow, old, size) = (self.flow, &self.units[at], spared.map_or(0, |it| self.flow.bytes(it)));
         let Ok(new) = Unit::new(flow, old.members.clone(), borrowed, |result| self.reads[result] > 0) else {
             return false;
         };
@@ -130,8 +142,10 @@ impl Ledger<'_> {
         }
         let gain = changes.iter().map(|(at, new)| self.units[*at].seconds - new.seconds).sum::<f64>() - copying;
         // The last reader to do without a value is spared its writing, and the others have a share in that.
-        let may_follow = !flow.is_output[spared] && flow.readers[spared].iter().all(|&reader| flow.is_fusable(reader));
-        let share = if may_follow && self.reads[spared] > 1 { size as f64 / self.reads[spared] as f64 } else { 0.0 };
+        let may_follow = |&it: &Value| {
+            self.reads[it] > 1 && !flow.is_output[it] && flow.readers[it].iter().all(|&reader| flow.is_fusable(reader))
+        };
+        let share = spared.filter(may_follow).map_or(0.0, |it| size as f64 / self.reads[it] as f64);
         if gain + share / flow.chip.memory_bandwidth <= LEAST_GAIN * old.seconds {
             return false;
         }

@@ -8,9 +8,9 @@ use crate::refusal::{Refusal, Result};
 use crate::site::Site;
 
 pub(super) const TABLE: Table = &[
-    ("Add", |s| real(s).and(each(s, |[x, y]| x + y))),
+    ("Add", |s| add(s, 1.0)),
     ("Sub", |s| real(s).and(each(s, |[x, y]| x - y))),
-    ("aclnnAdd Axpy", |s| real(s).and(each(s, |[x, y]| x + y * s.float("alpha")))),
+    ("aclnnAdd Axpy", |s| add(s, s.float("alpha"))),
     ("aclnnSub", |s| real(s).and(each(s, |[x, y]| x - y * s.float("alpha")))),
     ("Adds", |s| each(s, |[x]| x + s.float("value"))),
     ("aclnnAdds", |s| real(s).and(each(s, |[x]| x + s.float("other") * s.float("alpha")))),
@@ -36,6 +36,9 @@ pub(super) const TABLE: Table = &[
     ("Rsqrt aclnnRsqrt", |s| each(s, |[x]| x.rsqrt())),
     ("Reciprocal aclnnReciprocal", |s| each(s, |[x]| 1.0 / x)),
     ("aclnnPowTensorScalar", |s| match s.float("exponent") {
+        0.5 => each(s, |[x]| x.apply(Unary::Sqrt)),
+        -0.5 => each(s, |[x]| x.rsqrt()),
+        -1.0 => each(s, |[x]| 1.0 / x),
         2.0 => each(s, |[x]| x * x),
         3.0 => each(s, |[x]| x * x * x),
         -2.0 => each(s, |[x]| 1.0 / (x * x)),
@@ -62,6 +65,10 @@ pub(super) const TABLE: Table = &[
     // Its other form picks whole slices.
     ("Select", |s| if s.input_type(0)?.shape == s.types[0].shape { select(s) } else { Err(Refusal::Op) }),
 ];
+
+fn add<'t>(s: &'t Site<'t>, alpha: f64) -> Result<()> {
+    if (s.types[0].dtype, alpha) == (DType::I64, 1.0) { s.count() } else { real(s).and(each(s, |[x, y]| x + y * alpha)) }
+}
 
 fn select(s: &Site<'_>) -> Result<()> {
     each(s, |[condition, x, y]| condition.ne(0.0).pick(x, y))

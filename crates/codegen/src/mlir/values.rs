@@ -158,6 +158,11 @@ impl Writer<'_> {
                 self.text.op(depth, "", format_args!("math.{name} {} : {ty}", operands[0]))
             }
             Expr::Binary(op, ..) => self.binary(depth, op, [&operands[0], &operands[1]], loops),
+            Expr::Count(_, step) => {
+                let step = self.text.pure(0, "number", format!("arith.constant {step} : i64"));
+                let (steps, ty) = (self.filled(0, &step, loops, "i64"), self.tile_type(loops, "i64"));
+                self.text.op(depth, "", format_args!("arith.addi {}, {steps} : {ty}", operands[0]))
+            }
             Expr::Select(test, _) => {
                 let test = match test {
                     Test::Eq => "oeq",

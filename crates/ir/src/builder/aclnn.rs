@@ -44,8 +44,13 @@ impl Builder {
 
     /// A tensor for a function that reads only its type: the first bytes of `spare` if that has enough, or else zeros.
     pub(crate) fn stand_in(&mut self, ty: &TensorType, spare: Value) -> Result<Value> {
-        if self.dtype(spare) == ty.dtype && self.ty(spare).numel() >= shape::numel(&ty.shape) {
-            return self.reinterpret(spare, 0, ty.clone());
+        const RECENT_NODES: usize = 16;
+        let is_large_enough = self.dtype(spare) == ty.dtype && self.ty(spare).numel() >= shape::numel(&ty.shape);
+        // The input's gradient has just read the weight itself.
+        let recent = self.nodes().rev().take(RECENT_NODES).filter(|(_, node)| node.stage == self.stage());
+        let alike = || recent.flat_map(|(_, node)| node.operands()).find(|&operand| self.ty(operand) == ty);
+        if let Some(source) = is_large_enough.then_some(spare).or_else(alike) {
+            return self.reinterpret(source, 0, ty.clone());
         }
         self.full(&ty.shape, 0, ty.dtype)
     }

@@ -91,7 +91,10 @@ pub mod prim {
         AttentionBackward = "prim.attention_backward" { grad_output: Value, bias_grad: bool };
         AttentionBackwardInSteps = "prim.attention_backward_in_steps";
         AttentionInSteps = "prim.attention_in_steps";
+        BatchNorm = "prim.batch_norm";
+        BatchNormInfer = "prim.batch_norm_infer";
         ChannelSum = "prim.channel_sum";
+        ConvolutionInputGrad = "prim.convolution_input_grad" { weight: Value, input_size: Shape, groups: i64 };
         ConvolutionWeightGrad = "prim.convolution_weight_grad";
         CrossEntropyBackward = "prim.cross_entropy_backward";
         FlashAttention = "prim.flash_attention";

@@ -16,7 +16,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
             _ => &[],
         }
     };
-    Ok(peephole::sweep(graph, target, rules_for)?)
+    Ok(peephole::sweep(&super::sliced_gradients::run(graph, target)?, target, rules_for)?)
 }
 
 /// Adds `merged` in the place of the two calls `parts`, unless the chip would take longer over it.

@@ -4,3 +4,4 @@ pub(crate) mod attention;
 pub(crate) mod epilogues;
 pub(crate) mod norms;
 pub(crate) mod patterns;
+mod sliced_gradients;

@@ -15,8 +15,10 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     }
     let outputs: FxHashSet<_> = graph.outputs().iter().map(|output| output.value).collect();
     let mut done: FxHashMap<NodeId, Values> = FxHashMap::default();
-    let has_add_layer_norm = target.has(ascend::AclnnAddLayerNorm) || target.has(ascend::AddLayerNorm);
-    let has_add_rms_norm = target.has(ascend::AclnnAddRmsNorm);
+    // A generated kernel takes the sum anyway, and is freer to choose without the vendor's fused op.
+    let takes_sums = !target.has_kernels();
+    let has_add_layer_norm = takes_sums && (target.has(ascend::AclnnAddLayerNorm) || target.has(ascend::AddLayerNorm));
+    let has_add_rms_norm = takes_sums && target.has(ascend::AclnnAddRmsNorm);
     graph.rewrite(|b, id, call| {
         if let Some(sample) = call.view(group::GridSample).filter(|_| target.has(ascend::AclnnGridSampler2DBackward)) {
             let is_bilinear = sample.interpolation_mode() == 0 && b.rank(sample.input()) == 4;

@@ -1,7 +1,7 @@
 //! A ReLU before a max pool, which gives the same after it, on a smaller tensor.
 
 use jumar_ir::handles::{aten, prim};
-use jumar_ir::{Arg, Builder, Result, Value, call};
+use jumar_ir::{Arg, Builder, Family, Graph, Result, Target, Value, call};
 
 use self::name::*;
 use super::Fusion;
@@ -18,12 +18,12 @@ pub(super) fn fusions() -> Vec<Fusion> {
     vec![
         Fusion {
             pattern: op(prim::MaxPool, [relu()].into_iter().chain(WINDOW.map(input))),
-            accepts: |g, found, ty, _| g.dtype(found.accepted(X)) == ty.dtype,
+            accepts: |g, found, ty, target| g.dtype(found.accepted(X)) == ty.dtype && !is_free(g, found, target),
             build: |b, found, _, _| forward(b, found),
         },
         Fusion {
             pattern: op(aten::ThresholdBackward, [spread, relu(), is(0.0)]),
-            accepts: |g, found, ty, _| [X, DY].into_iter().all(|name| g.dtype(found.accepted(name)) == ty.dtype),
+            accepts: |g, found, ty, target| [X, DY].into_iter().all(|name| g.dtype(found.accepted(name)) == ty.dtype) && !is_free(g, found, target),
             build: |b, found, _, _| {
                 let y = forward(b, found)?;
                 let dy = b.make(call!(aten::ThresholdBackward(found.accepted(DY), y, 0.0)))?;
@@ -31,6 +31,12 @@ pub(super) fn fusions() -> Vec<Fusion> {
             },
         },
     ]
+}
+
+/// Whether the generated kernel that makes the ReLU's input can apply it too.
+fn is_free(graph: &Graph, found: &Match, target: &Target) -> bool {
+    let maker = graph.producer(found.accepted(X));
+    target.has_kernels() && (maker.family() == Family::Elementwise || maker.is(prim::BatchNorm | prim::BatchNormInfer))
 }
 
 fn forward(b: &mut Builder, found: &Match) -> Result<Value> {
