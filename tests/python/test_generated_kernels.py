@@ -141,3 +141,132 @@ def test_the_gradient_of_a_bias_before_an_overlapping_pool(soc):
 
     inputs = [torch.randn(shape).requires_grad_() for shape in [(2, 3, 12, 9), (20, 3, 3, 3), (20,)]]
     oracle.check(step, *inputs, soc=soc)
+
+
+def holds(op):
+    return any(op in listing for listing in groups())
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(2, 3, 1, 1, 1), (1, 2, 3, 37, 50), (1, 1, 2, 9, 224)])
+def test_trilinear_upsampling_by_two(shape, dtype):
+    x = torch.randn(shape).to(dtype).requires_grad_()
+    oracle.check(lambda x: F.interpolate(x, scale_factor=2, mode="trilinear"), x)
+    assert sum("Trilinear" in listing for listing in groups()) == 2
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"scale_factor": 2, "align_corners": True},
+        {"scale_factor": (1, 2, 2)},
+        {"scale_factor": 2.1},
+        {"size": (6, 8, 11)},
+    ],
+)
+def test_other_trilinear_upsampling_stays_with_the_vendor(arguments):
+    x = torch.randn(2, 3, 3, 4, 5).half().requires_grad_()
+    oracle.check(lambda x: F.interpolate(x, mode="trilinear", **arguments), x)
+    assert not holds("Trilinear")
+
+
+def test_an_infinity_is_upsampled_only_into_its_neighbours():
+    x = torch.ones(1, 2, 6, 20, 20, dtype=torch.float16)
+    x[0, 0, 3, 8, 15] = torch.inf
+    x[0, 1] = torch.finfo(x.dtype).max
+
+    def upsample(x):
+        return F.interpolate(x, scale_factor=2, mode="trilinear")
+
+    torch.testing.assert_close(oracle.compiled(upsample)(x), upsample(x.float()).half())
+    assert holds("Trilinear")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("shape", "window", "is_generated"),
+    [
+        ((3, 5, 38, 26), {"kernel_size": 2}, True),
+        ((2, 3, 4, 6, 34), {"kernel_size": 2}, True),
+        ((3, 5, 39, 26), {"kernel_size": 2}, False),
+        ((3, 5, 38, 26), {"kernel_size": 3, "stride": 2, "padding": 1}, False),
+        ((3, 5, 38, 26), {"kernel_size": 1, "stride": 2}, False),
+    ],
+)
+def test_a_max_pools_gradient_keeps_every_bit(shape, window, is_generated, dtype):
+    pool = F.max_pool2d if len(shape) == 4 else F.max_pool3d
+    x = torch.randn(shape).to(dtype)
+    # Overlapping windows sum their gradients, which is exact for small integers.
+    dy = torch.randint_like(pool(x, **window), -9, 9)
+    if is_generated:
+        limits = torch.finfo(dtype)
+        special = torch.tensor([torch.inf, -torch.inf, torch.nan, limits.max, limits.min, -limits.tiny])
+        dy = torch.randn_like(dy)
+        dy.view(-1)[:60] = special.repeat(10)
+
+    def gradient(wrap):
+        leaf = x.clone().requires_grad_()
+        return torch.autograd.grad(wrap(lambda x: -pool(x, **window))(leaf), leaf, dy)
+
+    actual = gradient(lambda function: oracle.compiled(function, soc=NEWEST))
+    torch.testing.assert_close(actual, gradient(lambda function: function), rtol=0, atol=0, equal_nan=True)
+    assert holds("MaxPool") == is_generated
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_comparison_sees_the_rounded_value(dtype):
+    """Each float32 next to a number that rounds to a bound, or halfway between two that do not."""
+    bounds = torch.tensor([0.0, 6.0, -1.0], dtype=dtype)
+    halfway = [(bounds.float() + bounds.nextafter(bounds + side).float()) / 2 for side in (-1, 1)]
+    x = torch.cat([bounds.float(), *halfway])
+    x = torch.cat([x, x.nextafter(x + 1), x.nextafter(x - 1), torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30])])
+
+    def compared(x):
+        y = x.to(dtype)
+        clamps = [y, y.relu(), y.clamp(0, 6), y.clamp(-1, 0)]
+        tests = [torch.lt, torch.le, torch.gt, torch.ge]
+        return [sum(test(z, c) * 2.0**at for at, test in enumerate(tests)) for z in clamps for c in (0, 6, -1)]
+
+    torch.testing.assert_close(oracle.compiled(compared)(x), compared(x), rtol=0, atol=0)
+    assert holds("Cast")
+
+
+@pytest.mark.parametrize("exponent", [0.5, -0.5, -1])
+def test_a_root_or_a_reciprocal_as_a_power(exponent):
+    x = torch.tensor([0, 1e-30, 0.3, 7, 1e30, -2, torch.inf, -torch.inf, torch.nan])
+    actual = oracle.compiled(lambda x: (x * 2).pow(exponent) * 3)(x)
+    torch.testing.assert_close(actual, (x * 2).pow(exponent) * 3, equal_nan=True)
+    assert len(groups()) == 1
+
+
+def test_counters_stay_exact_in_one_launch():
+    def counted(*counters):
+        return [counter + step for counter, step in zip(counters, [1, -7, 1, 2**40], strict=True)]
+
+    counters = [torch.tensor(start) for start in (2**53 + 1, -(2**40), 2**32 - 1, 1)]
+    assert oracle.compiled(counted)(*counters) == counted(*counters)
+    assert holds("Add")
+
+
+@pytest.mark.parametrize("width", [2560, 4099])
+def test_the_gradient_of_a_wide_rms_norm_joins_its_neighbours(width):
+    inputs = [torch.randn(shape).requires_grad_() for shape in [(70, width), (width,)]]
+    oracle.check(lambda x, weight: (F.rms_norm(x, [width], weight, 1e-6) + x).bfloat16(), *inputs)
+    assert holds("RmsNormGrad") or holds("Mean")
+
+
+def test_a_large_channel_is_read_once_and_keeps_its_digits():
+    x = torch.randn(4, 3, 64, 80) + 100 + torch.arange(4).view(4, 1, 1, 1)
+    oracle.check(torch.nn.BatchNorm2d(3), x.requires_grad_(), soc=NEWEST)
+    assert holds("Mean")
+
+
+@pytest.mark.parametrize(("groups_of_channels", "parts"), [(1, 2), (2, 1)])
+def test_the_gradient_of_a_concat_is_convolved_in_parts(groups_of_channels, parts):
+    def step(x, y, weight):
+        return F.conv2d(torch.cat([x, y], 1), weight, padding=1, groups=groups_of_channels)
+
+    shapes = [(2, 64, 80, 84), (2, 96, 80, 84), (2, 160 // groups_of_channels, 3, 3)]
+    oracle.check(step, *(torch.randn(shape).requires_grad_() for shape in shapes), soc=NEWEST)
+    backward = jumar.reports()[-1].programs[-1].figures["stages"][-1]["commands"]
+    assert sum(command["op"] == "aclnnConvolution" for command in backward) == parts

@@ -53,6 +53,8 @@ pub(crate) enum Expr {
     Narrow(Id, DType),
     Unary(Unary, Id),
     Binary(Binary, Id, Id),
+    /// The bits of a 16-bit float, as a signed integer.
+    Bits(Id),
     /// Adds a number to an int64, exactly.
     Count(Id, i32),
     /// Compares the first two, and picks the third if the test holds and else the fourth.
@@ -86,7 +88,7 @@ impl Expr {
     fn operands_mut(&mut self) -> SmallVec<[&mut Id; 4]> {
         match self {
             Self::Number(_) | Self::Argument(_) | Self::Load(..) | Self::Pieced => SmallVec::new(),
-            Self::Widen(x) | Self::Narrow(x, _) | Self::Unary(_, x) | Self::Reduce(_, x, _) | Self::Count(x, _) => smallvec![x],
+            Self::Widen(x) | Self::Bits(x) | Self::Narrow(x, _) | Self::Unary(_, x) | Self::Reduce(_, x, _) | Self::Count(x, _) => smallvec![x],
             Self::Binary(_, x, y) => smallvec![x, y],
             Self::Select(_, ids) => ids.iter_mut().collect(),
         }

@@ -25,8 +25,8 @@ mod tiling;
 mod trace;
 mod upsample;
 
-use jumar_ir::handles::core;
-use jumar_ir::{Graph, Node};
+use jumar_ir::handles::{ascend, core};
+use jumar_ir::{Graph, Node, Value};
 pub use mlir::{Argument, Kernel};
 pub use nest::Buffer;
 pub use plan::Plan;
@@ -45,6 +45,12 @@ pub fn has_formula(node: &Node) -> bool {
 /// Whether a command may have a kernel to itself, for some arguments. Nothing can join it there.
 pub fn has_own_kernel(node: &Node) -> bool {
     upsample::is_upsample(node)
+}
+
+/// The indices of a max pool's gradient. Its kernel is only right if each lies in its own window.
+pub fn pool_indices(node: &Node) -> Option<Value> {
+    let is_gradient = node.is(ascend::AclnnMaxPool2dWithIndicesBackward | ascend::AclnnMaxPool3dWithArgmaxBackward);
+    node.operands().nth(2).filter(|_| is_gradient)
 }
 
 /// Whether a command reads each part of its result from another place, as a pad does. A group has at most one such.

@@ -101,6 +101,7 @@ impl Schedule {
             Expr::Widen(x) if list[x].dtype() == DType::U1 => 4,
             Expr::Widen(x) if list[x].dtype() == DType::Bool => 2,
             Expr::Narrow(_, DType::Bool) => 3,
+            Expr::Bits(_) => 2,
             Expr::Unary(Unary::Erf, _) => 24,
             Expr::Select(_, operands) => 2 + operands.iter().filter(is_spread).count(),
             Expr::Reduce(_, x, at) => {

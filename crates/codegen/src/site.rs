@@ -13,7 +13,7 @@ use crate::nest::Buffer;
 use crate::pieces::{Piece, Pieces};
 use crate::refusal::{Refusal, Result};
 use crate::term::Term;
-use crate::trace::{Reduction, Tensor, Trace, computed};
+use crate::trace::{Reduction, Tensor, Trace, Walk, computed};
 
 /// It dereferences to the command's [`Node`]. Inputs are known by their positions in its prototype.
 pub(crate) struct Site<'t> {
@@ -295,6 +295,15 @@ impl<'t> Space<'t> {
         let stored = self.site.trace.borrow_mut().fresh(ty);
         self.site.unify(&flat(&logical(ty, &stored)), &self.made_of(axes))?;
         self.site.define(position, term, stored)
+    }
+
+    /// Defines the first result as 32-bit words, each list of them from its offset on. No other command can read it.
+    pub fn give_words(&self, words: &[(i64, Term<'t>)], strides: &[i64]) {
+        let store = |&(offset, word): &(i64, Term<'t>)| {
+            let strides = self.stored.iter().copied().zip(strides.iter().copied()).collect();
+            (Walk { buffer: Buffer::Position, dtype: DType::I32, offset, strides }, word.with(Expr::Narrow(word.id, DType::I32)).id)
+        };
+        self.site.trace.borrow_mut().define_words(self.site.id.result(0), words.iter().map(store).collect());
     }
 
     fn unpadded(&self, value: Value) -> Result<(Term<'t>, Vec<AxisList>)> {

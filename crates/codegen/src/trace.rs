@@ -52,6 +52,8 @@ enum Source {
         view: Option<(jumar_ir::Shape, i64)>,
     },
     Computed(Tensor),
+    /// Computed in another shape than its own, and so only fit to be stored. The walks get their buffer then.
+    Words(Vec<(Walk, Id)>),
 }
 
 pub(crate) struct Reduction {
@@ -95,9 +97,15 @@ impl Trace {
         let mut trace = trace.into_inner();
         let is_made = |(_, result): &(usize, &Value)| region.nodes.binary_search(&result.node()).is_ok();
         for (position, result) in region.results.iter().enumerate().filter(is_made) {
-            let Some(Source::Computed(tensor)) = trace.sources.get(result) else { return Err(Refusal::Op) };
-            let walk = trace.dense(Buffer::Result(position), graph.dtype(*result), &tensor.axes);
-            trace.stores.push((walk, tensor.element));
+            let buffer = Buffer::Result(position);
+            let stores = match trace.sources.get(result) {
+                Some(Source::Computed(tensor)) => {
+                    vec![(trace.dense(buffer, graph.dtype(*result), &tensor.axes), tensor.element)]
+                }
+                Some(Source::Words(words)) => words.iter().map(|(walk, id)| (Walk { buffer, ..walk.clone() }, *id)).collect(),
+                _ => return Err(Refusal::Op),
+            };
+            trace.stores.extend(stores);
         }
         Ok((trace, exprs.into_inner()))
     }
@@ -111,10 +119,15 @@ impl Trace {
         self.sources.insert(value, Source::Computed(tensor));
     }
 
+    pub fn define_words(&mut self, value: Value, words: Vec<(Walk, Id)>) {
+        self.sources.insert(value, Source::Words(words));
+    }
+
     /// A value of type `ty`, for one reader.
     pub fn read(&mut self, value: Value, ty: &TensorType, exprs: &mut Exprs) -> Result<Tensor> {
         let (position, view) = match self.sources.get(&value).ok_or(Refusal::Op)? {
             Source::Computed(tensor) => return Ok(tensor.clone()),
+            Source::Words(_) => return Err(Refusal::Shapes),
             Source::Operand { position, view } => (*position, view.clone()),
         };
         let axes = self.fresh(ty);
@@ -160,7 +173,7 @@ impl Trace {
         }
         let view = node.view(core::Strided).map(|view| (view.strides(), view.offset()));
         let source = match self.sources.get(&node.operand()).ok_or(Refusal::Op)? {
-            Source::Operand { view: Some(_), .. } => return Err(Refusal::Layout),
+            Source::Operand { view: Some(_), .. } | Source::Words(_) => return Err(Refusal::Layout),
             &Source::Operand { position, .. } => Source::Operand { position, view },
             Source::Computed(tensor) => Source::Computed(self.viewed(tensor.clone(), node, view)?),
         };

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use jumar_ir::handles::ascend;
-use jumar_ir::{Chip, DType, Family, Graph, NodeId, Stage, Value, ValueMap};
+use jumar_ir::{Chip, DType, Family, Graph, Node, NodeId, Stage, Value, ValueMap};
 use smallvec::SmallVec;
 
 use super::plans::Plans;
@@ -66,7 +66,16 @@ impl<'g> Flow<'g> {
     /// What runs once, at load, is not worth building a kernel for.
     pub fn is_fusable(&self, id: NodeId) -> bool {
         let node = self.graph.node(id);
-        node.stage != Stage::Load && jumar_codegen::has_formula(node) && !jumar_codegen::is_piecewise(node)
+        let has_formula = jumar_codegen::has_formula(node) && !jumar_codegen::is_piecewise(node);
+        node.stage != Stage::Load && has_formula && jumar_codegen::pool_indices(node).is_none_or(|it| self.is_of_pool(it, node))
+    }
+
+    /// Whether `indices` come from the pool that `gradient` belongs to.
+    fn is_of_pool(&self, indices: Value, gradient: &Node) -> bool {
+        let pool = self.graph.producer(indices);
+        pool.is(ascend::AclnnMaxPool2dWithIndices | ascend::AclnnMaxPool3dWithArgmax)
+            && self.graph.ty(pool.operand()).shape == gradient.types[0].shape
+            && pool.args().skip(1).eq(gradient.args().skip(3))
     }
 
     /// Whether it is a pad, a concat or the like, which joins a group only once the others have.
@@ -75,9 +84,11 @@ impl<'g> Flow<'g> {
         node.stage != Stage::Load && jumar_codegen::is_piecewise(node)
     }
 
-    pub fn has_own_kernel(&self, id: NodeId) -> bool {
+    /// Whether a generated kernel may beat the vendor's even with no neighbour.
+    pub fn may_stand_alone(&self, id: NodeId) -> bool {
         let node = self.graph.node(id);
-        node.stage != Stage::Load && jumar_codegen::has_own_kernel(node)
+        let is_unpooling = jumar_codegen::pool_indices(node).is_some() && self.is_fusable(id);
+        is_unpooling || (node.stage != Stage::Load && jumar_codegen::has_own_kernel(node))
     }
 
     /// Whether a kernel holds it in its text: a constant of one element, or one that is filled at load.

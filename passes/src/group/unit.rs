@@ -70,7 +70,7 @@ impl Outline {
 }
 
 impl Unit {
-    /// Some nodes, giving those of their results that are `is_needed`. A single one with a formula keeps the vendor's kernel.
+    /// Some nodes, giving those of their results that are `is_needed`. A single one usually keeps the vendor's kernel.
     pub fn new(
         flow: &Flow<'_>,
         members: Vec<NodeId>,
@@ -89,7 +89,7 @@ impl Unit {
             return unit.outline.plan(flow).map(|plan| unit.generated(flow, &plan));
         }
         unit.seconds = if node.op().dialect() == Dialect::Core { 0.0 } else { Cost::of(graph, node, chip).seconds };
-        let own_kernel = flow.has_own_kernel(unit.last()).then(|| unit.outline.plan(flow).ok()).flatten();
+        let own_kernel = flow.may_stand_alone(unit.last()).then(|| unit.outline.plan(flow).ok()).flatten();
         Ok(match own_kernel.filter(|plan| plan.work().total_seconds() < unit.seconds) {
             Some(plan) => unit.generated(flow, &plan),
             None => unit,

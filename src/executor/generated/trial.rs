@@ -1,7 +1,7 @@
 //! Compares a group's kernels with its commands, on the device.
 
 use jumar_acl::Memory;
-use jumar_ir::{Body, DType, Format, Literal, TensorType};
+use jumar_ir::{Body, DType, Format, Literal, TensorType, Value};
 
 use super::fused::Fused;
 use super::unfused::Unfused;
@@ -26,8 +26,16 @@ pub(super) fn run(body: &Body, fused: &mut Fused, device: &Device) -> Result<Opt
         Ok(memory)
     };
     let largest = graph.inputs().iter().map(|&input| graph.ty(input).numel()).max().unwrap_or(0);
-    let operand = |ty: &TensorType| filled(ty, &made_up(ty, ty.numel() < largest, &mut random)?);
-    let operands: Vec<_> = graph.inputs().iter().map(|&input| graph.ty(input)).map(operand).collect::<Result<_>>()?;
+    let operand = |&input: &Value| {
+        let ty = graph.ty(input);
+        if !graph.nodes().any(|(_, node)| jumar_codegen::pool_indices(node) == Some(input)) {
+            return filled(ty, &made_up(ty, ty.numel() < largest, &mut random)?);
+        }
+        let (memory, map) = (allocate(ty.bytes())?, made_up_indices(ty, &mut random));
+        (0..ty.bytes() as usize).step_by(map.bytes().len()).try_for_each(|start| memory.write(start, map.bytes()))?;
+        Ok(memory)
+    };
+    let operands: Vec<_> = graph.inputs().iter().map(operand).collect::<Result<_>>()?;
     let types = Vec::from_iter(graph.outputs().iter().map(|output| graph.ty(output.value)));
     let unwritten = || types.iter().map(|ty| filled(ty, &vec![UNWRITTEN; piece_bytes(ty)])).collect::<Result<Vec<_>>>();
     let (actual, expected) = (unwritten()?, unwritten()?);
@@ -91,4 +99,12 @@ fn made_up(ty: &TensorType, is_small: bool, random: &mut fastrand::Rng) -> Resul
     let mut bytes = period.bytes().repeat(length.div_ceil(period.bytes().len().max(1)));
     bytes.truncate(length);
     Ok(if ty.is_padded() { block(&Literal::from_bytes(ty.dtype, &ty.shape, bytes)?, ty.format).into() } else { bytes })
+}
+
+/// One map of the indices of a max pool whose windows are two elements long on each axis.
+fn made_up_indices(ty: &TensorType, random: &mut fastrand::Rng) -> Literal {
+    let indices = ty.shape[2..].iter().fold(vec![0], |outer, &size| {
+        outer.into_iter().flat_map(|outer| (0..size).map(move |at| (outer, at))).map(|(outer, at)| 2 * (outer * size + at) + random.i64(0..2)).collect()
+    });
+    Literal::vector(ty.dtype, indices.into_iter().map(|index: i64| index as f64))
 }

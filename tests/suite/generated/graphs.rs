@@ -26,6 +26,8 @@ pub fn graph(seed: u64, has_blocks: bool) -> Graph {
         draft.residual_block(most, has_blocks);
     } else if seed % 10 == 3 {
         draft.padded_maps(has_blocks);
+    } else if seed % 20 == 7 {
+        draft.halved_and_doubled();
     } else {
         let rank = draft.random.usize(1..=4);
         let shape = draft.shape(rank, most);
@@ -116,6 +118,11 @@ impl Draft {
                 let mask = self.op(format!("{test}({tested}, 0.25)"));
                 self.random.bool().then(|| self.output(&mask));
                 self.op(format!("where({mask}, {x}, {other})"))
+            }
+            6 if self.random.bool() => {
+                let (positive, exponent) = (self.op(format!("sigmoid({x})")), self.pick("0.5 -0.5 -1.0 2.0"));
+                let shifted = self.op(format!("add({positive}, 1)"));
+                self.op(format!("pow({shifted}, {exponent})"))
             }
             6 => {
                 let wide = self.op(format!("_to_copy({x}, f32)"));
@@ -244,6 +251,27 @@ impl Draft {
         let part = self.op(format!("tanh({part})"));
         _ = writeln!(self.text, "output {y}{format}, {dx}{format}, {part}{format}");
         self.random.bool().then(|| self.output(&active));
+    }
+
+    /// A max pool's gradient, an upsampling and its gradient, all by two, and a counter.
+    fn halved_and_doubled(&mut self) {
+        let (dtype, axes) = (self.dtype, self.random.usize(2..=3));
+        let mut small = vec![self.random.i64(1..3), self.random.i64(1..4), self.random.i64(1..4)];
+        small.extend([self.random.i64(1..45), SIZES[self.random.usize(..12)]]);
+        let large = Vec::from_iter(small.iter().enumerate().map(|(axis, &size)| if axis < 2 { size } else { 2 * size }));
+        let (x, dy) = (self.input(dtype, &small), self.input(dtype, &large));
+        let y = self.op(format!("upsample_trilinear3d({x}, {:?}, false)", &large[2..]));
+        let dx = self.op(format!("upsample_trilinear3d_backward({dy}, {:?}, {small:?}, false)", &large[2..]));
+
+        let [small, large] = [small, large].map(|shape| [&shape[..2], &shape[5 - axes..]].concat());
+        let (maps, grad) = (self.input(dtype, &large), self.input(dtype, &small));
+        let [pooled, indices] = self.add(format!("aten.max_pool{axes}d_with_indices({maps}, [2])"));
+        let grad = self.op(format!("threshold_backward({grad}, {pooled}, 0.0)"));
+        let given = format!("{grad}, {maps}, [2], [2], [0], [1], false, {indices}");
+        let spread = self.op(format!("max_pool{axes}d_with_indices_backward({given})"));
+        let counters = [1, -3].map(|step| (self.input("i64", &[]), step));
+        let [up, down] = counters.map(|(counter, step)| self.op(format!("add({counter}, {step})")));
+        [y, dx, spread, up, down].iter().for_each(|value| self.output(value));
     }
 
     /// A batch norm, perhaps a sum, and an activation, with their gradients.

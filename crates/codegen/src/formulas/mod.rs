@@ -5,6 +5,7 @@ mod arithmetic;
 mod movement;
 mod norms;
 mod piecewise;
+mod pooling;
 mod reductions;
 
 use std::sync::LazyLock;
@@ -28,7 +29,7 @@ pub(crate) fn of(op: Op) -> Option<Formula> {
 
 fn all() -> impl Iterator<Item = (&'static str, Formula)> {
     let tables = [activations::TABLE, arithmetic::TABLE, movement::TABLE, norms::TABLE, reductions::TABLE];
-    tables.into_iter().chain([piecewise::TABLE]).flat_map(named)
+    tables.into_iter().chain([piecewise::TABLE, pooling::TABLE]).flat_map(named)
 }
 
 fn named(table: Table) -> impl Iterator<Item = (&'static str, Formula)> {

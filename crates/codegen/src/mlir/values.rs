@@ -158,6 +158,11 @@ impl Writer<'_> {
                 self.text.op(depth, "", format_args!("math.{name} {} : {ty}", operands[0]))
             }
             Expr::Binary(op, ..) => self.binary(depth, op, [&operands[0], &operands[1]], loops),
+            Expr::Bits(x) => {
+                let [float, integer] = [element(nest.exprs.list[x].dtype()), "i16"].map(|it| self.tile_type(loops, it));
+                let bits = self.convert(depth, "bitcast", &operands[0], [&float, &integer]);
+                self.convert(depth, "sitofp", &bits, [&integer, &ty])
+            }
             Expr::Count(_, step) => {
                 let step = self.text.pure(0, "number", format!("arith.constant {step} : i64"));
                 let (steps, ty) = (self.filled(0, &step, loops, "i64"), self.tile_type(loops, "i64"));
@@ -203,6 +208,7 @@ impl Writer<'_> {
                 return self.convert(depth, "extui", &holds, [&flags, &bytes]);
             }
             _ if !from.is_float() => "sitofp",
+            _ if !to.is_float() => "fptosi",
             (_, DType::F32) => "extf",
             _ => "truncf",
         };

@@ -141,6 +141,10 @@ pub mod ascend {
         AclnnGridSampler2DBackward = "ascend.aclnnGridSampler2DBackward";
         AclnnInplaceCopy = "ascend.aclnnInplaceCopy";
         AclnnInplaceFillScalar = "ascend.aclnnInplaceFillScalar";
+        AclnnMaxPool2dWithIndices = "ascend.aclnnMaxPool2dWithIndices";
+        AclnnMaxPool2dWithIndicesBackward = "ascend.aclnnMaxPool2dWithIndicesBackward";
+        AclnnMaxPool3dWithArgmax = "ascend.aclnnMaxPool3dWithArgmax";
+        AclnnMaxPool3dWithArgmaxBackward = "ascend.aclnnMaxPool3dWithArgmaxBackward";
         AclnnPowTensorScalar = "ascend.aclnnPowTensorScalar" { exponent: f64 };
         AclnnReplicationPad2dBackward = "ascend.aclnnReplicationPad2dBackward";
         AclnnSwiGlu = "ascend.aclnnSwiGlu";

@@ -214,10 +214,26 @@ fn lower_rms_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Val
     let (rows, width) = (types[0].numel() / types[1].numel(), types[1].numel());
     let mut flat = |name, shape: &[i64]| b.reshape(call.tensor(name), shape);
     let (grad, x) = (flat("grad_out", &[rows, width])?, flat("input", &[rows, width])?);
-    let args = args![grad, x, flat("rstd", &[rows, 1])?, flat("weight", &[width])?];
-    let grads =
-        b.ascend_many("aclnnRmsNormGrad", args, &[types[0].with_shape([rows, width]), types[1].with_shape([width])])?;
+    let (rstd, weight) = (flat("rstd", &[rows, 1])?, flat("weight", &[width])?);
+    let grads = if b.target().has_kernels() && types[0].dtype == DType::F32 && width > WIDEST_FUSED_ROW {
+        rms_backward_in_steps(b, [grad, x, rstd, weight])?
+    } else {
+        let types = [types[0].with_shape([rows, width]), types[1].with_shape([width])];
+        b.ascend_many("aclnnRmsNormGrad", args![grad, x, rstd, weight], &types)?
+    };
     grads.into_iter().zip(types).map(|(grad, ty)| b.reshape(grad, &ty.shape)).collect()
+}
+
+/// A generated kernel holds no wider float32 row of an RMS norm's gradient beside those of its neighbours.
+const WIDEST_FUSED_ROW: i64 = 2560;
+
+/// For two generated kernels: one sums each row, and the other, which needs no whole row, does the rest.
+fn rms_backward_in_steps(b: &mut Builder, [grad, x, rstd, weight]: [Value; 4]) -> Result<Values> {
+    let (normed, weighted) = (b.mul(x, rstd)?, b.mul(grad, weight)?);
+    let slope = b.mul(weighted, normed).and_then(|products| b.op("aten.mean.dim", args![products, [1], true]))?;
+    let across = b.mul(normed, slope).and_then(|along| b.sub(weighted, along))?;
+    let input_grad = b.mul(across, rstd)?;
+    Ok([input_grad, b.mul(grad, normed).and_then(|products| b.sum(products, [0], false))?].into())
 }
 
 /// A group norm is a layer norm of `[N, groups, rest]` without parameters, then a factor and an offset for each channel.
