@@ -249,10 +249,10 @@ def test_counters_stay_exact_in_one_launch():
 
 
 @pytest.mark.parametrize("width", [2560, 4099])
-def test_the_gradient_of_a_wide_rms_norm_joins_its_neighbours(width):
+def test_the_gradient_of_a_wide_rms_norm_is_taken_in_steps(width):
     inputs = [torch.randn(shape).requires_grad_() for shape in [(70, width), (width,)]]
     oracle.check(lambda x, weight: (F.rms_norm(x, [width], weight, 1e-6) + x).bfloat16(), *inputs)
-    assert holds("RmsNormGrad") or holds("Mean")
+    assert holds("Mean") == (width > 2560)
 
 
 def test_a_large_channel_is_read_once_and_keeps_its_digits():

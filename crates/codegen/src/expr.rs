@@ -88,7 +88,12 @@ impl Expr {
     fn operands_mut(&mut self) -> SmallVec<[&mut Id; 4]> {
         match self {
             Self::Number(_) | Self::Argument(_) | Self::Load(..) | Self::Pieced => SmallVec::new(),
-            Self::Widen(x) | Self::Bits(x) | Self::Narrow(x, _) | Self::Unary(_, x) | Self::Reduce(_, x, _) | Self::Count(x, _) => smallvec![x],
+            Self::Widen(x)
+            | Self::Bits(x)
+            | Self::Narrow(x, _)
+            | Self::Unary(_, x)
+            | Self::Reduce(_, x, _)
+            | Self::Count(x, _) => smallvec![x],
             Self::Binary(_, x, y) => smallvec![x, y],
             Self::Select(_, ids) => ids.iter_mut().collect(),
         }

@@ -144,8 +144,10 @@ impl Nest {
         nest.with_variation()
     }
 
-    /// The same with its loops in the order of a tensor that it transposes, if there is one.
+    /// The same with its loops in the order of a tensor that it transposes, if there is one. Without a reduction the
+    /// order matters little, and a choice would only build other kernels at other sequence lengths.
     pub fn turned(&self) -> Option<Self> {
+        self.reductions.first()?;
         let transposed = self.accesses().find(|it| it.strides[self.sizes.len() - 1] > 1 && it.strides.contains(&1))?;
         let mut order = Vec::from_iter(0..self.sizes.len());
         order.sort_by_key(|&at| (transposed.strides[at] != 0, -transposed.strides[at]));

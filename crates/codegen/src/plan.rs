@@ -34,7 +34,12 @@ impl Plan {
         }
         if let Some(upsample) = only_upsample(region, chip) {
             let upsample = upsample?;
-            return Ok(Self { launches: Default::default(), work: upsample.work(chip), upsample: Some(upsample), chip: *chip });
+            return Ok(Self {
+                launches: Default::default(),
+                work: upsample.work(chip),
+                upsample: Some(upsample),
+                chip: *chip,
+            });
         }
         let (mut launches, mut workspace) = ([Vec::new(), Vec::new()], 0);
         for nodes in parts::independent(region) {

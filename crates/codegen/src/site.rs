@@ -301,7 +301,10 @@ impl<'t> Space<'t> {
     pub fn give_words(&self, words: &[(i64, Term<'t>)], strides: &[i64]) {
         let store = |&(offset, word): &(i64, Term<'t>)| {
             let strides = self.stored.iter().copied().zip(strides.iter().copied()).collect();
-            (Walk { buffer: Buffer::Position, dtype: DType::I32, offset, strides }, word.with(Expr::Narrow(word.id, DType::I32)).id)
+            (
+                Walk { buffer: Buffer::Position, dtype: DType::I32, offset, strides },
+                word.with(Expr::Narrow(word.id, DType::I32)).id,
+            )
         };
         self.site.trace.borrow_mut().define_words(self.site.id.result(0), words.iter().map(store).collect());
     }

@@ -2,7 +2,8 @@
 //!
 //! A ReLU's gradient then tests the norm's float32 result, and its kernel never computes the activation.
 
-use jumar_ir::{DType, Scalar};
+use half::{bf16, f16};
+use jumar_ir::DType;
 
 use crate::expr::{Binary, Expr, Exprs, Id, Test};
 
@@ -22,7 +23,8 @@ impl Threshold {
 
     /// The one that holds of a float32 just where this holds of it rounded to `dtype`.
     fn before_rounding(self, dtype: DType) -> Self {
-        let holds = |rank| self.holds(Scalar::Float(of_rank(rank).into()).rounded_to(dtype).as_f64() as f32);
+        let rounded = |x| if dtype == DType::F16 { f16::from_f32(x).to_f32() } else { bf16::from_f32(x).to_f32() };
+        let holds = |rank| self.holds(rounded(of_rank(rank)));
         let infinite = i64::from(f32::INFINITY.to_bits());
         let (mut inside, mut outside) = if self.is_upper { (-infinite, infinite) } else { (infinite, -infinite) };
         while (inside - outside).abs() > 1 {
@@ -53,7 +55,7 @@ impl Exprs {
                 (threshold.holds(limit) == threshold.holds(op.identity() as f32)).then_some((unclamped, threshold))?
             }
             Expr::Widen(narrow) => match self.list[narrow] {
-                Expr::Narrow(wide, dtype) if dtype.is_float() => (wide, threshold.before_rounding(dtype)),
+                Expr::Narrow(wide, dtype @ (DType::F16 | DType::BF16)) => (wide, threshold.before_rounding(dtype)),
                 _ => return None,
             },
             _ => return None,

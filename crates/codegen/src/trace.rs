@@ -102,7 +102,9 @@ impl Trace {
                 Some(Source::Computed(tensor)) => {
                     vec![(trace.dense(buffer, graph.dtype(*result), &tensor.axes), tensor.element)]
                 }
-                Some(Source::Words(words)) => words.iter().map(|(walk, id)| (Walk { buffer, ..walk.clone() }, *id)).collect(),
+                Some(Source::Words(words)) => {
+                    words.iter().map(|(walk, id)| (Walk { buffer, ..walk.clone() }, *id)).collect()
+                }
                 _ => return Err(Refusal::Op),
             };
             trace.stores.extend(stores);

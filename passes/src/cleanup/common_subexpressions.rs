@@ -9,7 +9,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::Result;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
-    let is_repeated = |node: &Node| node.origin.is_recomputed() || (target.has_kernels() && is_free_upcast(graph, node));
+    let is_repeated =
+        |node: &Node| node.origin.is_recomputed() || (target.has_kernels() && is_free_upcast(graph, node));
     merge(graph, |_| true, |node, twin| node.stage == twin.stage || !is_repeated(node))
 }
 

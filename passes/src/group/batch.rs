@@ -36,9 +36,8 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     }
     let graph = &with_copies(&Flow::new(graph, target.chip), target)?;
     let flow = Flow::new(graph, target.chip);
-    let steps = || graph.nodes().map(|(id, _)| id).filter(|&id| flow.is_step(id));
     let (mut open, mut batches) = (FxHashMap::default(), Vec::<(End, Batch)>::new());
-    for (id, end) in steps().filter_map(|id| Some((id, end_of(&flow, id)?))) {
+    for (id, end) in flow.steps().filter_map(|id| Some((id, end_of(&flow, id)?))) {
         let (node, outline) = (graph.node(id), outline(&flow, &[id]));
         // A group's own kernel gains its launch. The vendor's may be the faster even so.
         let seconds = Cost::of(graph, node, &flow.chip).seconds;
@@ -65,7 +64,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         ..Unit::default()
     };
     let mut units = vec![Unit::default(); graph.node_count()];
-    steps().for_each(|id| units[id.index()] = unit(vec![id]));
+    flow.steps().for_each(|id| units[id.index()] = unit(vec![id]));
     for (end, batch) in batches.into_iter().filter(|(_, batch)| batch.members.len() > 1) {
         let together = unit(batch.members);
         let plan = Plan::of_body(&together.outline.body(graph)?, &flow.chip);

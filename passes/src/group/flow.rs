@@ -63,11 +63,17 @@ impl<'g> Flow<'g> {
         !matches!(node.family(), Family::Input | Family::Constant) && self.roots[id.result(0)].is_none()
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = NodeId> {
+        self.graph.nodes().map(|(id, _)| id).filter(|&id| self.is_step(id))
+    }
+
     /// What runs once, at load, is not worth building a kernel for.
     pub fn is_fusable(&self, id: NodeId) -> bool {
         let node = self.graph.node(id);
         let has_formula = jumar_codegen::has_formula(node) && !jumar_codegen::is_piecewise(node);
-        node.stage != Stage::Load && has_formula && jumar_codegen::pool_indices(node).is_none_or(|it| self.is_of_pool(it, node))
+        node.stage != Stage::Load
+            && has_formula
+            && jumar_codegen::pool_indices(node).is_none_or(|it| self.is_of_pool(it, node))
     }
 
     /// Whether `indices` come from the pool that `gradient` belongs to.

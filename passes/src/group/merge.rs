@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::NEGLIGIBLE;
 use super::flow::Flow;
 use super::order::Order;
+use super::reason::Reason;
 use super::unit::{MOST_TENSORS, Outline, Unit};
 
 const MOST_MEMBERS: usize = 48;
@@ -28,18 +29,21 @@ pub(super) fn run(flow: &Flow<'_>) -> Vec<Unit> {
     for (id, _) in flow.graph.nodes().filter(|&(id, _)| flow.is_piecewise(id)) {
         between_conversions(flow, &mut order, id).into_iter().flatten().for_each(|id| is_held[id.index()] = true);
     }
-    for (id, _) in flow.graph.nodes().filter(|&(id, _)| flow.is_fusable(id) && !is_held[id.index()]) {
-        let mut tried = SmallVec::<[usize; 8]>::new();
-        for other in partners(flow, id).into_iter().filter(|other| !is_held[other.index()]) {
+    for (id, _) in flow.graph.nodes().filter(|&(id, _)| flow.is_fusable(id)) {
+        let mut refused = SmallVec::<[(usize, Reason); 8]>::new();
+        for other in partners(flow, id) {
             let pair = [order.owner(other), order.owner(id)];
-            if pair[0] == pair[1] || tried.contains(&pair[0]) {
-                continue;
-            }
-            tried.push(pair[0]);
             let is_needed = |order: &Order<'_>, result: Value| {
                 flow.is_output[result] || flow.readers[result].iter().any(|&it| !pair.contains(&order.owner(it)))
             };
-            if let Err(reason) = merge(flow, &mut order, pair, is_needed) {
+            let merged = match refused.iter().find(|(unit, _)| *unit == pair[0]) {
+                _ if pair[0] == pair[1] => Ok(()),
+                _ if is_held[other.index()] || is_held[id.index()] => Err(Reason::Held),
+                Some(&(_, reason)) => Err(reason),
+                None => merge(flow, &mut order, pair, is_needed),
+            };
+            if let Err(reason) = merged {
+                refused.push((pair[0], reason));
                 explain(flow, [other, id], reason);
             }
         }
@@ -52,17 +56,16 @@ pub(super) fn run(flow: &Flow<'_>) -> Vec<Unit> {
 pub(super) fn leftovers(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
     let alone = units.iter().filter(|unit| !unit.is_generated && !unit.outline.results.is_empty());
     let mut left = Vec::from_iter(alone.map(Unit::last).filter(|&id| flow.is_fusable(id)));
-    left.extend(flow.graph.nodes().map(|(id, _)| id).filter(|&id| flow.is_piecewise(id)));
+    left.extend(flow.steps().filter(|&id| flow.is_piecewise(id)));
     let mut reads = ValueMap::<usize>::new(flow.graph);
     units.iter().flat_map(|unit| &unit.outline.operands).for_each(|&operand| reads[operand] += 1);
     let mut order = Order::new(flow, units);
-    for (id, node) in left.into_iter().map(|id| (id, flow.graph.node(id))) {
+    for id in left {
         let Outline { operands, results, .. } = &order.units[order.owner(id)].outline;
-        let readers = results.iter().flat_map(|&result| flow.readers[result].iter().copied().take(MOST_SIBLINGS));
+        let readers = results.iter().flat_map(|&result| flow.readers[result].iter().copied().take(MOST_TENSORS));
         let neighbours = operands.iter().take(MOST_TENSORS).map(|operand| operand.node()).chain(readers);
-        for other in
-            Vec::from_iter(neighbours.filter(|&it| flow.is_fusable(it) && flow.graph.node(it).stage == node.stage))
-        {
+        let is_live = |&it: &NodeId| !order.units[order.owner(it)].outline.results.is_empty();
+        for other in Vec::from_iter(neighbours.filter(|&it| may_join(flow, [it, id])).filter(is_live)) {
             let pair = [order.owner(other), order.owner(id)];
             let inside = pair.map(|unit| order.units[unit].outline.operands.clone()).concat();
             let is_needed = |_: &Order<'_>, result: Value| {
@@ -78,7 +81,19 @@ pub(super) fn leftovers(flow: &Flow<'_>, units: Vec<Unit>) -> Vec<Unit> {
             }
         }
     }
+    explain_untried(flow, &order);
     order.finish()
+}
+
+fn explain_untried(flow: &Flow<'_>, order: &Order<'_>) {
+    let edges = flow.steps().flat_map(|id| flow.sources(id).map(move |source| [source.node(), id]));
+    for edge in edges.filter(|&[maker, reader]| flow.is_step(maker) && order.owner(maker) != order.owner(reader)) {
+        Reason::without_trying(flow, edge).into_iter().for_each(|reason| explain(flow, edge, reason));
+    }
+}
+
+fn may_join(flow: &Flow<'_>, [other, id]: [NodeId; 2]) -> bool {
+    flow.is_fusable(other) && flow.graph.node(other).stage == flow.graph.node(id).stage
 }
 
 /// Merges a pad with the conversions around it. With either alone, its edges would be single elements.
@@ -112,25 +127,12 @@ fn explain(flow: &Flow<'_>, [other, id]: [NodeId; 2], reason: Reason) {
 fn partners(flow: &Flow<'_>, id: NodeId) -> SmallVec<[NodeId; 8]> {
     let mut sources: SmallVec<[Value; 8]> = flow.sources(id).collect();
     sources.sort_by_key(|&source| Reverse(flow.bytes(source)));
-    let may_join =
-        |other: &NodeId| flow.is_fusable(*other) && flow.graph.node(*other).stage == flow.graph.node(id).stage;
+    let may_join = |&other: &NodeId| may_join(flow, [other, id]);
     let siblings = sources.iter().filter(|&&source| flow.bytes(source) >= LEAST_SHARED_BYTES).flat_map(|&source| {
         let earlier = &flow.readers[source][..flow.readers[source].partition_point(|&reader| reader < id)];
         earlier.iter().rev().take(4 * MOST_SIBLINGS).copied().filter(may_join).take(MOST_SIBLINGS)
     });
     sources.iter().map(|source| source.node()).filter(may_join).chain(siblings).collect()
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Reason {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("a command outside the group must run between them")]
-    Between,
-    #[error("one kernel would be no faster")]
-    NoGain,
-    #[error("it would only spare a launch after the vendor's reduction")]
-    Epilogue,
 }
 
 /// Whether the first is a reduction of the vendor's, and the second as small as its result. Whether one kernel is faster

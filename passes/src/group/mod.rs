@@ -5,6 +5,7 @@ mod flow;
 mod merge;
 mod order;
 mod plans;
+mod reason;
 mod recompute;
 mod split;
 mod unit;

@@ -9,7 +9,11 @@ use rustc_hash::FxHashSet;
 
 use crate::optimize::peephole::operand_of;
 
-pub(crate) fn run(graph: &Graph, _: &Target) -> crate::Result<Graph> {
+pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
+    // Generated kernels follow views at no cost, on chips whose matrices are plain.
+    if target.has_kernels() {
+        return Ok(graph.clone());
+    }
     // The nodes that give a product, or rows computed from one.
     let mut matrices = FxHashSet::default();
     graph.rewrite(|b, id, call| {

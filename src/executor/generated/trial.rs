@@ -104,7 +104,11 @@ fn made_up(ty: &TensorType, is_small: bool, random: &mut fastrand::Rng) -> Resul
 /// One map of the indices of a max pool whose windows are two elements long on each axis.
 fn made_up_indices(ty: &TensorType, random: &mut fastrand::Rng) -> Literal {
     let indices = ty.shape[2..].iter().fold(vec![0], |outer, &size| {
-        outer.into_iter().flat_map(|outer| (0..size).map(move |at| (outer, at))).map(|(outer, at)| 2 * (outer * size + at) + random.i64(0..2)).collect()
+        outer
+            .into_iter()
+            .flat_map(|outer| (0..size).map(move |at| (outer, at)))
+            .map(|(outer, at)| 2 * (outer * size + at) + random.i64(0..2))
+            .collect()
     });
     Literal::vector(ty.dtype, indices.into_iter().map(|index: i64| index as f64))
 }

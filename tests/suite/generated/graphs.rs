@@ -258,7 +258,8 @@ impl Draft {
         let (dtype, axes) = (self.dtype, self.random.usize(2..=3));
         let mut small = vec![self.random.i64(1..3), self.random.i64(1..4), self.random.i64(1..4)];
         small.extend([self.random.i64(1..45), SIZES[self.random.usize(..12)]]);
-        let large = Vec::from_iter(small.iter().enumerate().map(|(axis, &size)| if axis < 2 { size } else { 2 * size }));
+        let large =
+            Vec::from_iter(small.iter().enumerate().map(|(axis, &size)| if axis < 2 { size } else { 2 * size }));
         let (x, dy) = (self.input(dtype, &small), self.input(dtype, &large));
         let y = self.op(format!("upsample_trilinear3d({x}, {:?}, false)", &large[2..]));
         let dx = self.op(format!("upsample_trilinear3d_backward({dy}, {:?}, {small:?}, false)", &large[2..]));

@@ -67,7 +67,11 @@ pub(super) const TABLE: Table = &[
 ];
 
 fn add<'t>(s: &'t Site<'t>, alpha: f64) -> Result<()> {
-    if (s.types[0].dtype, alpha) == (DType::I64, 1.0) { s.count() } else { real(s).and(each(s, |[x, y]| x + y * alpha)) }
+    if (s.types[0].dtype, alpha) == (DType::I64, 1.0) {
+        s.count()
+    } else {
+        real(s).and(each(s, |[x, y]| x + y * alpha))
+    }
 }
 
 fn select(s: &Site<'_>) -> Result<()> {

@@ -20,7 +20,8 @@ pub(super) const TABLE: Table = &[("aclnnMaxPool2dWithIndicesBackward aclnnMaxPo
 /// It counts on each index to lie in its own window.
 fn unpool(s: &Site<'_>) -> Result<()> {
     let (small, large) = (&s.input_type(0)?.shape, &s.types[0]);
-    let is_all = |name: &str, value: i64| s.list(name).is_ok_and(|it| !it.is_empty() && it.iter().all(|&it| it == value));
+    let is_all =
+        |name: &str, value: i64| s.list(name).is_ok_and(|it| !it.is_empty() && it.iter().all(|&it| it == value));
     let is_tiling = is_all("kernelSize", 2) && is_all("stride", 2) && is_all("padding", 0) && is_all("dilation", 1);
     let doubles = small.iter().zip(&large.shape).skip(2).all(|(&small, &large)| large == 2 * small);
     let has_both_leading_axes = large.rank() == 2 + s.list("kernelSize")?.len() && large.rank() > 3;
@@ -38,7 +39,8 @@ fn unpool(s: &Site<'_>) -> Result<()> {
     let mut words = vec![(0, word)];
     for &stride in &strides[2..last] {
         let is_first = is_even(s, index, stride);
-        let both = |(offset, word)| [(offset, is_first.pick(word, 0.0)), (offset + stride / 2, is_first.pick(0.0, word))];
+        let both =
+            |(offset, word)| [(offset, is_first.pick(word, 0.0)), (offset + stride / 2, is_first.pick(0.0, word))];
         words = words.into_iter().flat_map(both).collect();
     }
     let in_words = |(axis, &stride): (usize, &i64)| if axis < 2 { stride / 2 } else { stride };

@@ -90,8 +90,10 @@ impl Writer<'_> {
         let (upsample, [from, to]) = (self.upsample, self.upsample.scales());
         let depth = self.text.size_parameter("depth", upsample.sizes[0]);
         let [source_depth, result_depth] = [from, to].map(|scale| self.with_number("", "muli", &depth, scale));
-        let (volume, level) = (self.index("volume", "divsi", plane, &result_depth), self.index("level", "remsi", plane, &result_depth));
-        let (origin, top) = (self.index("", "muli", &volume, &source_depth), self.with_number("", "subi", &source_depth, 1));
+        let (volume, level) =
+            (self.index("volume", "divsi", plane, &result_depth), self.index("level", "remsi", plane, &result_depth));
+        let (origin, top) =
+            (self.index("", "muli", &volume, &source_depth), self.with_number("", "subi", &source_depth, 1));
         // One more than the first plane, which may be -1.
         let after_first = if upsample.is_gradient {
             self.with_number("", "muli", &level, 2)
@@ -118,7 +120,8 @@ impl Writer<'_> {
         let is_near = self.text.op(2, "is_near", format_args!("arith.cmpi eq, {halved}, {small} : index"));
         let [near, far] = [NEAR, FAR].map(|weight| self.text.float(weight));
         let weight = self.text.op(2, "weight", format_args!("arith.select {is_near}, {near}, {far} : f32"));
-        let (loaded, weights) = (self.load(start.sizes, &source, rows, skipped, height), self.filled(&weight, start.sizes));
+        let (loaded, weights) =
+            (self.load(start.sizes, &source, rows, skipped, height), self.filled(&weight, start.sizes));
         let term = self.binary("mulf", &loaded, &weights);
         let sum = self.binary("addf", &Tile { name: "%so_far".into(), ..start }, &term);
         let (ty, [first, taps, one]) = (sum.ty(), [0, upsample.taps(), 1].map(|it| self.text.index(it)));

@@ -9,14 +9,24 @@ use crate::optimize::peephole::{self, Peephole, Rule, need, operand_of};
 const MAX_ADDENDS: usize = 4;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
-    let rules_for = |family| -> &'static [Rule] {
-        match family {
-            Family::Cast => &[widen_product, widen_row_sum],
-            Family::Elementwise => &[bias_product, scale_addend, add_all],
-            _ => &[],
-        }
-    };
+    let rules_for = if target.has_kernels() { rules_for_products } else { all_rules };
     Ok(peephole::sweep(&super::sliced_gradients::run(graph, target)?, target, rules_for)?)
+}
+
+/// Generated kernels do the rest better.
+fn rules_for_products(family: Family) -> &'static [Rule] {
+    match family {
+        Family::Cast => &[widen_product, widen_row_sum],
+        Family::Elementwise => &[bias_product],
+        _ => &[],
+    }
+}
+
+fn all_rules(family: Family) -> &'static [Rule] {
+    match family {
+        Family::Elementwise => &[bias_product, scale_addend, add_all],
+        _ => rules_for_products(family),
+    }
 }
 
 /// Adds `merged` in the place of the two calls `parts`, unless the chip would take longer over it.

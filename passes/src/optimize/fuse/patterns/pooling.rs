@@ -23,7 +23,9 @@ pub(super) fn fusions() -> Vec<Fusion> {
         },
         Fusion {
             pattern: op(aten::ThresholdBackward, [spread, relu(), is(0.0)]),
-            accepts: |g, found, ty, target| [X, DY].into_iter().all(|name| g.dtype(found.accepted(name)) == ty.dtype) && !is_free(g, found, target),
+            accepts: |g, found, ty, target| {
+                [X, DY].into_iter().all(|name| g.dtype(found.accepted(name)) == ty.dtype) && !is_free(g, found, target)
+            },
             build: |b, found, _, _| {
                 let y = forward(b, found)?;
                 let dy = b.make(call!(aten::ThresholdBackward(found.accepted(DY), y, 0.0)))?;
