@@ -79,7 +79,7 @@ fn standard_passes() -> Vec<Pass> {
         keeping(Pass::new("merge-moves", merge_moves::run)),
         keeping(Pass::new("hoist-constants", hoist_constants::run)),
         keeping(Pass::new("cut-stages", cut_stages::run)),
-        keeping(Pass::new("recompute-activations", group::unsave::run)),
+        keeping(Pass::new("recompute-activations", group::activations::run)),
         keeping(Pass::new("group-kernels", group::run)),
         keeping(Pass::new("batch-kernels", group::batch::run)),
         keeping(Pass::new("plan-memory", memory::schedule::run)),

@@ -15,7 +15,7 @@ const BLOCK_BYTES: f64 = 32.0;
 #[non_exhaustive]
 pub struct Work {
     /// How many kernels it launches.
-    pub launches: usize,
+    launches: usize,
     /// The bytes that they read and write.
     pub bytes: u64,
     /// Their time, without that of launching them.

@@ -8,7 +8,8 @@ use jumar_ir::{Chip, DType, Graph, Node};
 
 use crate::price::Work;
 use crate::refusal::{Refusal, Result};
-use crate::tiling::{LANES, RESERVED_BYTES, VECTOR, divide_up};
+use crate::room::RESERVED_BYTES;
+use crate::tiling::{LANES, VECTOR, divide_up};
 
 /// A tile is transposed, and so has a multiple of the float32 elements of 32 bytes as rows.
 const ROW_STEP: i64 = 8;

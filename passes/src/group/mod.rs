@@ -1,6 +1,8 @@
 //! Gathers vector commands into groups, each of which runs as one generated kernel, wherever that is modelled as faster.
 
+pub(crate) mod activations;
 pub(crate) mod batch;
+mod copies;
 mod flow;
 mod merge;
 mod order;
@@ -9,7 +11,6 @@ mod reason;
 mod recompute;
 mod split;
 mod unit;
-pub(crate) mod unsave;
 
 use jumar_ir::{Family, Graph, Rewriter, Target, Value, ValueMap};
 

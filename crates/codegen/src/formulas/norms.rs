@@ -4,7 +4,8 @@ use jumar_ir::Shape;
 
 use super::Table;
 use crate::refusal::{Refusal, Result};
-use crate::site::{Site, Space};
+use crate::site::Site;
+use crate::space::Space;
 use crate::term::Term;
 
 const CHANNELS: &[i64] = &[1];

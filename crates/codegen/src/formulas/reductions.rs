@@ -5,7 +5,8 @@ use jumar_ir::{Call, Shape};
 use super::Table;
 use crate::expr::{Binary, Unary};
 use crate::refusal::{Refusal, Result};
-use crate::site::{Site, Space};
+use crate::site::Site;
+use crate::space::Space;
 use crate::term::Term;
 
 /// The most classes whose indices float32 tells apart.
