@@ -52,6 +52,8 @@ enum Source {
         view: Option<(jumar_ir::Shape, i64)>,
     },
     Computed(Tensor),
+    /// Computed in another shape than its own, and so only fit to be stored. The walks get their buffer then.
+    Words(Vec<(Walk, Id)>),
 }
 
 pub(crate) struct Reduction {
@@ -87,12 +89,7 @@ impl Trace {
             if node.is(core::Reinterpret | core::Strided) {
                 trace.borrow_mut().add_view(graph, id)?;
             } else if node.family() == Family::Constant {
-                let number = node.literal("value").elements().next().filter(|_| node.types[0].numel() == 1);
-                let exprs: &mut Exprs = &mut exprs.borrow_mut();
-                let number = exprs.add(Expr::number(number.ok_or(Refusal::Type)?.as_f64()));
-                let element = exprs.add(Expr::Narrow(number, computed(node.types[0].dtype)?));
-                let axes = trace.borrow_mut().fresh(&node.types[0]);
-                trace.borrow_mut().define(id.result(0), Tensor { element, axes });
+                trace.borrow_mut().add_constant(id, node, &mut exprs.borrow_mut())?;
             } else {
                 formulas::of(node.op()).ok_or(Refusal::Op)?(&Site::new(graph, id, &trace, &exprs))?;
             }
@@ -100,9 +97,17 @@ impl Trace {
         let mut trace = trace.into_inner();
         let is_made = |(_, result): &(usize, &Value)| region.nodes.binary_search(&result.node()).is_ok();
         for (position, result) in region.results.iter().enumerate().filter(is_made) {
-            let Some(Source::Computed(tensor)) = trace.sources.get(result) else { return Err(Refusal::Op) };
-            let walk = trace.dense(Buffer::Result(position), graph.dtype(*result), &tensor.axes);
-            trace.stores.push((walk, tensor.element));
+            let buffer = Buffer::Result(position);
+            let stores = match trace.sources.get(result) {
+                Some(Source::Computed(tensor)) => {
+                    vec![(trace.dense(buffer, graph.dtype(*result), &tensor.axes), tensor.element)]
+                }
+                Some(Source::Words(words)) => {
+                    words.iter().map(|(walk, id)| (Walk { buffer, ..walk.clone() }, *id)).collect()
+                }
+                _ => return Err(Refusal::Op),
+            };
+            trace.stores.extend(stores);
         }
         Ok((trace, exprs.into_inner()))
     }
@@ -116,10 +121,15 @@ impl Trace {
         self.sources.insert(value, Source::Computed(tensor));
     }
 
+    pub fn define_words(&mut self, value: Value, words: Vec<(Walk, Id)>) {
+        self.sources.insert(value, Source::Words(words));
+    }
+
     /// A value of type `ty`, for one reader.
     pub fn read(&mut self, value: Value, ty: &TensorType, exprs: &mut Exprs) -> Result<Tensor> {
         let (position, view) = match self.sources.get(&value).ok_or(Refusal::Op)? {
             Source::Computed(tensor) => return Ok(tensor.clone()),
+            Source::Words(_) => return Err(Refusal::Shapes),
             Source::Operand { position, view } => (*position, view.clone()),
         };
         let axes = self.fresh(ty);
@@ -146,6 +156,18 @@ impl Trace {
         Walk { buffer, dtype, offset: 0, strides: axes.iter().copied().zip(shape::strides(&sizes)).collect() }
     }
 
+    /// An integer gets no expression. Only a counter's formula can use it, and that reads the node.
+    fn add_constant(&mut self, id: NodeId, node: &Node, exprs: &mut Exprs) -> Result<()> {
+        let ty = &node.types[0];
+        let number = node.literal("value").elements().next().filter(|_| ty.numel() == 1).ok_or(Refusal::Type)?;
+        if let Ok(dtype) = computed(ty.dtype) {
+            let number = exprs.add(Expr::number(number.as_f64()));
+            let tensor = Tensor { element: exprs.add(Expr::Narrow(number, dtype)), axes: self.fresh(ty) };
+            self.define(id.result(0), tensor);
+        }
+        Ok(())
+    }
+
     fn add_view(&mut self, graph: &Graph, id: NodeId) -> Result<()> {
         let node = graph.node(id);
         if !crate::is_alias(graph, node) {
@@ -153,7 +175,7 @@ impl Trace {
         }
         let view = node.view(core::Strided).map(|view| (view.strides(), view.offset()));
         let source = match self.sources.get(&node.operand()).ok_or(Refusal::Op)? {
-            Source::Operand { view: Some(_), .. } => return Err(Refusal::Layout),
+            Source::Operand { view: Some(_), .. } | Source::Words(_) => return Err(Refusal::Layout),
             &Source::Operand { position, .. } => Source::Operand { position, view },
             Source::Computed(tensor) => Source::Computed(self.viewed(tensor.clone(), node, view)?),
         };

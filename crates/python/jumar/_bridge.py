@@ -146,7 +146,7 @@ class Bridge:
         for node in (node for node in command.operands if not layouts[node].is_empty):
             self._adopt(node)
             operands.append(self._stored(node, layouts[node]))
-        self._adopt(first, recomputed=first in self._random_streams)
+        self._adopt(first, is_recomputed=first in self._random_streams)
         self._random_streams[first] = self.builder.random_stream
         given = [node for node in command.results if not layouts[node].is_empty]
         types = [(DTYPES[node.meta["val"].dtype], layouts[node].stored_shape) for node in given]

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use jumar_ir::handles::ascend;
-use jumar_ir::{Chip, Family, Graph, MissedFusion, NodeId, Stage, Value, ValueMap};
+use jumar_ir::{Chip, DType, Family, Graph, MissedFusion, Node, NodeId, Stage, Value, ValueMap};
 use smallvec::SmallVec;
 
 use super::plans::Plans;
@@ -65,10 +65,25 @@ impl<'g> Flow<'g> {
         !matches!(node.family(), Family::Input | Family::Constant) && self.roots[id.result(0)].is_none()
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = NodeId> {
+        self.graph.nodes().map(|(id, _)| id).filter(|&id| self.is_step(id))
+    }
+
     /// What runs once, at load, is not worth building a kernel for.
     pub fn is_fusable(&self, id: NodeId) -> bool {
         let node = self.graph.node(id);
-        node.stage != Stage::Load && jumar_codegen::has_formula(node) && !jumar_codegen::is_piecewise(node)
+        let has_formula = jumar_codegen::has_formula(node) && !jumar_codegen::is_piecewise(node);
+        node.stage != Stage::Load
+            && has_formula
+            && jumar_codegen::pool_indices(node).is_none_or(|it| self.is_of_pool(it, node))
+    }
+
+    /// Whether `indices` come from the pool that `gradient` belongs to.
+    fn is_of_pool(&self, indices: Value, gradient: &Node) -> bool {
+        let pool = self.graph.producer(indices);
+        pool.is(ascend::AclnnMaxPool2dWithIndices | ascend::AclnnMaxPool3dWithArgmax)
+            && self.graph.ty(pool.operand()).shape == gradient.types[0].shape
+            && pool.args().skip(1).eq(gradient.args().skip(3))
     }
 
     /// Whether it is a pad, a concat or the like, which joins a group only once the others have.
@@ -77,11 +92,19 @@ impl<'g> Flow<'g> {
         node.stage != Stage::Load && jumar_codegen::is_piecewise(node)
     }
 
+    /// Whether a generated kernel may beat the vendor's even with no neighbour.
+    pub fn may_stand_alone(&self, id: NodeId) -> bool {
+        let node = self.graph.node(id);
+        let is_unpooling = jumar_codegen::pool_indices(node).is_some() && self.is_fusable(id);
+        is_unpooling || (node.stage != Stage::Load && jumar_codegen::has_own_kernel(node))
+    }
+
     /// Whether a kernel holds it in its text: a constant of one element, or one that is filled at load.
     pub fn is_number(&self, value: Value) -> bool {
         let (ty, node) = (self.graph.ty(value), self.graph.producer(value));
         let is_filled = node.stage == Stage::Load && node.is(ascend::AclnnInplaceFillScalar) && ty.numel() > 0;
-        ty.dtype.is_float() && (is_filled || (node.family() == Family::Constant && ty.numel() == 1))
+        let is_scalar = node.family() == Family::Constant && ty.numel() == 1;
+        (ty.dtype.is_float() && (is_filled || is_scalar)) || (is_scalar && (ty.dtype, ty.rank()) == (DType::I64, 0))
     }
 
     /// Notes why two nodes are not in one kernel, for `explain`.

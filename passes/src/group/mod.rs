@@ -1,14 +1,16 @@
 //! Gathers vector commands into groups, each of which runs as one generated kernel, wherever that is modelled as faster.
 
+pub(crate) mod activations;
 pub(crate) mod batch;
+mod copies;
 mod flow;
 mod merge;
 mod order;
 mod plans;
+mod reason;
 mod recompute;
 mod split;
 mod unit;
-pub(crate) mod unsave;
 
 use jumar_ir::{Family, Graph, Property, Rewriter, Target, Value, ValueMap};
 
@@ -32,7 +34,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
     if units.len() > whole {
         recompute::run(&flow, &mut units);
     }
-    let units = merge::around_pieces(&flow, units);
+    let units = merge::leftovers(&flow, units);
     dead_code::run(&rebuilt(&flow, &units)?.with_missed_fusions(flow.missed.take()), target)
 }
 

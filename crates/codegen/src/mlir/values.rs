@@ -2,7 +2,7 @@
 
 use jumar_ir::DType;
 
-use super::text::{element, joined, shaped};
+use super::text::{element, in_type, joined, shaped, window};
 use super::{Argument, Writer};
 use crate::expr::{Binary, Expr, Id, Test, Unary};
 use crate::nest::Loops;
@@ -131,8 +131,7 @@ impl Writer<'_> {
 
     fn filled(&mut self, depth: usize, number: &str, loops: Loops, element: &str) -> String {
         let ty = self.tile_type(loops, element);
-        let empty = self.text.empty(&ty);
-        self.text.pure(depth, "all", format!("linalg.fill ins({number} : {element}) outs({empty} : {ty}) -> {ty}"))
+        self.text.filled(depth, number, element, &ty)
     }
 
     fn define(&mut self, id: Id, depth: usize) {
@@ -159,6 +158,16 @@ impl Writer<'_> {
                 self.text.op(depth, "", format_args!("math.{name} {} : {ty}", operands[0]))
             }
             Expr::Binary(op, ..) => self.binary(depth, op, [&operands[0], &operands[1]], loops),
+            Expr::Bits(x) => {
+                let [float, integer] = [element(nest.exprs.list[x].dtype()), "i16"].map(|it| self.tile_type(loops, it));
+                let bits = self.convert(depth, "bitcast", &operands[0], [&float, &integer]);
+                self.convert(depth, "sitofp", &bits, [&integer, &ty])
+            }
+            Expr::Count(_, step) => {
+                let step = self.text.pure(0, "number", format!("arith.constant {step} : i64"));
+                let (steps, ty) = (self.filled(0, &step, loops, "i64"), self.tile_type(loops, "i64"));
+                self.text.op(depth, "", format_args!("arith.addi {}, {steps} : {ty}", operands[0]))
+            }
             Expr::Select(test, _) => {
                 let test = match test {
                     Test::Eq => "oeq",
@@ -199,20 +208,11 @@ impl Writer<'_> {
                 return self.convert(depth, "extui", &holds, [&flags, &bytes]);
             }
             _ if !from.is_float() => "sitofp",
+            _ if !to.is_float() => "fptosi",
             (_, DType::F32) => "extf",
             _ => "truncf",
         };
         let [from, to] = [from, to].map(|dtype| self.tile_type(loops, element(dtype)));
         self.convert(depth, op, tile, [&from, &to])
     }
-}
-
-/// The offsets, sizes and strides of a tile's first elements.
-pub(super) fn window(sizes: &[String]) -> String {
-    format!("[{}] [{}] [{}]", joined(sizes.iter().map(|_| 0)), joined(sizes), joined(sizes.iter().map(|_| 1)))
-}
-
-/// Sizes or strides as a type has them.
-pub(super) fn in_type(numbers: &[String]) -> Vec<&str> {
-    numbers.iter().map(|number| if number.starts_with('%') { "?" } else { number }).collect()
 }

@@ -93,7 +93,10 @@ pub mod prim {
         AttentionBackward = "prim.attention_backward" { grad_output: Value, bias_grad: bool };
         AttentionBackwardInSteps = "prim.attention_backward_in_steps";
         AttentionInSteps = "prim.attention_in_steps";
+        BatchNorm = "prim.batch_norm";
+        BatchNormInfer = "prim.batch_norm_infer";
         ChannelSum = "prim.channel_sum";
+        ConvolutionInputGrad = "prim.convolution_input_grad" { weight: Value, input_size: Shape, groups: i64 };
         ConvolutionWeightGrad = "prim.convolution_weight_grad";
         CrossEntropyBackward = "prim.cross_entropy_backward" {
             self_: Value, grad_output: Value, target: Value, weight: Value, ignore_index: i64
@@ -143,9 +146,17 @@ pub mod ascend {
         AclnnGridSampler2DBackward = "ascend.aclnnGridSampler2DBackward";
         AclnnInplaceCopy = "ascend.aclnnInplaceCopy";
         AclnnInplaceFillScalar = "ascend.aclnnInplaceFillScalar";
+        AclnnMaxPool2dWithIndices = "ascend.aclnnMaxPool2dWithIndices";
+        AclnnMaxPool2dWithIndicesBackward = "ascend.aclnnMaxPool2dWithIndicesBackward";
+        AclnnMaxPool3dWithArgmax = "ascend.aclnnMaxPool3dWithArgmax";
+        AclnnMaxPool3dWithArgmaxBackward = "ascend.aclnnMaxPool3dWithArgmaxBackward";
         AclnnPowTensorScalar = "ascend.aclnnPowTensorScalar" { exponent: f64 };
+        AclnnReplicationPad2dBackward = "ascend.aclnnReplicationPad2dBackward";
         AclnnSwiGlu = "ascend.aclnnSwiGlu";
         AclnnSwiGluGrad = "ascend.aclnnSwiGluGrad";
+        AclnnUpsampleNearest2dBackward = "ascend.aclnnUpsampleNearest2dBackward";
+        AclnnUpsampleTrilinear3d = "ascend.aclnnUpsampleTrilinear3d";
+        AclnnUpsampleTrilinear3dBackward = "ascend.aclnnUpsampleTrilinear3dBackward";
         AddLayerNorm = "ascend.AddLayerNorm";
         Axpy = "ascend.Axpy" { alpha: f64 };
         BroadcastTo = "ascend.BroadcastTo" { shape: Option<Shape> };
