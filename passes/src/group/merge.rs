@@ -119,7 +119,7 @@ fn between_conversions(flow: &Flow<'_>, order: &mut Order<'_>, id: NodeId) -> Op
 }
 
 fn explain(flow: &Flow<'_>, [other, id]: [NodeId; 2], reason: Reason) {
-    flow.note_apart([other, id], &reason);
+    flow.note_apart([other, id], reason);
     let (node, other) = (flow.graph.node(id), flow.graph.node(other).origin.name());
     tracing::debug!("%{} = {} does not join %{other}: {reason}", node.origin.name(), node.op());
 }
