@@ -23,9 +23,9 @@ def autocast_of(dtype):
     return None if dtype == torch.float32 else dtype
 
 
-def compiled_step(function, inputs, dtype, soc, interface="aclop"):
+def compiled_step(function, inputs, dtype, soc, interface="aclop", **options):
     """The output and gradients on Jumar, and the vendor ops that gave them. A 16-bit dtype means autocast."""
-    wrap = partial(oracle.compiled, soc=soc, interface=interface)
+    wrap = partial(oracle.compiled, soc=soc, interface=interface, **options)
     results = oracle.step(function, inputs, wrap=wrap, autocast=autocast_of(dtype))
     return results, re.findall(r"ascend\.(\w+)", jumar.reports()[-1].programs[0].compiled)
 
@@ -37,8 +37,8 @@ def assert_as_close_as_pytorch(results, function, inputs, dtype):
         assert error <= max(2 * own[name], 1e-5), name
 
 
-def check(function, inputs, dtype, soc, interface="aclop"):
-    results, ops = compiled_step(function, inputs, dtype, soc, interface)
+def check(function, inputs, dtype, soc, interface="aclop", **options):
+    results, ops = compiled_step(function, inputs, dtype, soc, interface, **options)
     assert_as_close_as_pytorch(results, function, inputs, dtype)
     return ops
 
@@ -171,21 +171,23 @@ def test_rotary_embedding(soc, dtype, interface):
 
 
 @pytest.mark.parametrize(("soc", "interface"), [(A, "aclop"), (B, "aclop"), (B, None), (C, None)])
-def test_transformer_block_with_a_float32_stream(soc, interface):
+@pytest.mark.parametrize("kernels", [False, True])
+def test_transformer_block_with_a_float32_stream(soc, interface, kernels):
     def block(x, gain, shift, up, bias, down):
         x = x + F.linear(F.gelu(F.linear(x, up / 6, bias)), down / 8)
         return x + F.linear(F.linear(F.layer_norm(x, (32,), gain, shift), up / 6), down / 8)
 
-    ops = check(block, draw((2, 16, 32), (32,), (32,), (64, 32), (64,), (32, 64)), torch.float16, soc, interface)
-    assert any("AddLayerNorm" in op for op in ops) == (soc != A)
+    inputs = draw((2, 16, 32), (32,), (32,), (64, 32), (64,), (32, 64))
+    ops = check(block, inputs, torch.float16, soc, interface, generate_kernels=kernels)
+    assert any("AddLayerNorm" in op for op in ops) == (soc != A and not kernels)
     assert "BiasAddGrad" in ops if interface else all(op.startswith("aclnn") for op in ops)
     assert not {"Transpose", "aclnnInplaceCopy"} & set(ops)
 
 
-def check_in_dtype(function, inputs, dtype, soc):
+def check_in_dtype(function, inputs, dtype, soc, **options):
     """For a model that is converted to a dtype, with no autocast."""
     inputs = [x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in inputs]
-    return re.findall(r"ascend\.aclnn(\w+)", oracle.check(function, *inputs, soc=soc).programs[0].compiled)
+    return re.findall(r"ascend\.aclnn(\w+)", oracle.check(function, *inputs, soc=soc, **options).programs[0].compiled)
 
 
 ACLNN_TARGETS = [(B, torch.bfloat16), (C, torch.float32)]
@@ -198,7 +200,7 @@ def test_rms_norm_makes_the_residual_sum(soc, dtype):
         wide = at_least_float32(x)
         return x + gain * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-2)).to(x.dtype)
 
-    ops = check_in_dtype(block, draw((2, 9, 20), (20,), (20, 20)), dtype, soc)
+    ops = check_in_dtype(block, draw((2, 9, 20), (20,), (20, 20)), dtype, soc, generate_kernels=False)
     assert (ops.count("AddRmsNorm"), ops.count("RmsNorm"), ops.count("RmsNormGrad")) == (1, 0, 1)
 
 
@@ -256,10 +258,11 @@ def test_activations_save_less(activation, op):
     assert op in check(layers, inputs, torch.float16, A)
 
 
-def test_relu_runs_after_the_pool():
+@pytest.mark.parametrize("kernels", [False, True])
+def test_relu_runs_after_the_pool_unless_a_kernel_takes_it(kernels):
     inputs = [(4 * x).round() for x in draw((2, 5, 9, 9))]
-    ops = check(lambda x: F.max_pool2d(F.relu(x - 3), 3, 2, 1), inputs, torch.float32, B)
-    assert ops.index("Relu") > ops.index("MaxPoolWithArgmaxV1")
+    ops = check(lambda x: F.max_pool2d(F.relu(x - 3), 3, 2, 1), inputs, torch.float32, B, generate_kernels=kernels)
+    assert (ops.index("Relu") < ops.index("MaxPoolWithArgmaxV1")) == kernels
 
 
 def test_sums_and_slices_are_merged():
@@ -267,7 +270,7 @@ def test_sums_and_slices_are_merged():
         first, second, third = x[:, :4], x[:, 4:8], x[:, 8:]
         return (first.sin() + second.cos() + third.tanh()).exp() + 0.3 * y
 
-    ops = check(mix, draw((5, 12), (5, 4)), torch.float32, B)
+    ops = check(mix, draw((5, 12), (5, 4)), torch.float32, B, generate_kernels=False)
     assert {"AddN", "Axpy", "ConcatD"} <= set(ops)
 
 
