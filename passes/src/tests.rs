@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 7] = [
     &["cost"],
     &["cleanup"],
     &["autodiff", "optimize", "lower", "layout", "stages", "group", "memory"],
-    &["pipeline", "lib", "tests"],
+    &["pipeline", "frozen", "lib", "tests"],
 ];
 
 fn layer(module: &str) -> Option<usize> {
