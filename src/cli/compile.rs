@@ -19,7 +19,7 @@ pub struct Compile {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
-    /// Print the graph as this pass first leaves it, instead of the report
+    /// Print the graph after the first run of this pass, instead of the report
     #[arg(long, value_name = "PASS", value_parser = options::pass, conflicts_with = "json")]
     after: Option<String>,
     /// Also write the MLIR of each distinct generated kernel into this folder

@@ -29,7 +29,7 @@ pub fn execute() -> Outcome {
         return console::print(if examination.has_npu {
             "\nNothing is wrong. `jumar selftest` tries every op."
         } else {
-            "\nJumar works, on its emulator. An NPU needs the vendor's driver, and CANN with its set_env.sh sourced."
+            "\nJumar works, on its emulator. An NPU needs the Ascend driver, and CANN with its set_env.sh sourced."
         });
     }
     Err(format!("something is wrong with: {}", examination.failed_checks.join(", ")).into())

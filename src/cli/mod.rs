@@ -34,7 +34,7 @@ enum Command {
     Doctor,
     /// Run every op on the device against the emulator, and write a report
     Selftest(selftest::Selftest),
-    /// Lay out a folder that programs such as torch_npu take for CANN
+    /// Create a folder that programs such as torch_npu can use as a CANN installation
     Emulator(emulator::LayOut),
     /// Report what the commands in an emulator's trace would cost
     Audit(emulator::Audit),

@@ -9,10 +9,11 @@ use crate::{Chip, Device, Error, Graph, Interface, Pipeline, Result, Target, fil
 /// A graph and what to compile it for.
 #[derive(Args)]
 pub struct Source {
-    /// The graph, a .jir file
+    /// The graph, a .jir file. With the Python package, compile and explain also take a .pt2 file from torch.export,
+    /// and --backward adds its gradients
     pub graph: PathBuf,
-    /// The chip, such as Ascend910A, Ascend910B3, Ascend910_9382 or Ascend950PR_9599; a bare Ascend910B is of the
-    /// first generation
+    /// The chip, such as Ascend910A, Ascend910B3, Ascend910_9382 or Ascend950PR_9599; Ascend910B without a digit
+    /// is a first-generation chip
     /// [default: Ascend910B2; when running, the installed one]
     #[arg(long, visible_alias = "chip", value_name = "CHIP")]
     pub soc: Option<Chip>,
@@ -22,7 +23,7 @@ pub struct Source {
     /// Use only this operator interface, aclop or aclnn [default: the better one for each op]
     #[arg(long, value_name = "NAME")]
     interface: Option<Interface>,
-    /// Issue only the vendor's operators, and none of the kernels that Jumar generates
+    /// Use only CANN's operators, and no generated kernels
     #[arg(long)]
     no_generated_kernels: bool,
 }
@@ -54,7 +55,7 @@ pub struct Switches {
     /// Switch these passes off
     #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = optional_pass)]
     without: Vec<String>,
-    /// Switch every optimisation off
+    /// Switch every optimization off
     #[arg(long, conflicts_with = "without")]
     unoptimized: bool,
 }

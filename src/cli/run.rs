@@ -22,7 +22,7 @@ pub struct Run {
     /// A safetensors file with a tensor for each input
     #[arg(long, short, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// Draw the inputs: floats in -1..1 and integers in 0..2
+    /// Generate random inputs: floats in -1..1 and integers in 0..2
     #[arg(long, conflicts_with = "inputs")]
     random_inputs: bool,
     /// The seed of random inputs, and of the graph's random ops unless the inputs hold one
@@ -34,10 +34,10 @@ pub struct Run {
     /// A safetensors file of tensors that the outputs of the same names must match
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
-    /// The error allowed, as a part of each tensor's largest magnitude [default: by the graph's narrowest float]
+    /// The allowed error, relative to each tensor's largest magnitude [default: set by the least precise float]
     #[arg(long, value_name = "RELATIVE", value_parser = allowance)]
     tolerance: Option<f64>,
-    /// A further error allowed in every element, for results that are zero but for rounding
+    /// An extra absolute error allowed in every element, for results near zero
     #[arg(long, value_name = "ABSOLUTE", value_parser = allowance, default_value_t = 0.0)]
     absolute_tolerance: f64,
     /// First check each command, and name the first node that diverges or turns NaN
@@ -107,14 +107,14 @@ fn read_inputs(path: &Path, graph: &Graph) -> Result<Tensors> {
     let given: HashSet<_> = file.names().collect();
     let missing = inputs().find(|it| it.input_kind() != Some(InputKind::Seed) && !given.contains(it.origin.name()));
     let missing = missing.map(|node| format!(", and tensor `{}` is missing", node.origin.name())).unwrap_or_default();
-    Err(file.refuse(extra, format_args!("is no input of the graph{missing}")))
+    Err(file.refuse(extra, format_args!("is not an input of the graph{missing}")))
 }
 
 fn read_expected(path: &Path, graph: &Graph) -> Result<Tensors> {
     let names: HashSet<_> = graph.outputs().iter().map(|output| output.name.as_str()).collect();
     let file = TensorFile::open(path)?;
     if let Some(extra) = file.names().find(|name| !names.contains(name)) {
-        return Err(file.refuse(extra, "is no output of the graph"));
+        return Err(file.refuse(extra, "is not an output of the graph"));
     }
     let expected = file.read(files::reference_literal)?;
     if expected.is_empty() { Err(Error::file(path, "holds no tensor to compare with")) } else { Ok(expected) }

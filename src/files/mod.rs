@@ -28,6 +28,10 @@ pub fn read_graph(path: impl AsRef<Path>) -> Result<Graph> {
 }
 
 pub(crate) fn read_graph_text(path: &Path) -> Result<String> {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("pt2")) {
+        let advice = "is from torch.export, which only `jumar compile` and `jumar explain` of the Python package read";
+        return Err(Error::file(path, advice));
+    }
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_GRAPH_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| Error::file(path, cause))? as u64 > MAX_GRAPH_BYTES {

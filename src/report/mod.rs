@@ -296,7 +296,7 @@ impl fmt::Display for Report {
             writeln!(f, "workspace asked for at load: {}", readable_bytes(self.workspace_bytes))?;
         }
         if let Some(relative) = self.priced_as {
-            writeln!(f, "the {} is priced at the rates of the {relative}", self.chip)?;
+            writeln!(f, "the {} is modelled with the costs of the {relative}", self.chip)?;
         }
         write!(f, "distinct commands to compile: {}", self.distinct_commands - self.prebuilt_commands)?;
         if self.prebuilt_commands > 0 {

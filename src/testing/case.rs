@@ -155,7 +155,7 @@ impl Case {
         }
         match agrees("optimised", compiled(pipeline, graph))?.hidden_conversions {
             hidden if hidden == self.hidden_conversions => Ok(()),
-            hidden => Err(format!("its commands hide {hidden} conversions, not {}", self.hidden_conversions)),
+            hidden => Err(format!("its commands have {hidden} hidden conversions, not {}", self.hidden_conversions)),
         }
     }
 }

@@ -55,7 +55,7 @@ def test_a_grouped_product(form, is_transposed, soc):
 @NEEDS_GROUPED_MM
 def test_a_chip_without_the_kernel_says_so():
     left, right = (torch.randn(shape).bfloat16() for shape in FORMS["rows"])
-    with pytest.raises(jumar.UnsupportedError, match="only aclnn has a grouped product"):
+    with pytest.raises(jumar.UnsupportedError, match="only aclnn has a grouped matmul"):
         oracle.compiled(F.grouped_mm, interface="aclop")(left, right, offs=torch.tensor(ENDS).int())
 
 

@@ -92,6 +92,11 @@ def test_tied_weights_get_one_gradient_and_statistics_are_updated(tmp_path):
     assert len(set(re.findall(r"grad_[02]_weight", text))) == 1 and "updated_1_running_mean" in text
 
 
+def test_another_command_says_which_ones_read_it(run, tmp_path):
+    status, _, errors = run("run", exported(tmp_path / "model.pt2", nn.ReLU(), torch.ones(3)), "--random-inputs")
+    assert status == 1 and "only `jumar compile` and `jumar explain`" in errors
+
+
 def test_bad_input_is_named_and_the_file_is_kept(run, tmp_path):
     path = tmp_path / "model.pt2"
     for content in (None, b"", b"jir 1"):

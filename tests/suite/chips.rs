@@ -45,7 +45,7 @@ fn an_unknown_suffix_keeps_its_name_and_says_whose_rates_it_has() {
 
         let page = jumar::explain(&PRODUCT.parse().unwrap(), &Target::new(chip(name)), &Pipeline::default(), "");
         for text in [report.to_string(), page.unwrap(), Device::emulator(chip(name)).unwrap().to_string()] {
-            assert_mentions(text, &[name, &format!("priced at the rates of the {relative}")]);
+            assert_mentions(text, &[name, &format!("modelled with the costs of the {relative}")]);
         }
     }
 }

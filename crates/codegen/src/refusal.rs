@@ -33,7 +33,7 @@ impl fmt::Display for Refusal {
             Self::Op => "an op has no formula",
             Self::Type => "a tensor is empty, or holds integers",
             Self::Shapes => "no one nest of loops visits all the tensors",
-            Self::Padding => "padding lanes would mix with real elements",
+            Self::Padding => "padding would mix with real elements",
             Self::Reductions => "the reductions run along axes that one kernel cannot combine",
             Self::Layout => "a tile of some tensor has no contiguous rows",
             Self::Size => "there are too many commands or tensors",

@@ -37,7 +37,7 @@ impl Body {
         let mut hasher = FxHasher::default();
         for (_, node) in graph.nodes() {
             let is_command = matches!(node.op().dialect(), Dialect::Core | Dialect::Ascend) && !node.op().has_effect();
-            check!(is_command, "body", "may hold only vendor ops without an effect, not {}", node.op());
+            check!(is_command, "body", "may hold only CANN operators without a side effect, not {}", node.op());
             let is_plain = node.stage == Stage::Forward && node.input_kind().is_none_or(|kind| kind == InputKind::Data);
             check!(is_plain, "body", "may have no stages, and no other inputs than `input`");
             (&node.call, &node.types).hash(&mut hasher);

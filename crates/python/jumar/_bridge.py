@@ -233,7 +233,7 @@ class Bridge:
         if not isinstance(self._values.get(node), _native.Value):
             traced = node.meta.get("val")
             if not _is_plain_array(traced):
-                raise _RefusedError(f"reads {node.name}, which is no plain array of numbers")
+                raise _RefusedError(f"reads {node.name}, which is not a dense tensor")
             if traced.dim() > _native.MAX_RANK:
                 raise _RefusedError(f"reads {node.name}, whose rank is past the limit of {_native.MAX_RANK}")
             dtype, shape = self._dtype(traced.dtype), self._sizes.shape(traced)

@@ -56,7 +56,7 @@ _TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
     "optimize": (bool, "True or False"),
     "without": ((list, tuple), "a list of passes"),
     "dump": ((str, os.PathLike, type(None)), "a directory"),
-    "cache_size": ((int, type(None)), "a number of specialisations"),
+    "cache_size": ((int, type(None)), "a number of specializations"),
     "replay": (bool, "True or False"),
     "freeze": (bool, "True or False"),
 }

@@ -15,7 +15,7 @@ use pyo3::create_exception;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-create_exception!(jumar, Error, PyRuntimeError, "A graph that does not compile, or a fault of the device.");
+create_exception!(jumar, Error, PyRuntimeError, "A graph that does not compile, or a device error.");
 create_exception!(jumar, LoweringError, Error, "The message, and each node that the chip cannot run with the reason.");
 
 fn error(fault: impl Display) -> PyErr {

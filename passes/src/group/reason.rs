@@ -13,7 +13,7 @@ pub(super) enum Reason {
     Between,
     #[error("one kernel would be no faster")]
     NoGain,
-    #[error("it would only spare a launch after the vendor's reduction")]
+    #[error("it would only save one launch after CANN's reduction")]
     Epilogue,
     #[error("a conversion next to a pad stays with the pad")]
     Held,

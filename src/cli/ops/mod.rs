@@ -87,10 +87,10 @@ fn kernels(op: Op, generation: Generation) -> String {
 
 fn evidence(op: Op) -> String {
     if op.interface() == Some(Interface::Aclnn) {
-        return if NOT_IN_CLIENT.contains(&op.op_type()) { "prototype" } else { "client" }.into();
+        return if NOT_IN_CLIENT.contains(&op.op_type()) { "prototype" } else { "torch_npu" }.into();
     }
     let issued = evidence_rows().filter_map(|(_, row)| row.split_once(' ')).find(|seen| seen.0 == op.op_type());
-    issued.map_or_else(|| "prototype".into(), |(_, call)| format!("client, for `{call}`"))
+    issued.map_or_else(|| "prototype".into(), |(_, call)| format!("torch_npu, for `{call}`"))
 }
 
 /// Each row with the number of its line.

@@ -22,7 +22,7 @@ fn the_page_has_a_row_for_every_op() {
 #[test]
 fn a_word_selects_rows_in_any_letter_case() {
     let printed = String::from_utf8(ops(&["RELUGRAD"]).stdout).unwrap();
-    assert!(printed.contains("| `ReluGrad` | f16 f32 | f16 bf16 f32 | none | client, for "), "{printed}");
+    assert!(printed.contains("| `ReluGrad` | f16 f32 | f16 bf16 f32 | none | torch_npu, for "), "{printed}");
     assert!(!printed.contains("Conv2D"), "{printed}");
     assert_eq!(ops(&["cholesky"]).status.code(), Some(1));
 }

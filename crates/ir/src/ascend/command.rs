@@ -118,7 +118,7 @@ impl<'c> Command<'c> {
         self.results[0]
             .with_shape(&sizes)
             .check_limits()
-            .map_err(|fault| Error::argument(name, format_args!("is no shape: {fault}")))?;
+            .map_err(|fault| Error::argument(name, format_args!("is not a shape: {fault}")))?;
         Ok(sizes)
     }
 

@@ -171,7 +171,7 @@ impl fmt::Display for Chip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)?;
         match self.priced_as {
-            Some(relative) if f.alternate() => write!(f, " (priced at the rates of the {relative})"),
+            Some(relative) if f.alternate() => write!(f, " (modelled with the costs of the {relative})"),
             None if f.alternate() && self.name == "Ascend910B" => f.write_str(" (first generation)"),
             _ => Ok(()),
         }

@@ -120,7 +120,7 @@ fn lower(b: &mut Builder, call: &Call, [left, right]: [Value; 2], cut: i64, ty: 
         return b.full(&ty.shape, 0, ty.dtype);
     }
     if !b.uses_aclnn() {
-        refuse!("only aclnn has a grouped product");
+        refuse!("only aclnn has a grouped matmul");
     }
     let groups = b.shape(call.tensor("ends"))[0];
     if groups > MAX_GROUPS {

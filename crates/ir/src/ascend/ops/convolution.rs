@@ -82,7 +82,7 @@ impl Kind {
             (filter[0], filter[1].checked_mul(groups) == Some(x[1]))
         };
         if !fits {
-            let fault = format!("a filter of shape {filter:?} does not fit the {} channels of its input", x[1]);
+            let fault = format!("a weight of shape {filter:?} does not fit the {} channels of its input", x[1]);
             return Err(crate::Error::Invalid(fault));
         }
         let window = Window {

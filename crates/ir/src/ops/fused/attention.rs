@@ -90,7 +90,7 @@ fn check_arguments(g: &Graph, call: &Call) -> Result<TensorType> {
     let require = |name, dtype: DType, shapes: [[i64; 3]; 3]| {
         let Some(ty) = call.optional(name, Call::tensor).map(|given| g.ty(given)) else { return Ok(()) };
         let fits = shapes.iter().any(|[n, h, s]| ty.shape[..] == [*n, *h, *s, columns]);
-        check!(fits && ty.dtype == dtype, name, "is {ty}, which is no mask for {scores}");
+        check!(fits && ty.dtype == dtype, name, "is {ty}, which is not a mask for {scores}");
         Ok(())
     };
     require("hidden", DType::Bool, [[1, 1, rows], [batch, 1, rows], [batch, heads, rows]])?;

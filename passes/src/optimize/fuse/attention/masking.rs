@@ -43,7 +43,7 @@ impl Masking {
         let shifts = !levels.is_some_and(only_hides);
         if let Some(bias) = attention.bias.filter(|_| shifts) {
             if kernel == Kernel::Operator {
-                return Err("its mask may do more than hide scores, and only aclnn's kernel adds one".to_owned());
+                return Err("its mask may add a bias, and only aclnn's kernel supports that".to_owned());
             }
             let survives = |level: f64| level < HIDING_LEVEL && mask::held(level, q.dtype).is_finite();
             if !q.dtype.holds(narrowest_dtype(g, bias)) && !levels.is_some_and(|it| it.finite.is_none_or(survives)) {

@@ -160,7 +160,7 @@ impl Resize {
 
     fn new(call: &Call, input: TensorType, output: TensorType) -> Result<Self> {
         let named = Filter::NAMED.into_iter().find(|(name, _)| *name == call.str("mode"));
-        let filter = named.ok_or_else(|| Error::argument("mode", "is no way to interpolate"))?.1;
+        let filter = named.ok_or_else(|| Error::argument("mode", "is not an interpolation mode"))?.1;
         let (align_corners, scales) = (call.flag("align_corners"), call.floats("scales"));
         let fits = scales.len() == input.rank() - 2 && scales.iter().all(|scale| scale.is_finite());
         check!(fits, "scales", "must be a finite factor for each spatial axis, not {scales:?}");
