@@ -4,6 +4,7 @@ import oracle
 import pytest
 import torch
 from freezing import with_statistics
+from settings import needs_torch
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::jumar.FallbackWarning")
@@ -17,6 +18,7 @@ SIZES_FROM_DATA = {
 # fmt: on
 
 
+@needs_torch("2.10", "tracing sizes that depend on the data")
 @pytest.mark.parametrize("name", SIZES_FROM_DATA)
 def test_a_size_may_depend_on_data(name):
     with torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True):

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch._functorch.aot_autograd import aot_module_simplified
+from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec
@@ -75,10 +76,10 @@ def _traced(exported: ExportedProgram, with_backward: bool) -> Trace:
     # Tracing gives new names to the sizes that depend on data.
     for node in exported.graph.nodes:
         node.meta.pop("unbacked_bindings", None)
-    with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()):
+    with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv()) as mode:
         examples = [_example(node, is_trained=node in trained) for node in nodes]
     try:
-        with ops_kept_whole():
+        with ops_kept_whole(), tracing(TracingContext(mode)):
             aot_module_simplified(
                 exported.graph_module,
                 examples,
