@@ -67,7 +67,11 @@ def backend(
         keep_inference_input_mutations=True,
     )
     module = _versions.with_regions_inlined(module)
-    with ops_kept_whole(), _versions.tangents_like_outputs(), _saving.through_cache(module, (parsed, names, kinds)):
+    with (
+        ops_kept_whole(),
+        _versions.tangents_like_outputs(module),
+        _saving.through_cache(module, (parsed, names, kinds)),
+    ):
         compiled = compile_graph(module, example_inputs)
     return _saving.storable(compiled) if _saving.is_wanted() else compiled
 

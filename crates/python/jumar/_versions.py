@@ -85,10 +85,23 @@ def side_effects_in_checkpoints() -> Iterator[None]:
         warn(f"{cause}, so it runs eagerly; 2.10 can", PerformanceWarning)
 
 
-def tangents_like_outputs() -> AbstractContextManager[object]:
-    """The default of newer versions. Older ones ask for channels-last gradients in a way that torch_npu rejects."""
+def tangents_like_outputs(module: GraphModule) -> AbstractContextManager[object]:
+    """The default of newer versions. Older ones ask for channels-last gradients in a way that torch_npu rejects.
+
+    With it they fail on an expanded output, so it is set only where it is needed.
+    """
     flag = "guess_tangent_strides_as_outputs"
-    return torch._functorch.config.patch({flag: True}) if hasattr(torch._functorch.config, flag) else nullcontext()
+    outputs = (node.meta.get("example_value") for node in module.graph.output_node().all_input_nodes)
+    is_needed = any(
+        isinstance(it, torch.Tensor) and it.device.type == "npu" and _is_channels_last(it) for it in outputs
+    )
+    is_known = hasattr(torch._functorch.config, flag)
+    return torch._functorch.config.patch({flag: True}) if is_needed and is_known else nullcontext()
+
+
+def _is_channels_last(tensor: torch.Tensor) -> bool:
+    """It reads no symbolic stride, which would add a guard."""
+    return tensor.dim() in (4, 5) and isinstance(tensor.stride(1), int) and tensor.stride(1) == 1
 
 
 def shape_rules_to_restore() -> dict[OpOverload, Callable[..., Any]]:
