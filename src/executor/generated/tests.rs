@@ -43,12 +43,14 @@ impl Toolkit {
         fs::read_to_string(self.file("calls")).unwrap().lines().count()
     }
 
+    fn tools(&self, device: &Device) -> Result<Tools, String> {
+        let compiler = Some(Compiler::find(Some(self.0.path()), &device.chip())?);
+        Ok(Tools { compiler, cache: Cache { folder: Some(self.file("cache")) }, ..Tools::find(device)? })
+    }
+
     /// Runs the graph on a new device, and gives the warnings.
     fn run(&self) -> Vec<String> {
-        run_with(|device| {
-            let compiler = Some(Compiler::find(Some(self.0.path()), &device.chip())?);
-            Ok(Tools { compiler, cache: Cache { folder: Some(self.file("cache")) }, ..Tools::find(device)? })
-        })
+        run_with(|device| self.tools(device))
     }
 }
 
@@ -129,4 +131,19 @@ fn a_kernel_that_is_built_wrong_is_never_trusted() {
     let toolkit = Toolkit::new("sed s/arith.mulf/arith.divf/");
     assert_warns_once(toolkit.run(), "differs from its commands");
     assert_warns_once(toolkit.run(), "differs from its commands");
+}
+
+#[test]
+fn kernels_with_integer_operands_pass_their_check() {
+    let text = "jir 1\n%x = input : f16[2,3,12,20]\n%dy = input : f16[2,3,6,10]\n%n = input : i64[]\n%m = input : i64[]
+        %y, %at = aten.max_pool2d_with_indices(%x, [2])\n%grad = aten.neg(%dy)
+        %dx = aten.max_pool2d_with_indices_backward(%grad, %x, [2], [2], [0], [1], false, %at)
+        %next = aten.add(%n, 1)\n%other = aten.add(%m, 1)\noutput %dx, %next, %other";
+    let (toolkit, mut device) = (Toolkit::new("cat"), Device::emulator("Ascend950PR_9599".parse().unwrap()).unwrap());
+    device.generated = Workshop::with_tools(toolkit.tools(&device));
+    let program = Pipeline::default().compile(&text.parse::<Graph>().unwrap(), &device.target()).unwrap();
+    let commands = program.graph().nodes().filter(|(_, node)| node.op().dialect() == jumar_ir::Dialect::Ascend);
+    assert_eq!(commands.count(), 1, "all but the pool are in a group");
+    Executable::load(program, &device).unwrap();
+    assert_eq!((device.take_warnings(), toolkit.builds()), (vec![], 1));
 }

@@ -9,15 +9,15 @@ use crate::optimize::peephole::{self, Peephole, Rule, need, operand_of};
 const MAX_ADDENDS: usize = 4;
 
 pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
-    let rules_for = if target.has_kernels() { rules_for_products } else { all_rules };
+    let rules_for = if target.has_kernels() { rules_with_kernels } else { all_rules };
     Ok(peephole::sweep(&super::sliced_gradients::run(graph, target)?, target, rules_for)?)
 }
 
-/// Generated kernels do the rest better.
-fn rules_for_products(family: Family) -> &'static [Rule] {
+/// A generated kernel adds any number of tensors.
+fn rules_with_kernels(family: Family) -> &'static [Rule] {
     match family {
         Family::Cast => &[widen_product, widen_row_sum],
-        Family::Elementwise => &[bias_product],
+        Family::Elementwise => &[bias_product, scale_addend],
         _ => &[],
     }
 }
@@ -25,7 +25,7 @@ fn rules_for_products(family: Family) -> &'static [Rule] {
 fn all_rules(family: Family) -> &'static [Rule] {
     match family {
         Family::Elementwise => &[bias_product, scale_addend, add_all],
-        _ => rules_for_products(family),
+        _ => rules_with_kernels(family),
     }
 }
 
