@@ -170,7 +170,9 @@ fn merge(
     if !merged.outline.operands.iter().all(is_written) {
         return Err(Reason::Between);
     }
-    if merged.seconds >= first.seconds + second.seconds {
+    // The other's results were never used, and one command keeps the vendor's kernel.
+    let is_one_command = merged.outline.nodes.iter().filter(|&&id| flow.is_step(id)).count() == 1;
+    if is_one_command || merged.seconds >= first.seconds + second.seconds {
         return Err(Reason::NoGain);
     }
     order.merge(pair, between, merged);
