@@ -45,14 +45,14 @@ impl Toolkit {
         fs::read_to_string(self.file("calls")).unwrap().lines().count()
     }
 
-    /// Runs the graph on a new device, and gives the warnings.
-    fn run(&self) -> Vec<String> {
-        run_with(|device| self.tools(device))
-    }
-
     fn tools(&self, device: &Device) -> Result<Tools, String> {
         let compiler = Some(Compiler::find(Some(self.0.path()), &device.chip())?);
         Ok(Tools { compiler, cache: Cache { folder: Some(self.file("cache")) }, ..Tools::find(device)? })
+    }
+
+    /// Runs the graph on a new device, and gives the warnings.
+    fn run(&self) -> Vec<String> {
+        run_with(|device| self.tools(device))
     }
 }
 
@@ -150,4 +150,19 @@ fn a_trainers_update_passes_its_check_and_without_a_compiler_is_the_vendors() {
     assert_eq!((has_vendor_update(&device), device.take_warnings()), (false, vec![]));
     device.generated = Workshop::with_tools(Err("there is no compiler".into()));
     assert!(has_vendor_update(&device));
+}
+
+#[test]
+fn kernels_with_integer_operands_pass_their_check() {
+    let text = "jir 1\n%x = input : f16[2,3,12,20]\n%dy = input : f16[2,3,6,10]\n%n = input : i64[]\n%m = input : i64[]
+        %y, %at = aten.max_pool2d_with_indices(%x, [2])\n%grad = aten.neg(%dy)
+        %dx = aten.max_pool2d_with_indices_backward(%grad, %x, [2], [2], [0], [1], false, %at)
+        %next = aten.add(%n, 1)\n%other = aten.add(%m, 1)\noutput %dx, %next, %other";
+    let (toolkit, mut device) = (Toolkit::new("cat"), Device::emulator("Ascend950PR_9599".parse().unwrap()).unwrap());
+    device.generated = Workshop::with_tools(toolkit.tools(&device));
+    let program = Pipeline::default().compile(&text.parse::<Graph>().unwrap(), &device.target()).unwrap();
+    let commands = program.graph().nodes().filter(|(_, node)| node.op().dialect() == jumar_ir::Dialect::Ascend);
+    assert_eq!(commands.count(), 1, "all but the pool are in a group");
+    Executable::load(program, &device).unwrap();
+    assert_eq!((device.take_warnings(), toolkit.builds()), (vec![], 1));
 }
