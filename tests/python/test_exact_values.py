@@ -211,3 +211,13 @@ def test_an_update_through_a_decomposition_keeps_its_strides():
     x, y = torch.randn(2, 4, 5).bfloat16()
     strided = torch.ops.prims.copy_strided.default
     check_each({"lerp_": lambda x, y: x.t().lerp_(y.t(), 0.25), "copy": lambda x, y: strided(x, (1, 4))}, x, y)
+
+
+@pytest.mark.parametrize(("dtype", "tie"), [(torch.bfloat16, 1 + 2**-8), (torch.float16, 1 + 2**-11)])
+@pytest.mark.parametrize("excess", [2**-23, 2**-40])
+def test_a_number_just_above_a_tie_rounds_as_in_pytorch(dtype, tie, excess):
+    def function(x):
+        return torch.full_like(x, tie + excess), x.masked_fill(x > 0, tie + excess)
+
+    x = torch.tensor([1, -1], dtype=dtype)
+    torch.testing.assert_close(oracle.compiled(function)(x), function(x), rtol=0, atol=0)

@@ -84,8 +84,9 @@ fn encode(dtype: DType, elements: impl IntoIterator<Item = impl Into<Scalar>>) -
     let bits = |element: Scalar| match dtype {
         DType::Bool | DType::U1 => u64::from(element.as_f64() != 0.0),
         DType::U8 | DType::U16 | DType::U64 | DType::I32 | DType::I64 => element.as_i64() as u64,
-        DType::F16 => f16::from_f64(element.as_f64()).to_bits().into(),
-        DType::BF16 => bf16::from_f64(element.as_f64()).to_bits().into(),
+        // Through float32, as PyTorch rounds.
+        DType::F16 => f16::from_f32(element.as_f64() as f32).to_bits().into(),
+        DType::BF16 => bf16::from_f32(element.as_f64() as f32).to_bits().into(),
         DType::F32 => (element.as_f64() as f32).to_bits().into(),
     };
     elements.into_iter().flat_map(|element| bits(element.into()).to_le_bytes().into_iter().take(width(dtype))).collect()
