@@ -78,7 +78,7 @@ def test_a_second_process_finds_a_large_graph_in_pytorchs_cache(tmp_path):
 @pytest.fixture
 def cache(monkeypatch, tmp_path):
     """Stores graphs of any size, and gives PyTorch's counters."""
-    monkeypatch.setattr("jumar._saving._LEAST_NODES_CACHED", 0)
+    monkeypatch.setattr("jumar._trace_cache._LEAST_NODES_CACHED", 0)
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     counters = torch._dynamo.utils.counters["aot_autograd"]
     counters.clear()

@@ -35,6 +35,7 @@ from jumar._options import Options
 from jumar._tables import with_tables
 from jumar._tickets import BACKWARD_STAGE, ForwardCall, Ticket, kinds_of
 from jumar._trace import Stage, Trace, inference_trace, is_tensor, joint_trace
+from jumar._trace_cache import through_cache
 from jumar._tracing import npu_composites, ops_kept_whole
 
 Boxed = Callable[[list[Any]], list[Any]]
@@ -70,7 +71,7 @@ def backend(
     with (
         ops_kept_whole(),
         _versions.tangents_like_outputs(module),
-        _saving.through_cache(module, (parsed, names, kinds)),
+        through_cache(module, (parsed, names, kinds)),
     ):
         compiled = compile_graph(module, example_inputs)
     return _saving.storable(compiled) if _saving.is_wanted() else compiled

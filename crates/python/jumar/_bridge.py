@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import itertools
 import operator
-import re
 from typing import Any, TypeGuard
 
 import torch
@@ -16,9 +15,10 @@ from jumar import _native
 from jumar._errors import Unsupported
 from jumar._layout import DTYPES, PLAIN, Layout
 from jumar._offsets import storage_offset
+from jumar._origins import module_path, source_line, unsupported
 from jumar._sizes import Sizes, UnknownSizeError
 from jumar._tables import is_table
-from jumar._trace import ForeignCommand, is_number, source_line, view_root
+from jumar._trace import ForeignCommand, is_number, view_root
 from jumar._tracing import op_name
 
 aten = torch.ops.aten
@@ -29,43 +29,15 @@ _PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking",
 _ASSERTIONS = {aten._assert_scalar.default, aten._assert_tensor_metadata.default}
 # A slice that is this many times smaller than its tensor is written by index.
 _SMALL_PART = 4
-# Dynamo writes a module's path as an expression, such as `L['self']._modules['layers'][0].mlp`.
-_PATH_PUNCTUATION = re.compile(r"""[.\[\]()'"]|, """)
-_PATH_SYNTAX = {"L", "G", "getattr", "_modules", "__dict__", "_orig_mod"}
-# What it calls the module that was given to `torch.compile`.
-_COMPILED_MODULE = {"self", "fn"}
 
 
 class _RefusedError(_native.Error):
     """The reason why a node cannot be translated."""
 
 
-def op_label(node: Node) -> str:
-    """The name of a node's op, for the user."""
-    return op_name(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", node.op)
-
-
-def unsupported(node: Node, reason: str) -> Unsupported:
-    """Describes a node for the user."""
-    return Unsupported(node.name, op_label(node), source_line(node), reason)
-
-
 def is_array(value: object) -> bool:
     """Whether a graph can hold a traced value."""
     return _is_plain_array(value) and value.dtype in DTYPES and value.dim() <= _native.MAX_RANK
-
-
-def module_path(node: Node) -> str:
-    """The innermost module that the node, or the one that it is the gradient of, ran in, as `named_modules` has it."""
-    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
-    paths = [_path_steps(expression) for expression, _ in stack.values()]
-    # A module from outside the model, such as a global one, counts for the module that calls it.
-    steps = next((path for path in reversed(paths) if path[:1] == paths[0][:1]), [])
-    return ".".join(steps[1:] if steps and steps[0] in _COMPILED_MODULE else steps)
-
-
-def _path_steps(expression: str) -> list[str]:
-    return [step for step in _PATH_PUNCTUATION.split(expression) if step and step not in _PATH_SYNTAX]
 
 
 def _is_plain_array(value: object) -> TypeGuard[torch.Tensor]:

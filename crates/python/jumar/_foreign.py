@@ -11,9 +11,9 @@ import torch
 from torch.fx import GraphModule, Node, map_arg
 
 from jumar._arrivals import Expected, store
-from jumar._bridge import unsupported
 from jumar._errors import Unsupported
 from jumar._layout import Layout
+from jumar._origins import unsupported
 from jumar._program import Context, Program
 from jumar._sizes import UnknownSizeError
 from jumar._specialization import Memo, WholeGraph, second_backward_error

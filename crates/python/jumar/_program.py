@@ -10,11 +10,11 @@ from torch.fx import Node
 
 from jumar import _native
 from jumar._arrivals import Arrivals, Expected
-from jumar._bridge import unsupported
 from jumar._devices import precision_losses, torch_npu_jit
 from jumar._errors import PerformanceWarning, PrecisionWarning, warn
 from jumar._launch import Buffer, Device, Launch, Role
 from jumar._layout import DTYPES, PLAIN
+from jumar._origins import unsupported
 from jumar._prepared import Preparation, PreparedWeights
 from jumar._stage_call import StageCall
 from jumar._trace import Trace

@@ -6,29 +6,21 @@ What is stored is AOTAutograd's graph. Jumar compiles it again, for the device a
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import itertools
 import pickle
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
 from torch._inductor.output_code import OutputCode
-from torch._subclasses import FakeTensor, FakeTensorMode
-from torch.fx import Graph, GraphModule, Node
+from torch._subclasses import FakeTensorMode
+from torch.fx import Graph, GraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.types import py_sym_types
 from torch.utils._python_dispatch import _disable_current_modes
 
-from jumar import _native, _versions
+from jumar import _native
 
 _VERSION = 1
-# A smaller graph is traced in about a second.
-_LEAST_NODES_CACHED = 200
 _MODULE_STACKS = ["nn_module_stack", "fwd_nn_module_stack"]
 _KEPT_FACTS = {
     "ac_graph_id",
@@ -45,62 +37,6 @@ _KEPT_FACTS = {
 def is_wanted() -> bool:
     """Whether PyTorch is compiling a graph in order to store it."""
     return all(getattr(torch._functorch.config, f"{how}_autograd_cache", False) for how in ["force", "bundled"])
-
-
-@contextmanager
-def through_cache(module: GraphModule, facts: object) -> Iterator[None]:
-    """Has AOTAutograd look one of Dynamo's graphs up in its cache, and store it. `facts` join the key."""
-    nodes = [node for graph in module.modules() if isinstance(graph, GraphModule) for node in graph.graph.nodes]
-    if (
-        not _versions.CAN_STORE_GRAPHS
-        or is_wanted()
-        or len(nodes) < _LEAST_NODES_CACHED
-        or not _is_self_contained(nodes)
-    ):
-        yield
-        return
-    torch_npu = getattr(sys.modules.get("torch_npu"), "__version__", None)
-    places = [
-        (node.meta.get("stack_trace"), [path for path, _ in node.meta.get("nn_module_stack", {}).values()])
-        for node in nodes
-    ]
-    digest = hashlib.sha256(repr((_package_digest(), torch_npu, facts, places)).encode()).hexdigest()
-    settings = dict.fromkeys(
-        ["force_autograd_cache", "bundled_autograd_cache", "force_non_lazy_backward_lowering"], True
-    )
-    tag = f"{torch.compiler.config.cache_key_tag} jumar {digest}"
-    tagged = torch.compiler.config.patch(cache_key_tag=tag)  # type: ignore[attr-defined]
-    with torch._functorch.config.patch(settings), tagged:
-        yield
-
-
-def _is_self_contained(nodes: Sequence[Node]) -> bool:
-    """A stored graph has no guards on storage offsets or floats, and holds no objects, such as device meshes."""
-    examples = (node.meta.get("example_value") for node in nodes if node.op == "placeholder")
-    has_objects = any(not isinstance(it, (FakeTensor, *py_sym_types)) for it in examples)
-    is_unguarded = ("as_strided" in str(node.target) or _is_changing_float(node) for node in nodes)
-    return not has_objects and not any(is_unguarded) and not any(map(_is_custom_op, nodes))
-
-
-def _is_custom_op(node: Node) -> bool:
-    """Its gradient may be edited, which would not change the key."""
-    name = getattr(getattr(node.target, "overloadpacket", node.target), "_qualified_op_name", "aten::")
-    return name.partition("::")[0] not in ("aten", "prims", "npu")
-
-
-def _is_changing_float(node: Node) -> bool:
-    """Tracing may build the value that it has now into the graph."""
-    return isinstance(node.meta.get("example_value"), torch.SymFloat) and (
-        node.op == "placeholder" or node.target == "item"
-    )
-
-
-@cache
-def _package_digest() -> str:
-    """Changes with any code that takes part in tracing."""
-    package = Path(__file__).resolve().parent
-    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
-    return hashlib.sha256(b"".join([_native.__version__.encode(), *sources])).hexdigest()
 
 
 def storable(compiled: Callable[..., Any]) -> Callable[..., Any]:

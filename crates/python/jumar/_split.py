@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from jumar._bridge import is_array, op_label
+from jumar._bridge import is_array
+from jumar._origins import op_label
 from jumar._overlap import overlapped
 from jumar._sizes import Sizes
 from jumar._trace import ForeignCommand, Stage, Trace, is_number, is_tensor, view_source

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
-import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,9 +17,6 @@ from jumar import _versions
 from jumar._launch import Role
 
 aten = torch.ops.aten
-
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
-_TORCH_DIRECTORY = os.path.dirname(torch.__file__) + os.sep
 
 
 @dataclass(frozen=True)
@@ -219,10 +214,3 @@ def view_source(node: Node) -> Node | None:
     view: Any = node.args[0] if node.target is operator.getitem else node
     is_view = getattr(view.target, "is_view", False) and view.target is not aten.view.dtype
     return view.args[0] if is_view else None
-
-
-def source_line(node: Node) -> str | None:
-    """The innermost line of the user's program that the node comes from."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith(_TORCH_DIRECTORY)] or frames
-    return ":".join(own[-1]) if own else None

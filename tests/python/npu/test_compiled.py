@@ -133,7 +133,7 @@ def test_another_chip_than_the_devices_is_refused():
 
 @needs_torch("2.13", "a cache for graphs")
 def test_a_graph_with_constants_is_stored_in_silence(monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("jumar._saving._LEAST_NODES_CACHED", 0)
+    monkeypatch.setattr("jumar._trace_cache._LEAST_NODES_CACHED", 0)
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     counters = torch._dynamo.utils.counters["aot_autograd"]
     counters.clear()
