@@ -1,6 +1,7 @@
 //! The passes that turn a Jumar graph into a program for one Ascend chip. `docs/passes.md` describes each.
 //!
-//! A graph goes through `optimize`, `lower`, `layout`, `stages`, `group` and `memory`, in that order, with `cleanup` between them.
+//! A graph goes through `optimize`, `lower`, `layout`, `stages`, `group` and `memory`, in that order, with `cleanup`
+//! between them.
 //!
 //! Those six and `autodiff` never use one another. What they share lies below them, where each module uses only those
 //! after it: `cleanup`, `cost`, `toolbox`, `program`, `error`. Above them all are `pipeline` and `frozen`.

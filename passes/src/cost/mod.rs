@@ -62,7 +62,7 @@ impl Program {
     #[doc(hidden)]
     pub fn cost(&self, command: &Command) -> Cost {
         match &command.outputs[..] {
-            [Operand::Device(copy, _)] if command.is_copy => Cost::of_copy(copy, &self.chip),
+            [Operand::Device(copy, _)] if command.is_copy => Cost::of_copy(copy.bytes(), &self.chip),
             _ => Cost::of(&self.graph, self.graph.node(command.node), &self.chip),
         }
     }
@@ -81,7 +81,8 @@ impl Cost {
             return Self::of_group(body, chip);
         }
         if node.op().dialect() == Dialect::Foreign {
-            return Self::of_foreign(graph, node, chip);
+            // Each tensor is copied out or in. What the host framework's own kernels cost is not known.
+            return Self::of_copy(traffic(graph, node), chip);
         }
         if upsamples_between_casts(node, chip) {
             return Self::between_casts(traffic(graph, node), chip);
@@ -102,13 +103,6 @@ impl Cost {
         }
     }
 
-    /// Each tensor is copied out or in. What the host framework's own kernels cost is not known.
-    fn of_foreign(graph: &Graph, node: &Node, chip: &Chip) -> Self {
-        let bytes = traffic(graph, node).saturating_mul(2);
-        let seconds = roofline(chip, bytes, 0.0);
-        Self { bytes, layout_bytes: bytes, flops: 0, hidden_conversions: Vec::new(), seconds }
-    }
-
     /// Of a kernel that moves twice `narrow_bytes` in float32, and of the casts around it, which move three times as many.
     fn between_casts(narrow_bytes: u64, chip: &Chip) -> Self {
         let bytes = narrow_bytes.saturating_mul(5);
@@ -116,8 +110,8 @@ impl Cost {
         Self { bytes, layout_bytes: 0, flops: 0, hidden_conversions: Vec::new(), seconds }
     }
 
-    fn of_copy(ty: &TensorType, chip: &Chip) -> Self {
-        let bytes = 2 * ty.bytes();
+    fn of_copy(copied_bytes: u64, chip: &Chip) -> Self {
+        let bytes = copied_bytes.saturating_mul(2);
         let seconds = roofline(chip, bytes, 0.0);
         Self { bytes, layout_bytes: bytes, flops: 0, hidden_conversions: Vec::new(), seconds }
     }

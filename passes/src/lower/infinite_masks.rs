@@ -10,8 +10,8 @@ use jumar_ir::{
 };
 
 use crate::cleanup::dead_code;
+use crate::toolbox::numbers::LARGEST_FLOAT16;
 
-const LARGEST_FLOAT16: f64 = 65504.0;
 /// From this magnitude on, a number rounds to infinity in float16.
 const FLOAT16_OVERFLOW: f64 = 65520.0;
 
@@ -24,7 +24,7 @@ struct Masking {
     saturates: bool,
 }
 
-pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
+pub(super) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     let masking = masking(graph);
     let reads_saturated =
         |node: &Node| step(graph, node) == Some(OnInfinity::Reads) && node.operands().any(|x| masking[x].saturates);

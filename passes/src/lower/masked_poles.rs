@@ -17,7 +17,7 @@ use crate::toolbox::liveness::live_nodes;
 /// How many ops may lie between a pole and its mask.
 const MAX_DISTANCE: u8 = 16;
 
-pub(crate) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
+pub(super) fn run(graph: &Graph, target: &Target) -> crate::Result<Graph> {
     if graph.nodes().all(|(_, node)| node.pole().is_none()) {
         return Ok(graph.clone());
     }

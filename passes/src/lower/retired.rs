@@ -6,7 +6,7 @@ use jumar_ir::{Builder, Call, DType, Format, Graph, Interface, Node, Op, Result,
 use crate::toolbox::conversion::convert;
 
 /// Results for `node`, whose operands are now those of `call`, if it must be issued another way.
-pub(crate) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target) -> Result<Option<Values>> {
+pub(super) fn reissue(b: &mut Builder, node: &Node, call: &Call, target: &Target) -> Result<Option<Values>> {
     let primitive = primitive_for(node, target);
     if primitive.is_none() && !may_round_its_statistics(b, call) {
         return Ok(None);

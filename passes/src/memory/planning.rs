@@ -31,12 +31,6 @@ impl Planning {
 
 /// What the AI CPU computes from the seed alone, as it does dropout masks.
 fn is_draw_on_ai_cpu(graph: &Graph, node: &Node, chip: &Chip) -> bool {
-    let is_seed = |operand| {
-        let mut producer = graph.producer(operand);
-        while Views::is_view(producer) {
-            producer = graph.producer(producer.operand());
-        }
-        producer.input_kind() == Some(InputKind::Seed)
-    };
+    let is_seed = |operand| graph.producer(Views::viewed(graph, operand)).input_kind() == Some(InputKind::Seed);
     node.stage != Stage::Load && node.operands().all(is_seed) && is_on_ai_cpu(graph, node, chip)
 }

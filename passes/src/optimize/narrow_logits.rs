@@ -55,10 +55,10 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
         b.adopt(id);
         let Some(gradient) = call.view(prim::CrossEntropyBackward) else { return Ok(None) };
         let is_unweighted = b.producer(gradient.weight()).view(aten::Full).is_some_and(|it| it.fill_value() == 1.0);
-        Ok(Some(match is_unweighted && b.shape(again)[1] <= MOST_EXACT_CLASSES {
-            true => elementwise_gradient(b, again, gradient)?.into(),
-            false => b.apply(gradient.with(prim::CrossEntropyBackward::self_, again)?.into())?,
-        }))
+        if is_unweighted && b.shape(again)[1] <= MOST_EXACT_CLASSES {
+            return Ok(Some(elementwise_gradient(b, again, gradient)?.into()));
+        }
+        Ok(Some(b.apply(gradient.with(prim::CrossEntropyBackward::self_, again)?.into())?))
     })
 }
 

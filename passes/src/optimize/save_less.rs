@@ -1,10 +1,11 @@
 //! Lets the gradients of activations and losses read something cheaper than what autograd saved for them.
 
 use jumar_ir::handles::{View, aten};
-use jumar_ir::{Call, Graph, Node, Scalar, Target, Value};
+use jumar_ir::{Call, Graph, Node, Target, Value};
 
 use super::narrow_logits;
 use crate::Result;
+use crate::toolbox::numbers::is_exact_in;
 
 /// No more readers of a value are searched, which keeps the pass linear.
 const MAX_READERS: usize = 8;
@@ -25,7 +26,7 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
 /// does, and the next layer saves it anyway.
 fn clamped(graph: &Graph, gradient: View<aten::HardtanhBackward, &Call>) -> Option<Value> {
     let (x, bounds) = (gradient.self_(), [gradient.min_val(), gradient.max_val()]);
-    let is_exact = |bound: f64| Scalar::Float(bound).rounded_to(graph.dtype(x)).as_f64() == bound;
+    let is_exact = |bound: f64| is_exact_in(bound, graph.dtype(x));
     let is_forward = |node: &Node| node.view(aten::Hardtanh).is_some_and(|op| [op.min_val(), op.max_val()] == bounds);
     let forward = graph.users(x).take(MAX_READERS).find(|&user| is_forward(graph.node(user)))?;
     bounds.into_iter().all(is_exact).then(|| forward.result(0))

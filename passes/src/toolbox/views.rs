@@ -26,6 +26,14 @@ impl Views {
         node.is(core::Reinterpret | core::Strided)
     }
 
+    /// Like [`root`](Self::root), for one value of a graph that has not been analysed.
+    pub fn viewed(graph: &Graph, mut value: Value) -> Value {
+        while Self::is_view(graph.producer(value)) {
+            value = graph.producer(value).operand();
+        }
+        value
+    }
+
     /// How `value` lies in the tensor that it views, unless it is dense and aligned like any other.
     pub fn strides(graph: &Graph, value: Value) -> Option<Strides> {
         let node = graph.producer(value);

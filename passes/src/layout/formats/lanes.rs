@@ -2,6 +2,8 @@
 
 use jumar_ir::{DType, Format, Padding, TensorType};
 
+use crate::toolbox::numbers::LARGEST_FLOAT16;
+
 /// The magnitude up to which padding counts as small. Activations of zero, and short sums of those, stay below it.
 pub(super) const SMALL: f64 = 8.0;
 
@@ -77,7 +79,7 @@ impl Lanes {
 }
 
 fn largest(dtype: DType) -> f64 {
-    if dtype == DType::F16 { 65504.0 } else { 3.38e38 }
+    if dtype == DType::F16 { LARGEST_FLOAT16 } else { 3.38e38 }
 }
 
 /// The worst padding that an op takes.

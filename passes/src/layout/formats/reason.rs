@@ -13,7 +13,7 @@ impl Program {
         if node.family() != Family::Conversion {
             return None;
         }
-        let (source, from, to) = (under_views(graph, node.operand()), graph.ty(node.operand()), node.types[0].format);
+        let (source, from, to) = (Views::viewed(graph, node.operand()), graph.ty(node.operand()), node.types[0].format);
         let producer = graph.producer(source);
         let readers = readers(graph, id.result(0));
         let blocked = from.format.max(to);
@@ -51,13 +51,6 @@ impl Program {
 #[expect(clippy::disallowed_methods, reason = "the name is only shown")]
 fn op_type(node: &Node) -> &'static str {
     node.op().op_type()
-}
-
-fn under_views(graph: &Graph, mut value: Value) -> Value {
-    while Views::is_view(graph.producer(value)) {
-        value = graph.producer(value).operand();
-    }
-    value
 }
 
 /// The commands that read `value` or a view of it, each with the slot in which it does.

@@ -1,9 +1,10 @@
 //! Merges an op into the kernel that gives its operand, so that the operand is never stored.
 
 use jumar_ir::handles::{Handle, View, aten, family, prim};
-use jumar_ir::{Call, DEVICE_RANK, DType, Family, Graph, Result, Scalar, Target, Value, call};
+use jumar_ir::{Call, DEVICE_RANK, DType, Family, Graph, Result, Target, Value, call};
 
 use crate::optimize::peephole::{self, Peephole, Rule, need, operand_of};
+use crate::toolbox::numbers::is_exact_in;
 
 /// A longer sum would keep too many addends alive.
 const MAX_ADDENDS: usize = 4;
@@ -93,8 +94,7 @@ fn scale_addend(p: &mut Peephole, call: &Call) -> Result<Option<Value>> {
 
 /// `Axpy` rounds its factor to float16 for float16 data, and otherwise to float32, as PyTorch does.
 fn axpy_holds(factor: f64, dtype: DType) -> bool {
-    let is_exact = || Scalar::Float(factor).rounded_to(dtype).as_f64() == factor;
-    (factor as f32).is_finite() && (dtype != DType::F16 || is_exact())
+    (factor as f32).is_finite() && (dtype != DType::F16 || is_exact_in(factor, dtype))
 }
 
 /// `(a + b) + c = add_all(a, b, c)` for tensors of one shape. `AddN` adds in that order, in float32.

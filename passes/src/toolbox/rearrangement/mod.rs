@@ -103,7 +103,7 @@ impl Rearrangement {
 }
 
 /// How a format stores a tensor once it is padded: the shape to view it in, and the permutation of that shape.
-pub(crate) fn blocking(ty: &TensorType) -> (Shape, Shape) {
+fn blocking(ty: &TensorType) -> (Shape, Shape) {
     let loops = ty.storage_loops();
     let order: Shape = loops
         .iter()

@@ -1,7 +1,7 @@
 //! Proves that a mask shows each row only keys near its own position, so that the kernel can skip the other blocks.
 
 use jumar_ir::handles::{aten, family, group};
-use jumar_ir::{Arg, DType, Graph, Value, shape};
+use jumar_ir::{Arg, DType, Graph, Node, Value, shape};
 
 /// How many ops are searched.
 const MAX_DEPTH: usize = 12;
@@ -82,14 +82,19 @@ impl Search<'_> {
             let is_full = uniform(g, node.operand()).is_some_and(|number| number != 0.0);
             return if truth { Some(kept.and(of(node.operand(), true))) } else { is_full.then(|| outside(kept)) };
         }
-        let comparison = node.view(group::Comparison)?;
+        self.through_comparison(node, truth, depth)
+    }
+
+    /// For a mask that compares another with zero, or rows with columns.
+    fn through_comparison(&self, node: &Node, truth: bool, depth: usize) -> Option<Band> {
+        let (g, comparison) = (self.g, node.view(group::Comparison)?);
         let (left, right) = (comparison.self_(), comparison.other());
         if let Some(tested) = left.as_value().filter(|_| right.as_scalar().is_some_and(|it| it.as_f64() == 0.0)) {
             let is_positive = node.is(aten::Gt)
                 && triangle(g, tested).is_some()
                 && uniform(g, g.producer(tested).operand()).is_some_and(|number| number > 0.0);
             if is_positive || node.is(aten::Eq | aten::Ne) {
-                return Some(of(tested, truth != node.is(aten::Eq)));
+                return Some(self.band(tested, truth != node.is(aten::Eq), depth + 1));
             }
         }
         let difference = Positions::of(g, &left, 0)?.plus(Positions::of(g, &right, 0)?, -1);

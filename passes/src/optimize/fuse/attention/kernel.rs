@@ -7,9 +7,10 @@
 use jumar_ir::{Builder, DType, Result, Value, call, shape};
 
 use super::heads::had_rows_first;
-use super::mask::{self, LARGEST_FLOAT16, either};
+use super::mask::{self, either};
 use super::masking::{Masking, Masks};
 use super::{Attention, Kernel};
+use crate::toolbox::numbers::LARGEST_FLOAT16;
 
 const HEADS_AND_ROWS: [i64; 4] = [0, 2, 1, 3];
 const LARGEST_BFLOAT16: f64 = f32::from_bits(0x7f7f_0000) as f64;

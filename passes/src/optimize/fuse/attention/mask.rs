@@ -1,13 +1,14 @@
 //! What can be proved about a mask that is added to attention's scores.
 
 use jumar_ir::handles::{aten, family};
-use jumar_ir::{Builder, DType, Graph, Result, Scalar, TensorType, Value, call, shape};
+use jumar_ir::{Builder, DType, Graph, Result, TensorType, Value, call, shape};
+
+use crate::toolbox::numbers::{LARGEST_FLOAT16, rounded};
 
 /// How many ops are searched for the numbers that a mask is made of.
 const MAX_DEPTH: usize = 8;
 /// Scores in bfloat16 or float32 have no bound below the mask's own. Larger ones than this are taken to have overflowed.
 const LARGEST_WIDE_SCORE: f64 = 1e30;
-pub(crate) const LARGEST_FLOAT16: f64 = 65504.0;
 
 /// The numbers that a mask may hold beside zero.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +35,7 @@ impl Levels {
             _ => LARGEST_WIDE_SCORE,
         };
         let swallows =
-            |level: f64| [largest_score, -largest_score].iter().all(|score| held(level + score, sum) == level);
+            |level: f64| [largest_score, -largest_score].iter().all(|score| rounded(level + score, sum) == level);
         self.finite.is_none_or(swallows)
     }
 
@@ -54,10 +55,6 @@ impl Levels {
     }
 }
 
-pub(crate) fn held(number: f64, dtype: DType) -> f64 {
-    Scalar::Float(number).rounded_to(dtype).as_f64()
-}
-
 fn levels(g: &Graph, mask: Value, depth: usize) -> Option<Levels> {
     let dtype = g.dtype(mask);
     let node = Some(g.producer(mask)).filter(|_| depth < MAX_DEPTH && dtype.is_float())?;
@@ -74,7 +71,7 @@ fn levels(g: &Graph, mask: Value, depth: usize) -> Option<Levels> {
     } else {
         return None;
     };
-    numbers.into_iter().try_fold(Levels::default(), |levels, number| levels.with(held(number, dtype)))
+    numbers.into_iter().try_fold(Levels::default(), |levels, number| levels.with(rounded(number, dtype)))
 }
 
 /// A mask as `[batch or 1, heads or 1, rows, columns]`, with the batch whole if the heads are.

@@ -6,6 +6,7 @@ use jumar_ir::{Builder, DType, Graph, Result, Value, call, shape};
 use super::band::Band;
 use super::mask::{self, Levels};
 use super::{Attention, Kernel};
+use crate::toolbox::numbers::rounded;
 
 /// A level below this leaves its scores no weight, however it is rounded.
 const HIDING_LEVEL: f64 = -1e3;
@@ -45,8 +46,10 @@ impl Masking {
             if kernel == Kernel::Operator {
                 return Err("its mask may add a bias, and only aclnn's kernel supports that".to_owned());
             }
-            let survives = |level: f64| level < HIDING_LEVEL && mask::held(level, q.dtype).is_finite();
-            if !q.dtype.holds(narrowest_dtype(g, bias)) && !levels.is_some_and(|it| it.finite.is_none_or(survives)) {
+            let survives = |level: f64| level < HIDING_LEVEL && rounded(level, q.dtype).is_finite();
+            let would_round = !q.dtype.holds(narrowest_dtype(g, bias));
+            let still_hides = levels.is_some_and(|levels| levels.finite.is_none_or(survives));
+            if would_round && !still_hides {
                 let (own, dtype) = (g.dtype(bias), q.dtype);
                 return Err(format!("the kernel would round its {own} mask to {dtype}; give the mask that dtype"));
             }

@@ -50,6 +50,13 @@ impl Kernel {
         }
         target.has(ascend::FlashAttentionScore).then_some(Self::Operator)
     }
+
+    fn max_features(self) -> i64 {
+        match self {
+            Self::Function => 768,
+            Self::Operator => 512,
+        }
+    }
 }
 
 impl Attention {
@@ -81,11 +88,7 @@ impl Attention {
             (batch, MAX_BATCH, "sequences"),
             (heads, MAX_HEADS, "heads"),
             (rows.max(columns), MAX_POSITIONS, "positions"),
-            (
-                q.shape[q.rank() - 1].max(v.shape[v.rank() - 1]),
-                if kernel == Kernel::Function { 768 } else { 512 },
-                "features in a head",
-            ),
+            (q.shape[q.rank() - 1].max(v.shape[v.rank() - 1]), kernel.max_features(), "features in a head"),
         ];
         if let Some((size, most, what)) = limits.into_iter().find(|(size, most, _)| size > most) {
             return Err(format!("it has {size} {what}, and the kernel takes {most}"));

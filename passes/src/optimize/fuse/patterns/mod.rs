@@ -63,7 +63,9 @@ pub(crate) fn run(graph: &Graph, target: &Target) -> Result<Graph> {
         }
         live = live_nodes(graph, &plan);
     }
-    if plan.is_empty() && !live.contains(&false) && !graph.nodes().any(|(_, node)| node.is(aten::Softmax)) {
+    let changes_nothing = plan.is_empty() && !live.contains(&false);
+    let may_warn = || graph.nodes().any(|(_, node)| node.is(aten::Softmax));
+    if changes_nothing && !may_warn() {
         return Ok(graph.clone());
     }
     let mut rewriter = Rewriter::new(graph);

@@ -10,6 +10,9 @@ use super::found::{Match, Name};
 use super::pattern::Pattern;
 use crate::optimize::peephole::operand_of;
 
+/// A value with more readers is not searched to the end, which keeps matching linear.
+const MAX_READERS: usize = 8;
+
 impl Pattern {
     /// The first way to match `root` that `accepts` agrees to.
     pub(super) fn find(&self, graph: &Graph, root: Value, accepts: &dyn Fn(&Match) -> bool) -> Option<Match> {
@@ -62,9 +65,7 @@ impl<'a> Search<'a> {
                     && self.solve_with([(&**inner, arg.clone())].into_iter())
             }
             Pattern::Is(wanted) => is_close(&constant(graph, arg), wanted) && self.solve(),
-            Pattern::Input(name) => {
-                self.bind(*name, through(before_widening), |found| &mut found.inputs) && self.solve()
-            }
+            Pattern::Input(name) => self.bind(*name, through(before_upcast), |found| &mut found.inputs) && self.solve(),
             Pattern::Named(name, inner) => {
                 self.bind(*name, through(before_casts), |found| &mut found.inner)
                     && self.solve_with([(&**inner, arg.clone())].into_iter())
@@ -120,9 +121,6 @@ impl<'a> Search<'a> {
     }
 }
 
-/// A value with more readers is not searched to the end, which keeps matching linear.
-const MAX_READERS: usize = 8;
-
 /// The operand of a cast between floats, if the cast widens or narrows as asked.
 fn before_cast(graph: &Graph, value: Value, widens: bool) -> Option<Value> {
     let source = operand_of(graph, value, family::Cast)?;
@@ -130,7 +128,7 @@ fn before_cast(graph: &Graph, value: Value, widens: bool) -> Option<Value> {
     (from.is_float() && to.is_float() && if widens { to.holds(from) } else { from.holds(to) }).then_some(source)
 }
 
-fn before_widening(graph: &Graph, value: Value) -> Value {
+fn before_upcast(graph: &Graph, value: Value) -> Value {
     before_cast(graph, value, true).unwrap_or(value)
 }
 

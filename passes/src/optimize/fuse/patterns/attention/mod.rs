@@ -28,6 +28,17 @@ enum Wanted {
     ValueGrad,
 }
 
+impl Wanted {
+    /// Among the results of `prim.attention`, or of its gradient.
+    fn position(self) -> usize {
+        match self {
+            Self::Output | Self::QueryGrad => 0,
+            Self::KeyGrad => 1,
+            Self::ValueGrad => 2,
+        }
+    }
+}
+
 pub(super) fn fusions() -> Vec<Fusion> {
     let output = || product(dropped(weights()), input(V), [false, false]);
     vec![
@@ -187,7 +198,7 @@ fn build(b: &mut Builder, found: &Match, ty: &TensorType, target: &Target, wante
             }
             steps::build(b, found, target, wanted)?
         }
-        None => whole(found).add(b, found.tensor(DY))?[(wanted as usize).saturating_sub(Wanted::QueryGrad as usize)],
+        None => whole(found).add(b, found.tensor(DY))?[wanted.position()],
     };
     b.reshape(result, &ty.shape)
 }
