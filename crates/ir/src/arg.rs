@@ -214,6 +214,11 @@ impl Args {
     pub fn new(positional: Vec<Arg>, named: Vec<(Cow<'static, str>, Arg)>) -> Self {
         Self { positional, named }
     }
+
+    /// Those of `call`, by position, for an op that takes them in the same order.
+    pub(crate) fn of(call: &crate::Call) -> Self {
+        Self::new(call.args().collect(), Vec::new())
+    }
 }
 
 /// Makes [`Args`] from anything that converts to an [`Arg`]: `args![x, [0, 2]; keepdim = true]`.

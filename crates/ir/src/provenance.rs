@@ -46,12 +46,12 @@ impl Rewrite<'_> {
             return Vec::new();
         }
         let fates = self.fates(&survives, &is_needed);
-        let is_news = self.news(&fates, needed());
+        let is_notable = self.notable(&fates, needed());
 
         let mut estates: FxHashMap<NodeId, Estate> = FxHashMap::default();
-        for ((id, fate), is_news) in fates.iter().zip(is_news).rev() {
+        for ((id, fate), is_notable) in fates.iter().zip(is_notable).rev() {
             for &(heir, removal) in &fate.heirs {
-                estates.entry(heir).or_default().removed.push(Removed { id: *id, removal, is_news });
+                estates.entry(heir).or_default().removed.push(Removed { id: *id, removal, is_notable });
             }
         }
         for (owner, id) in owned() {
@@ -104,7 +104,7 @@ impl Rewrite<'_> {
 
     /// For each removed node, whether its going is worth recording. It is not if it was only a helper, such as a
     /// conversion or a constant, of a node that lives on.
-    fn news(&self, fates: &[(NodeId, Fate)], needed: impl Iterator<Item = NodeId>) -> Vec<bool> {
+    fn notable(&self, fates: &[(NodeId, Fate)], needed: impl Iterator<Item = NodeId>) -> Vec<bool> {
         let identity = |id: NodeId| self.old.node(id).origin.identity();
         let mut lost = FxHashSet::from_iter(fates.iter().filter(|it| !it.1.is_stated).map(|it| identity(it.0)));
         let stated = fates.iter().filter(|it| it.1.is_stated).map(|it| identity(it.0));
@@ -132,7 +132,7 @@ impl Rewrite<'_> {
 
         let record =
             |id: NodeId, removal| Replaced { origin: self.old.node(id).origin.clone(), pass: self.pass, removal };
-        let listed = estate.removed.iter().filter(|it| it.is_news && !namesakes.contains(&it.id));
+        let listed = estate.removed.iter().filter(|it| it.is_notable && !namesakes.contains(&it.id));
         let last_too = (!namesakes.is_empty() && !keeps_a_node).then(|| record(heir, Removal::Fused));
         let replaced: Arc<[_]> = listed.map(|it| record(it.id, it.removal)).chain(last_too).collect();
         if replaced.is_empty() && namesakes.is_empty() {
@@ -158,7 +158,7 @@ struct Estate {
 struct Removed {
     id: NodeId,
     removal: Removal,
-    is_news: bool,
+    is_notable: bool,
 }
 
 /// Whether it is an op of the user's that does more than hold or rearrange a tensor.

@@ -87,6 +87,15 @@ impl<'c> Command<'c> {
         Ok(())
     }
 
+    /// Checks that the input `index` has the rank of the input `within`, and is no longer along any axis but `free`.
+    pub fn require_within(&self, index: &str, within: &str, free: Option<usize>) -> Result<()> {
+        let (own, other) = (self.shape(index)?, self.shape(within)?);
+        let is_inside = |axis: usize| own[axis] <= other[axis] || Some(axis) == free;
+        let fits = own.len() == other.len() && (0..own.len()).all(is_inside);
+        check!(fits, index, "has shape {own:?}, which does not fit in that of `{within}`, {other:?}");
+        Ok(())
+    }
+
     /// The integers of an attribute or a host input. `None` if it is left out, or only the device knows them.
     pub fn list(&self, name: &str) -> Option<Shape> {
         matches!(self.call.arg(name), Arg::Ints(_) | Arg::Literal(_)).then(|| self.call.ints(name))

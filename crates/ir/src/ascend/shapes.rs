@@ -6,8 +6,12 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::command::Command;
+use crate::check;
 use crate::error::{Error, Result};
 use crate::shape::{self, Shape};
+
+/// In fused attention, each row's maximum and sum fill a block of 32 bytes.
+pub(crate) const STATISTIC_COPIES: i64 = 8;
 
 /// The shapes of a command's results.
 pub(crate) type Shapes = SmallVec<[Shape; 2]>;
@@ -40,6 +44,16 @@ pub(crate) fn broadcast(c: &Command) -> Result<Shapes> {
     Ok(smallvec![result])
 }
 
+/// A search of the input `sorted` for the input `sought`. One sequence serves all values, or each row has its own.
+pub(crate) fn searched(c: &Command, sorted: &str, sought: &str) -> Result<Shapes> {
+    let (sequences, values) = (c.at_least(sorted, 1)?, c.shape(sought)?);
+    let rows = &sequences[..sequences.len() - 1];
+    let fits = rows.is_empty() || (values.len() == sequences.len() && values.starts_with(rows));
+    check!(fits, sought, "has shape {values:?}, which may differ from {sequences:?} only along the last axis");
+    c.require(&["sorter"], sequences)?;
+    gives([values])
+}
+
 fn no_input() -> Error {
     Error::Invalid("needs at least one input".into())
 }
@@ -62,6 +76,11 @@ pub(crate) fn as_stated(c: &Command) -> Result<Shapes> {
 /// `shape` with `size` along `axis`. A scalar, which accepts axis 0, stays as it is.
 pub(crate) fn resized(shape: &[i64], axis: usize, size: i64) -> Shape {
     shape.iter().enumerate().map(|(at, &own)| if at == axis { size } else { own }).collect()
+}
+
+/// The size of a dropout mask, which has a bit for each element, in blocks of 128.
+pub(crate) fn mask_bytes(elements: i64) -> i64 {
+    elements.saturating_add(127) / 128 * 16
 }
 
 /// A size computed from wild attributes. One that saturates is past the limit, so no stated type matches it.

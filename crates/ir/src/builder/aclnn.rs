@@ -1,11 +1,10 @@
 //! What lowerings share where they issue aclnn's functions.
 
 use super::Builder;
-use crate::arg::Arg;
+use crate::arg::{Arg, Args};
 use crate::call::Call;
 use crate::error::Result;
 use crate::graph::Value;
-
 use crate::op::Op;
 use crate::target::Interface;
 use crate::types::TensorType;
@@ -26,7 +25,7 @@ impl Builder {
     }
 
     /// Adds whichever of two vendor ops that take the same arguments is of the wanted interface.
-    pub(crate) fn either(&mut self, twins: Twins, args: crate::Args, ty: &TensorType) -> Result<Value> {
+    pub(crate) fn either(&mut self, twins: Twins, args: Args, ty: &TensorType) -> Result<Value> {
         self.ascend(twins[usize::from(self.uses_aclnn())], args, ty)
     }
 

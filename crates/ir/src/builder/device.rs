@@ -4,11 +4,9 @@ use super::Builder;
 use crate::arg::{Arg, Args};
 use crate::ascend::{self, Engine, Support};
 use crate::call::Call;
-
 use crate::error::{Error, Result};
 use crate::graph::{Value, Values};
 use crate::literal::Literal;
-
 use crate::op::{Family, Lower, Op};
 use crate::signature::Param;
 use crate::target::{Interface, Target};

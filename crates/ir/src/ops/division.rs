@@ -49,11 +49,12 @@ fn lower_div(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> {
     let divides = !is_half(ty.dtype) || is_exact_in(divisor, ty.dtype);
     // A rounded reciprocal would leave 49 / 49 below 1. Only bfloat16 is computed in enough digits to hide that.
     let is_harmless = reciprocal * divisor == 1.0 || ty.dtype == DType::BF16;
-    match (multiplies, divides) {
-        (true, _) if is_harmless => b.mul(call.operand(), divisor.recip()),
-        (_, true) => b.either(["RealDiv", "aclnnDiv"], operands(call), ty),
-        (true, false) => b.mul(call.operand(), divisor.recip()),
-        (false, false) => computed_in(b, call, DType::F32, ty.dtype),
+    if multiplies && (is_harmless || !divides) {
+        b.mul(call.operand(), divisor.recip())
+    } else if divides {
+        b.either(["RealDiv", "aclnnDiv"], operands(call), ty)
+    } else {
+        computed_in(b, call, DType::F32, ty.dtype)
     }
 }
 

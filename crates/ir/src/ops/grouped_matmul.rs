@@ -18,7 +18,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         // Rows past the last end get no particular value.
         OpDef::primitive(
             "prim.grouped_matmul(Tensor rows, Tensor matrices, Tensor ends, bool transpose=false)",
-            by_rows,
+            infer_matmul,
             |b, call, types| {
                 let stored = call.tensor("matrices");
                 let matrices = if call.flag("transpose") { transposed_view(b, stored)? } else { stored };
@@ -33,10 +33,14 @@ pub(super) fn definitions() -> Vec<OpDef> {
         })
         .autocast(Autocast::Narrow),
         // For each group, the transpose of its left rows times its right ones.
-        OpDef::primitive("prim.grouped_outer(Tensor left, Tensor right, Tensor ends)", by_depth, |b, call, types| {
-            let left = transposed_view(b, call.operand())?;
-            lower(b, call, [left, call.tensor("right")], CUTS_DEPTH, &types[0])
-        })
+        OpDef::primitive(
+            "prim.grouped_outer(Tensor left, Tensor right, Tensor ends)",
+            infer_outer,
+            |b, call, types| {
+                let left = transposed_view(b, call.operand())?;
+                lower(b, call, [left, call.tensor("right")], CUTS_DEPTH, &types[0])
+            },
+        )
         .gradients(|s| {
             let by = |other, transpose| {
                 s.call("prim.grouped_matmul", args![s.term(other), s.grad(), s.arg("ends"), transpose])
@@ -101,7 +105,7 @@ fn factors<'g>(
     Ok((left, right, ends.shape[0]))
 }
 
-fn by_rows(g: &Graph, call: &Call) -> Result<TensorType> {
+fn infer_matmul(g: &Graph, call: &Call) -> Result<TensorType> {
     let (rows, matrices, groups) = factors(g, call, ["rows", "matrices"], 3)?;
     let flipped = usize::from(call.flag("transpose"));
     let fits = matrices.shape[0] == groups && matrices.shape[1 + flipped] == rows.shape[1];
@@ -109,7 +113,7 @@ fn by_rows(g: &Graph, call: &Call) -> Result<TensorType> {
     Ok(rows.with_shape([rows.shape[0], matrices.shape[2 - flipped]]))
 }
 
-fn by_depth(g: &Graph, call: &Call) -> Result<TensorType> {
+fn infer_outer(g: &Graph, call: &Call) -> Result<TensorType> {
     let (left, right, groups) = factors(g, call, ["left", "right"], 2)?;
     check!(left.shape[0] == right.shape[0], "right", "is {right}, which has not the rows of {left}");
     Ok(left.with_shape([groups, left.shape[1], right.shape[1]]))

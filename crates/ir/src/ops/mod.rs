@@ -24,6 +24,7 @@ mod precision;
 mod random;
 mod reduce;
 mod reshape;
+mod scan;
 mod scatter;
 mod slice;
 mod strided;
@@ -51,6 +52,7 @@ pub(crate) fn definitions() -> Vec<OpDef> {
         random::definitions(),
         reduce::definitions(),
         reshape::definitions(),
+        scan::definitions(),
         scatter::definitions(),
         slice::definitions(),
         strided::definitions(),

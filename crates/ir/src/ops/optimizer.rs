@@ -61,7 +61,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 if b.uses_aclnn() {
                     return adam_on_aclnn(b, call, types);
                 }
-                let mut inputs = crate::Args::new(call.args().collect(), Vec::new());
+                let mut inputs = crate::Args::of(call);
                 // The kernel takes the gradient last.
                 inputs.positional[3..].rotate_left(1);
                 b.ascend_many("ApplyAdamD", inputs, types)

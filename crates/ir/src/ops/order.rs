@@ -1,11 +1,11 @@
-//! Ops that depend on the order of the elements along one axis: extremes with their positions, sorts, searches and scans.
+//! Ops that rank the elements along one axis: extremes with their positions, sorts and searches.
 
 use super::arrange::same_type;
 use super::axes;
 use super::pointwise::{as_tensor, result_type};
-use super::reduce::accumulated_dtype;
+use super::view::unreshaped;
 use crate::builder::Twins;
-use crate::gradient::{Gradients, NoGradient, Site, Term};
+use crate::gradient::{Gradients, NoGradient, Site};
 use crate::handles::aten;
 use crate::shape;
 use crate::{
@@ -69,16 +69,6 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 b.op("aten.searchsorted", args![boundaries, values, narrow, right])
             },
         ),
-        scan("aten.cumsum(Tensor self, int dim, ScalarType? dtype)", ["Cumsum", "aclnnCumsum"])
-            .gradients(|s| vec![sum_of_later(s, s.grad())]),
-        scan("aten.cumprod(Tensor self, int dim, ScalarType? dtype)", ["Cumprod", "aclnnCumprod"])
-            .gradients(cumprod_gradients),
-        running_extreme("aten.cummax(Tensor self, int dim)", ["Cummax", "aclnnCummax"], |x, axis| args![x; dim = axis]),
-        running_extreme(
-            "aten.cummin(Tensor self, int dim)",
-            ["Cummin", "aclnnCummin"],
-            |x, axis| args![x; axis = axis],
-        ),
     ]
 }
 
@@ -93,10 +83,7 @@ fn lower_sort(b: &mut Builder, call: &Call, types: &Types) -> Result<Values> {
 
 /// Only the AI CPU sorts integers. A router's choices of experts are small, so float32 holds them.
 fn sorted_as_floats(b: &mut Builder, call: &Call) -> Result<Option<Values>> {
-    let mut source = call.operand();
-    while b.producer(source).family() == Family::Reshape {
-        source = b.producer(source).operand();
-    }
+    let source = unreshaped(b, call.operand());
     let holds_positions = |topk: &Node| {
         b.dtype(topk.operand()).is_float()
             && b.ty(topk.operand()).shape.iter().all(|&size| size <= 1 << f32::MANTISSA_DIGITS)
@@ -130,7 +117,7 @@ fn lower_search(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<Value> 
     b.ascend("SearchSorted", args![sorted, values; dtype = ty.dtype, right = right], ty)
 }
 
-fn along_axis(
+pub(super) fn along_axis(
     signature: &'static str,
     infer: impl Fn(&Graph, &Call) -> Result<Types> + Send + Sync + 'static,
     lower: impl Fn(&mut Builder, &Call, &Types) -> Result<Values> + Send + Sync + 'static,
@@ -138,7 +125,7 @@ fn along_axis(
     OpDef::primitive(signature, infer, lower).normalized(normalize).family(Family::AlongAxis)
 }
 
-fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
+pub(super) fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
     axes::wrap_dim(b, call)?;
     // PyTorch gives a scalar back even for a `k` of 0.
     if b.rank(call.operand()) == 0 && call.has("k") && call.int("k") == 0 {
@@ -148,12 +135,12 @@ fn normalize(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
 }
 
 /// The types of some values and of their positions.
-fn with_positions(ty: TensorType) -> Types {
+pub(super) fn with_positions(ty: TensorType) -> Types {
     [ty.with_dtype(ty.dtype), ty.with_dtype(DType::I64)].into_iter().collect()
 }
 
 /// Adds a vendor op that gives values and int32 positions, and widens the positions.
-fn values_and_positions(b: &mut Builder, op_type: &str, args: Args, ty: &TensorType) -> Result<Values> {
+pub(super) fn values_and_positions(b: &mut Builder, op_type: &str, args: Args, ty: &TensorType) -> Result<Values> {
     let results = b.ascend_many(op_type, args, &[ty.clone(), ty.with_dtype(DType::I32)])?;
     Ok([results[0], b.cast(results[1], DType::I64)?].into())
 }
@@ -233,77 +220,12 @@ fn normalize_search(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> 
     axes::without_scalars(b, call, &sought)
 }
 
-fn scan(signature: &'static str, twins: Twins) -> OpDef {
-    let lower = move |b: &mut Builder, call: &Call, types: &Types| {
-        // PyTorch carries the running total in float32.
-        let ty = if types[0].dtype.is_float() { types[0].with_dtype(DType::F32) } else { types[0].clone() };
-        let x = b.cast(call.operand(), ty.dtype)?;
-        let axis = call.int("dim");
-        let totals = match b.uses_aclnn() {
-            true if twins[1] == "aclnnCumprod" && !b.has(twins[1]) => products_by_doubling(b, x, axis as usize)?,
-            true => b.ascend(twins[1], args![x, axis], &ty)?,
-            false => b.ascend(twins[0], args![x, [axis]], &ty)?,
-        };
-        Ok(b.cast(totals, types[0].dtype)?.into())
-    };
-    along_axis(signature, |g, call| Ok(same_type(g, call)?.into()), lower).normalized(|b, call| {
-        let dtype = accumulated_dtype(b, call);
-        call.set("self", b.cast(call.operand(), dtype)?)?;
-        call.set("dtype", (!dtype.is_float()).then_some(dtype))?;
-        normalize(b, call)
-    })
-}
-
-fn running_extreme(signature: &'static str, twins: Twins, args: fn(Value, i64) -> Args) -> OpDef {
-    along_axis(
-        signature,
-        |g, call| Ok(with_positions(same_type(g, call)?)),
-        move |b, call, types| {
-            let (x, axis) = (call.operand(), call.int("dim"));
-            match b.uses_aclnn() {
-                true if twins[1] == "aclnnCummax" && !b.has(twins[1]) => running_maximum_by_minimum(b, x, axis),
-                true => b.ascend_many(twins[1], args![x, axis], types),
-                false => values_and_positions(b, twins[0], args(x, axis), &types[0]),
-            }
-        },
-    )
-    .gradients(|s| sent_back(s, "aten.scatter_add"))
-}
-
-/// Running products without a kernel: each step multiplies by the products that end twice as far back.
-fn products_by_doubling(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
-    let size = b.shape(x)[axis];
-    let mut distances = std::iter::successors(Some(1), |distance| Some(distance * 2)).take_while(|&it| it < size);
-    distances.try_fold(x, |products, distance| {
-        let mut pad = vec![0; 2 * (b.rank(x) - 1 - axis)];
-        pad.extend([distance, -distance]);
-        let earlier = b.op("aten.constant_pad_nd", args![products, pad, 1])?;
-        b.mul(products, earlier)
-    })
-}
-
-fn running_maximum_by_minimum(b: &mut Builder, x: Value, axis: i64) -> Result<Values> {
-    let reverse = if b.dtype(x).is_float() { "aten.neg" } else { "aten.bitwise_not" };
-    let reversed = b.op(reverse, args![x])?;
-    let minima = b.call("aten.cummin", args![reversed, axis])?;
-    Ok([b.op(reverse, args![minima[0]])?, minima[1]].into())
+/// The op that reverses the order of numbers of `dtype` without an overflow, and is its own inverse.
+pub(super) fn reversing_op(dtype: DType) -> &'static str {
+    if dtype.is_float() { "aten.neg" } else { "aten.bitwise_not" }
 }
 
 /// Sends the gradient of each value to the position that it came from, by the op `scatter`.
-fn sent_back<'s>(s: &'s Site<'s>, scatter: &str) -> Gradients<'s> {
+pub(super) fn sent_back<'s>(s: &'s Site<'s>, scatter: &str) -> Gradients<'s> {
     s.call_many(scatter, args![s.x().zeros(), s.arg("dim"), s.result(1), s.grad()])
-}
-
-/// For each position along the axis, the sum of the terms from there on.
-fn sum_of_later<'s>(s: &'s Site<'s>, terms: Term<'s>) -> Term<'s> {
-    let dim = &s.arg("dim");
-    terms.with("flip", dim).with("cumsum", dim).with("flip", dim)
-}
-
-fn cumprod_gradients<'s>(s: &'s Site<'s>) -> Gradients<'s> {
-    let ((x, y, grad), dim) = (s.usual(), &s.arg("dim"));
-    let is_zero = x.with("eq", 0);
-    let is_first_zero = is_zero & is_zero.cast(DType::F32).with("cumsum", dim).with("eq", 1);
-    let at_first_zero = sum_of_later(s, grad * is_first_zero.select(1, x).with("cumprod", dim));
-    vec![is_zero.select(is_first_zero.select(at_first_zero, 0), sum_of_later(s, grad * y) / x)]
 }

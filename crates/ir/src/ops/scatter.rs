@@ -3,6 +3,7 @@
 use super::arrange::same_type;
 use super::axes;
 use super::gather::{self, Selection};
+use super::order::reversing_op;
 use super::pointwise::as_tensor;
 use super::reduce::Factor;
 use crate::gradient::{Gradients, Site, Term};
@@ -100,8 +101,7 @@ fn in_segments(b: &mut Builder, call: &Call, ty: &TensorType) -> Result<(Value, 
 /// Sorted by value and then by segment, each segment ends with its largest value, or with NaN.
 fn extreme_by_sorting(b: &mut Builder, call: &Call, is_largest: bool, ty: &TensorType) -> Result<Value> {
     let (values, segments) = in_segments(b, call, ty)?;
-    let reverse = if ty.dtype.is_float() { "aten.neg" } else { "aten.bitwise_not" };
-    let keys = if is_largest { values } else { b.op(reverse, args![values])? };
+    let keys = if is_largest { values } else { b.op(reversing_op(ty.dtype), args![values])? };
     let by_value = b.call("aten.sort", args![keys])?[1];
     let segments = b.op("aten.index_select", args![segments, 0, by_value])?;
     let (by_segment, own) = (b.call("aten.sort", args![segments])?, b.op("aten.arange", args![ty.numel()])?);

@@ -241,7 +241,7 @@ fn lower_spread(b: &mut Builder, part: Value, span: Span, ty: &TensorType) -> Re
 }
 
 /// Whether `x` is known to hold only zeros.
-pub(super) fn is_zeros(b: &Builder, x: Value) -> bool {
+fn is_zeros(b: &Builder, x: Value) -> bool {
     b.producer(x).view(aten::Full).is_some_and(|full| full.fill_value() == 0.0)
 }
 

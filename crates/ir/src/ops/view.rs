@@ -4,7 +4,7 @@ use super::axes::DEVICE_RANK;
 use super::precision::lacks_integer_instructions;
 use crate::facts::Autocast;
 use crate::shape::{self, Shape};
-use crate::{Builder, Call, DType, Family, OpDef, Result, TensorType, Value, Values, args, check};
+use crate::{Builder, Call, DType, Family, Graph, OpDef, Result, TensorType, Value, Values, args, check};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
@@ -121,4 +121,12 @@ fn permute_in_steps(b: &mut Builder, x: Value, order: &[i64]) -> Result<Value> {
     first[3..].sort_unstable();
     let partly = b.permute(x, &first)?;
     b.permute(partly, shape::permuted(&shape::inverse(&first), order))
+}
+
+/// The tensor that `x` is, before any reshapes.
+pub(super) fn unreshaped(g: &Graph, mut x: Value) -> Value {
+    while g.producer(x).family() == Family::Reshape {
+        x = g.producer(x).operand();
+    }
+    x
 }

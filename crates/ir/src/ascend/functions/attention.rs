@@ -3,9 +3,6 @@
 use super::each;
 use super::prelude::*;
 
-/// Each row's maximum and sum fill a block of 32 bytes.
-const STATISTIC_COPIES: i64 = 8;
-
 /// The kernels skip hidden scores in square blocks about this wide: forward, and backward.
 const BLOCKS: [i64; 2] = [128, 512];
 

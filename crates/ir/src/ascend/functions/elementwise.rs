@@ -44,11 +44,6 @@ pub(super) fn definitions() -> Vec<VendorOp> {
     in_step.map(|op| op.family(Family::Elementwise)).chain(each(ON_LISTS, alike)).chain(others).chain(draws()).collect()
 }
 
-/// A mask has a bit for each element, in blocks of 128.
-fn mask_bytes(elements: i64) -> i64 {
-    elements.saturating_add(127) / 128 * 16
-}
-
 /// Their seeds are on the device, so that one plan serves every step.
 fn draws() -> impl Iterator<Item = VendorOp> {
     let mask = VendorOp::function("aclnnDropoutGenMaskV2Tensor", |c| {

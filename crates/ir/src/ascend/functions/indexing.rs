@@ -8,12 +8,12 @@ pub(super) fn definitions() -> Vec<VendorOp> {
         function("aclnnIndexSelect", |c| gives([&selected(c, "self")?])),
         function("aclnnEmbedding", |c| gives([&[c.shape("indices")?, &c.ranked("weight", 2)?[1..]].concat()]))
             .sample("aten.embedding(%matrix, %index)"),
-        function("aclnnGather", |c| require_index_within(c, "self").and(gives([c.shape("index")?]))),
+        function("aclnnGather", |c| require_index_within_self(c).and(gives([c.shape("index")?]))),
     ];
     let others = [
         function("aclnnScatter", |c| {
             c.require(&["src"], c.shape("index")?)?;
-            require_index_within(c, "self").and(gives([c.shape("self")?]))
+            require_index_within_self(c).and(gives([c.shape("self")?]))
         }),
         function("aclnnEmbeddingDenseBackward", |c| {
             let grad = c.at_least("grad", 2)?;
@@ -21,13 +21,7 @@ pub(super) fn definitions() -> Vec<VendorOp> {
             c.require_elements(&["indices"], shape::numel(rows))?;
             gives([&[c.int("numWeights"), features[0]]])
         }),
-        function("aclnnSearchSorted", |c| {
-            let (sequences, values) = (c.at_least("sortedSequence", 1)?, c.shape("self")?);
-            let rows = &sequences[..sequences.len() - 1];
-            let fits = rows.is_empty() || (values.len() == sequences.len() && values.starts_with(rows));
-            check!(fits, "self", "has shape {values:?}, which may differ from {sequences:?} only along the last axis");
-            c.require(&["sorter"], sequences).and(gives([values]))
-        }),
+        function("aclnnSearchSorted", |c| searched(c, "sortedSequence", "self")),
     ];
     let written_slices = |c: &Command| {
         let whole = c.op().params()[0].name;
@@ -46,11 +40,6 @@ fn selected(c: &Command, whole: &str) -> Result<Shape> {
     Ok(resized(x, shape::wrap_axis("dim", c.int("dim"), x.len())?, c.ranked("index", 1)?[0]))
 }
 
-/// Checks that `index` has the rank of the input `whole`, and is no longer along any axis but `dim`.
-fn require_index_within(c: &Command, whole: &str) -> Result<()> {
-    let (own, other) = (c.shape("index")?, c.shape(whole)?);
-    let free = shape::wrap_axis("dim", c.int("dim"), other.len())?;
-    let fits = own.len() == other.len() && (0..own.len()).all(|axis| own[axis] <= other[axis] || axis == free);
-    check!(fits, "index", "has shape {own:?}, which does not fit in that of `{whole}`, {other:?}");
-    Ok(())
+fn require_index_within_self(c: &Command) -> Result<()> {
+    c.require_within("index", "self", Some(shape::wrap_axis("dim", c.int("dim"), c.shape("self")?.len())?))
 }

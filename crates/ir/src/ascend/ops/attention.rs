@@ -8,9 +8,6 @@ const MASKED_FLASH: &str = "%out, %most, %sum = prim.flash_attention(%heads, %he
     %dq, %dk, %dv = \
     prim.flash_attention_backward(%heads, %heads, %heads, %hidden, none, 0.125, 0.0, false, %heads, %out, %most, %sum)";
 
-/// Each row's maximum and sum fill a block of 32 bytes.
-const STATISTIC_COPIES: i64 = 8;
-
 pub(super) fn definitions() -> Vec<VendorOp> {
     vec![
         VendorOp::new("FlashAttentionScore", forward).cube_work(|c| work(c, 2)).sample(FLASH).sample(MASKED_FLASH),

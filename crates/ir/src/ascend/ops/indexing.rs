@@ -24,7 +24,7 @@ pub(super) fn definitions() -> Vec<VendorOp> {
             .sample_any(r#"aten.scatter_reduce(%matrix, 1, %indices, %matrix2, "amin")"#),
         VendorOp::new("EmbeddingDenseGrad", embedding_grad)
             .sample("aten.embedding_dense_backward(%matrix, %index, 5, -1, false)"),
-        VendorOp::new("SearchSorted", search)
+        VendorOp::new("SearchSorted", |c| searched(c, "sorted_sequence", "values"))
             .sample_any("%sorted, _ = aten.sort(%matrix, 1); aten.searchsorted(%sorted, %matrix2)"),
     ]
 }
@@ -39,24 +39,16 @@ fn gather(c: &Command) -> Result<Shapes> {
     gives([&[&x[..axis], &indices[batch..], &x[axis + 1..]].concat()])
 }
 
-/// Checks that `index` has the rank of `within`, and is no longer along any axis but `free`.
-fn check_within(c: &Command, index: &str, within: &str, free: Option<usize>) -> Result<()> {
-    let (own, other) = (c.shape(index)?, c.shape(within)?);
-    let fits = own.len() == other.len() && (0..own.len()).all(|axis| own[axis] <= other[axis] || Some(axis) == free);
-    check!(fits, index, "has shape {own:?}, which does not fit in that of `{within}`, {other:?}");
-    Ok(())
-}
-
 fn gather_elements(c: &Command) -> Result<Shapes> {
     let axis = shape::wrap_axis("dim", c.int_or("dim", 0), c.shape("x")?.len())?;
-    check_within(c, "index", "x", Some(axis))?;
+    c.require_within("index", "x", Some(axis))?;
     gives([c.shape("index")?])
 }
 
 fn scatter_elements(c: &Command) -> Result<Shapes> {
     let data = c.shape("data")?;
-    check_within(c, "indices", "data", Some(shape::wrap_axis("axis", c.int_or("axis", 0), data.len())?))?;
-    check_within(c, "indices", "updates", None)?;
+    c.require_within("indices", "data", Some(shape::wrap_axis("axis", c.int_or("axis", 0), data.len())?))?;
+    c.require_within("indices", "updates", None)?;
     gives([data])
 }
 
@@ -89,16 +81,6 @@ fn embedding_grad(c: &Command) -> Result<Shapes> {
     let (rows, features) = grad.split_at(grad.len() - 1);
     c.require_elements(&["indices"], shape::numel(rows))?;
     gives([&[c.int("num_weights"), features[0]]])
-}
-
-/// One sequence serves all values, or each row of them has its own.
-fn search(c: &Command) -> Result<Shapes> {
-    let (sequences, values) = (c.at_least("sorted_sequence", 1)?, c.shape("values")?);
-    let rows = &sequences[..sequences.len() - 1];
-    let fits = rows.is_empty() || (values.len() == sequences.len() && values.starts_with(rows));
-    check!(fits, "values", "has shape {values:?}, which may differ from {sequences:?} only along the last axis");
-    c.require(&["sorter"], sequences)?;
-    gives([values])
 }
 
 fn gathers_on_core(c: &Candidate) -> Option<bool> {

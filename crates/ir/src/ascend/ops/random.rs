@@ -37,13 +37,12 @@ fn permutation(c: &Command) -> Result<Shapes> {
     gives([&[c.number("n")?.unwrap_or(c.results[0].numel())]])
 }
 
-/// A bit for each element, in whole groups of 16 bytes.
 fn mask(c: &Command) -> Result<Shapes> {
     c.require_elements(&["prob", "seed", "seed1"], 1)?;
     if c.list("shape").is_none() {
         return gives([&[c.results[0].numel()]]);
     }
-    gives([&[(shape::numel(&c.sizes("shape")?) + 127) / 128 * 16]])
+    gives([&[mask_bytes(shape::numel(&c.sizes("shape")?))]])
 }
 
 fn apply_mask(c: &Command) -> Result<Shapes> {

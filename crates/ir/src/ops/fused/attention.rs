@@ -8,8 +8,7 @@ use crate::{Args, Builder, Call, DType, Graph, OpDef, Result, TensorType, Types,
 /// The kernel stores each row's maximum and sum this many times over.
 const STATISTIC_COPIES: i64 = 8;
 const MOST_FEATURES: i64 = 768;
-/// The same for aclop's kernel.
-const MOST_FEATURES_COMPILED: i64 = 512;
+const MOST_FEATURES_ON_ACLOP: i64 = 512;
 
 /// The side of the one mask that aclnn's causal mode takes for any length.
 const TRIANGLE: i64 = 2048;
@@ -96,16 +95,10 @@ fn check_arguments(g: &Graph, call: &Call) -> Result<TensorType> {
     require("hidden", DType::Bool, [[1, 1, rows], [batch, 1, rows], [batch, heads, rows]])?;
     require("shift", query.dtype, [[1, heads, rows], [batch, heads, 1], [batch, heads, rows]])?;
     let is_causal = !call.has("before") && call.optional("after", Call::int) == Some(0);
-    check!(
-        call.has("hidden") || is_causal || !(call.has("before") || call.has("after")),
-        "hidden",
-        "must show the band"
-    );
-    check!(
-        call.has("dropout_mask") == (keep_probability(call)? < 1.0),
-        "dropout_mask",
-        "must be given if `p` is not 0"
-    );
+    let needs_mask = !is_causal && (call.has("before") || call.has("after"));
+    check!(call.has("hidden") || !needs_mask, "hidden", "must show the band");
+    let drops = keep_probability(call)? < 1.0;
+    check!(call.has("dropout_mask") == drops, "dropout_mask", "must be given if `p` is not 0");
     if call.has("dropout_mask") {
         typed(g, call, "dropout_mask", &bits_for(&scores.shape))?;
     }
@@ -161,8 +154,8 @@ fn layout(call: &Call) -> &'static str {
 fn with_operator_arguments(g: &Graph, call: &Call, mut inputs: Args) -> Result<Args> {
     let [_, heads, _, features] = sizes(g, call, "query")?;
     let needs_mode = call.has("shift") || (call.has("after") && !call.has("hidden"));
-    if needs_mode || features > MOST_FEATURES_COMPILED {
-        refuse!("only aclnn has attention with a shift, a causal mode or over {MOST_FEATURES_COMPILED} features");
+    if needs_mode || features > MOST_FEATURES_ON_ACLOP {
+        refuse!("only aclnn has attention with a shift, a causal mode or over {MOST_FEATURES_ON_ACLOP} features");
     }
     let others = args![;
         drop_mask = call.arg("dropout_mask"), atten_mask = call.arg("hidden"), scale_value = call.float("scale"),

@@ -2,9 +2,10 @@
 
 mod attention;
 mod cross_entropy;
-mod elementwise;
 mod norm;
+mod relu_mask;
 mod rotary;
+mod sums;
 mod swiglu;
 
 use crate::OpDef;
@@ -13,9 +14,10 @@ pub(super) fn definitions() -> Vec<OpDef> {
     let kinds = [
         attention::definitions(),
         cross_entropy::definitions(),
-        elementwise::definitions(),
         norm::definitions(),
+        relu_mask::definitions(),
         rotary::definitions(),
+        sums::definitions(),
         swiglu::definitions(),
     ];
     kinds.into_iter().flatten().collect()

@@ -17,7 +17,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let statistic = TensorType::new(DType::F32, shape::reduced(&x.shape, &[last as i64], true));
                 Ok(vec![x.clone(), statistic, x.clone()])
             },
-            |b, call, types| b.ascend_many("aclnnAddRmsNorm", Args::new(call.args().collect(), Vec::new()), types),
+            |b, call, types| b.ascend_many("aclnnAddRmsNorm", Args::of(call), types),
         )
         .without_gradient(NoGradient::Fused),
         // Likewise for `prim.layer_norm`.

@@ -37,7 +37,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |b, call, types| {
                 let volumetric = types[0].rank() - 4;
                 if b.uses_aclnn() {
-                    let args = Args::new(call.args().collect(), Vec::new());
+                    let args = Args::of(call);
                     return b.ascend(["aclnnGridSampler2D", "aclnnGridSampler3D"][volumetric], args, &types[0]);
                 }
                 b.ascend(["GridSampler2D", "GridSampler3D"][volumetric], vendor_args(call), &types[0])

@@ -62,7 +62,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
             |g, call| Ok(vec![infer_likelihood(g, call)?, TensorType::new(DType::F32, [])]),
             |b, call, types| {
                 if b.uses_aclnn() {
-                    return b.ascend_many("aclnnNLLLoss", Args::new(call.args().collect(), Vec::new()), types);
+                    return b.ascend_many("aclnnNLLLoss", Args::of(call), types);
                 }
                 b.ascend_many("NLLLoss", likelihood_args(call, call.operands())?, types)
             },
@@ -81,7 +81,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
                 let mut narrowed = call.clone();
                 narrowed.set("target", b.cast(call.tensor("target"), DType::I32)?)?;
                 if b.uses_aclnn() {
-                    let mut args = Args::new(narrowed.args().collect(), Vec::new());
+                    let mut args = Args::of(&narrowed);
                     // The function takes the gradient first.
                     args.positional.swap(0, 1);
                     return b.ascend("aclnnNLLLossBackward", args, &types[0]);
@@ -124,6 +124,7 @@ fn pointwise(signature: &'static str, twins: Twins) -> OpDef {
         let has_param = |name: &&str| call.op().params().iter().any(|param| param.name == *name);
         let mut order = ["self", "target", "grad_output", "weight", "pos_weight"];
         if b.uses_aclnn() {
+            // The functions take the gradient first.
             order[..3].rotate_right(1);
         }
         for name in order.into_iter().filter(has_param) {

@@ -6,8 +6,9 @@ use super::window::{Window, channels_first};
 use crate::facts::Autocast;
 use crate::gradient::NoGradient;
 use crate::handles::prim;
+use crate::ops::view::unreshaped;
 use crate::{
-    Args, Builder, Call, DType, Family, Graph, OpDef, Property, Result, TensorType, Types, Value, Values, args, shape,
+    Args, Builder, Call, DType, Graph, OpDef, Property, Result, TensorType, Types, Value, Values, args, shape,
 };
 
 /// The most elements in a window of the pooling kernels, and their largest stride.
@@ -106,13 +107,6 @@ fn backward(b: &mut Builder, call: &Call, axes: usize) -> Result<Value> {
     let grad = batched(b, call, "grad_output", axes)?;
     let input_grad = b.op("prim.max_pool_backward", window.with_pool_args(args![grad, x]))?;
     b.reshape(input_grad, input.shape)
-}
-
-fn unreshaped(g: &Graph, mut x: Value) -> Value {
-    while g.producer(x).family() == Family::Reshape {
-        x = g.producer(x).operand();
-    }
-    x
 }
 
 /// Adds each element of `grad` to its place, which `indices` gives in the last `axes` of `input` flattened.

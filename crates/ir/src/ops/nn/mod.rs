@@ -10,6 +10,7 @@ mod convolution;
 pub(super) mod dropout;
 mod embedding;
 mod grid_sample;
+mod group_norm;
 mod layer_norm;
 mod loss;
 mod max_pool;
@@ -33,6 +34,7 @@ pub(super) fn definitions() -> Vec<OpDef> {
         dropout::definitions(),
         embedding::definitions(),
         grid_sample::definitions(),
+        group_norm::definitions(),
         layer_norm::definitions(),
         loss::definitions(),
         max_pool::definitions(),

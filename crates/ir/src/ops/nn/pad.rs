@@ -246,8 +246,8 @@ fn lower_backward(b: &mut Builder, call: &Call, types: &Types) -> Result<Value> 
     let (grad, mode, padding) = (call.operand(), call.str("mode"), Padding::of_backward(b, call)?);
     if let Some(planes) = padding.on_planes() {
         let (grad, ty) = (b.reshape(grad, planes.output())?, types[0].with_shape(&planes.input));
-        if b.uses_aclnn() && ty.dtype.is_float() && planes.axes().all(|(size, before, after)| before.max(after) < size)
-        {
+        let pads_less_than_size = planes.axes().all(|(size, before, after)| before.max(after) < size);
+        if b.uses_aclnn() && ty.dtype.is_float() && pads_less_than_size {
             let function =
                 if mode == "edge" { "aclnnReplicationPad2dBackward" } else { "aclnnReflectionPad2dBackward" };
             let input = b.stand_in(&ty, grad)?;

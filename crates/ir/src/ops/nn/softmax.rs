@@ -98,7 +98,7 @@ fn with_an_axis(b: &mut Builder, call: &mut Call) -> Result<Option<Values>> {
 ///
 /// Attention scores are a matrix product, which is finite unless it overflows, plus a mask. Then the mask alone says
 /// which rows are empty, and it is far smaller than the scores.
-pub fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
+fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
     if b.ty(x).numel() == 0 || is_product(b, x) {
         return b.op("aten._softmax", args![x, axis]);
     }
@@ -112,7 +112,7 @@ pub fn safe_softmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
 
 /// `mask` with `rank` axes and zeros in the rows along `axis` that it hides wholly, and a factor for each row's weights,
 /// which is 0 for those. So such a row is zero unless a score in it is NaN, as in PyTorch, and the mask itself gives no NaN.
-pub(super) fn without_empty_rows(b: &mut Builder, mask: Value, rank: usize, axis: usize) -> Result<(Value, Value)> {
+fn without_empty_rows(b: &mut Builder, mask: Value, rank: usize, axis: usize) -> Result<(Value, Value)> {
     let mask = b.reshape(mask, shape::with_rank(&b.shape(mask), rank))?;
     let largest = b.op("aten.amax", args![mask, [axis as i64], true])?;
     let is_empty = b.op("aten.eq", args![largest, f64::NEG_INFINITY])?;

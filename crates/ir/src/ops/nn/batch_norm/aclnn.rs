@@ -1,17 +1,16 @@
 //! Batch normalisation on aclnn. By the chip, its functions keep the variance or the inverse deviation between them.
 
 use super::super::arguments::{along_channels, parameter_or};
-use super::RUNNING;
+use super::{RUNNING, population, steps};
 use crate::handles::ascend;
-use crate::{Builder, Call, DType, Result, Shape, TensorType, Types, Value, Values, args, shape};
+use crate::{Builder, Call, DType, Result, TensorType, Types, Value, Values, args, shape};
 
 /// The float32 sum of each channel. aclnn's sum would first copy a 16-bit map in float32, and a product does not.
 pub(super) fn channel_sum(b: &mut Builder, x: Value) -> Result<Value> {
     let (size, dtype) = (b.shape(x), b.dtype(x));
     let plane = shape::numel(&size[2..]);
     if !matches!(dtype, DType::F16 | DType::BF16) || plane == 1 {
-        let wide = b.cast(x, DType::F32)?;
-        return b.sum(wide, (0..size.len() as i64).filter(|&axis| axis != 1).collect::<Shape>(), false);
+        return steps::channel_sum(b, x);
     }
     let (planes, ones) = (b.reshape(x, [-1, plane])?, b.full([plane, 1], 1.0, dtype)?);
     let sums = b.op("prim.matmul", args![planes, ones; dtype = DType::F32])?;
@@ -74,7 +73,7 @@ pub(super) fn input_grad(b: &mut Builder, call: &Call) -> Result<Value> {
     if source.is(ascend::AclnnBatchNormBackward) && reads_the_same && gives_both && source.types[0].numel() > 0 {
         return Ok(whole.result(0));
     }
-    let (rank, count) = (b.rank(x), (b.ty(x).numel() / b.shape(x)[1]) as f64);
+    let (rank, count) = (b.rank(x), population(b, x));
     let (slope, offset, factor) = (b.mul(weight_grad, invstd)?, b.div(bias_grad, count)?, b.mul(weight, invstd)?);
     let slope = b.div(slope, count)?;
     let [mean, slope, offset, factor] = [mean, slope, offset, factor].map(|vector| along_channels(b, vector, rank));

@@ -1,7 +1,7 @@
 //! Batch normalisation on the vendor's kernels, with the steps that keep its variance exact.
 
 use super::super::arguments::{along_channels, parameter_or, zeros};
-use super::{RUNNING, aclnn, steps};
+use super::{RUNNING, aclnn, population, steps};
 use crate::{Builder, Call, DType, Family, Graph, Result, Shape, TensorType, Types, Value, Values, args, shape};
 
 /// The sum of each channel, and the sum of its squares.
@@ -55,11 +55,6 @@ fn is_unbiased_convolution(g: &Graph, x: Value) -> bool {
     };
     let source = g.producer(std::iter::successors(Some(x), unreshaped).last().unwrap_or(x));
     source.family() == Family::Convolution && !source.has("bias")
-}
-
-/// How many elements each channel has.
-fn population(g: &Graph, x: Value) -> f64 {
-    g.ty(x).numel().checked_div(g.shape(x)[1]).unwrap_or(1) as f64
 }
 
 /// What to take from each channel, in the dtype of `x`. A 16-bit difference is exact only between near numbers, so

@@ -134,6 +134,11 @@ fn as_map(b: &mut Builder, call: &Call, name: &str) -> Result<Value> {
     }
 }
 
+/// How many elements each channel has.
+fn population(g: &Graph, x: Value) -> f64 {
+    g.ty(x).numel().checked_div(g.shape(x)[1]).unwrap_or(1) as f64
+}
+
 /// The statistics `names`, which must be given.
 fn statistics(b: &mut Builder, call: &Call, names: [&str; 2], channels: i64) -> Result<[Value; 2]> {
     let mut one = |name| {

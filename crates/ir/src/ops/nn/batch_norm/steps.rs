@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use super::super::arguments::along_channels;
-use super::{RUNNING, aclnn};
+use super::{RUNNING, aclnn, population};
 use crate::{Builder, Call, DType, Result, Shape, Value, Values, args, shape};
 
 /// A core holds a smaller channel at once, and so reads it only once in any case.
@@ -24,7 +24,7 @@ pub(super) fn channel_sum(b: &mut Builder, x: Value) -> Result<Value> {
 /// The results of `prim.batch_norm`. A map that `has_no_offset` gives both its moments in one pass.
 pub(super) fn train(b: &mut Builder, call: &Call, has_no_offset: bool) -> Result<Values> {
     let (x, momentum) = (call.operand(), call.float("momentum"));
-    let count = (b.ty(x).numel() / b.shape(x)[1]) as f64;
+    let count = population(b, x);
     let [mean, variance] = moments(b, x, count, has_no_offset)?;
     let centred = less_mean(b, x, mean)?;
 

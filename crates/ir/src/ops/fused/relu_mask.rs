@@ -1,49 +1,12 @@
-//! Kernels that do the work of several elementwise ops, or keep less for the backward stage.
+//! A ReLU that saves only a bit for each element. Only stored graphs hold it: the vendor's kernels refuse most widths.
 
 use crate::gradient::NoGradient;
 use crate::ops::nn::arguments::{floating, ranked, typed};
-use crate::{Builder, DType, Format, Literal, OpDef, Result, TensorType, Value, args, check};
+use crate::{Builder, DType, Format, Literal, OpDef, Result, TensorType, Value, args};
 
 pub(super) fn definitions() -> Vec<OpDef> {
     vec![
-        OpDef::primitive(
-            "prim.add_all(Tensor[] tensors)",
-            |g, call| {
-                let first = call.operands().next().map(|first| g.ty(first));
-                let alike = |first: &&TensorType| {
-                    call.operands().map(|x| g.ty(x)).all(|ty| (ty.dtype, &ty.shape) == (first.dtype, &first.shape))
-                };
-                let common = first.filter(alike).cloned();
-                check!(common.is_some(), "tensors", "must be one or more tensors of one type");
-                Ok(common.into_iter().collect::<Vec<_>>())
-            },
-            |b, call, types| {
-                if b.uses_aclnn() {
-                    return call.operands().skip(1).try_fold(call.operand(), |sum, addend| b.add(sum, addend));
-                }
-                b.ascend("AddN", args![call.tensors("tensors"); N = call.operands().count()], &types[0])
-            },
-        )
-        .without_gradient(NoGradient::Fused)
-        .follows_neighbours(),
-        // The sum of a matrix's rows, in float32.
-        OpDef::primitive(
-            "prim.sum_rows(Tensor self)",
-            |g, call| {
-                let matrix = g.ty(ranked(g, call, "self", 2..=2).and(floating(g, call, "self"))?);
-                check!(matrix.numel() > 0, "self", "must have elements, but is {matrix}");
-                Ok(TensorType::new(DType::F32, [matrix.shape[1]]))
-            },
-            |b, call, types| {
-                if b.uses_aclnn() {
-                    return b.cast(call.operand(), DType::F32).and_then(|wide| b.sum(wide, [0], false));
-                }
-                b.ascend("BiasAddGrad", args![call.operand(); data_format = "NHWC"], &types[0])
-            },
-        )
-        .without_gradient(NoGradient::Fused),
-        // Gives the ReLU of a feature map, and a bit for each element that says whether it was positive. Only
-        // stored graphs hold this and its gradient: the vendor's kernels for them refuse most widths.
+        // Gives the ReLU of a feature map, and a bit for each element that says whether it was positive.
         OpDef::primitive(
             "prim.relu_with_mask(Tensor self)",
             |g, call| {
