@@ -13,6 +13,7 @@ pub(crate) mod compute;
 mod convolution;
 mod create;
 mod ctc;
+mod deformable;
 mod diagonal;
 mod distance;
 mod embedding_bag;
@@ -23,7 +24,7 @@ pub(crate) mod indexing;
 pub(crate) mod layer_norm;
 mod linear_algebra;
 mod loss;
-pub mod lstm_sweep;
+pub(crate) mod lstm_sweep;
 pub(crate) mod matmul;
 pub(crate) mod movement;
 mod optimizer;
@@ -135,10 +136,10 @@ const FAMILIES: &[&[Kernel]] = &[
     batch_norm::KERNELS,
     box_overlap::KERNELS,
     boxes::KERNELS,
-    rotated_boxes::KERNELS,
     convolution::KERNELS,
     create::KERNELS,
     ctc::KERNELS,
+    deformable::KERNELS,
     diagonal::KERNELS,
     distance::KERNELS,
     embedding_bag::KERNELS,
@@ -160,6 +161,7 @@ const FAMILIES: &[&[Kernel]] = &[
     reduce::KERNELS,
     regions::KERNELS,
     resize::KERNELS,
+    rotated_boxes::KERNELS,
     search::KERNELS,
     softmax::KERNELS,
     sync_batch_norm::KERNELS,
