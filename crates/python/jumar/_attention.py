@@ -90,7 +90,7 @@ def _(like: Tensor, size: Sequence[int], p: float) -> Tensor:
     return like.new_empty(_bytes_for(size), dtype=torch.uint8)
 
 
-def _steps(
+def _weights_and_dropout(
     q: Tensor, k: Tensor, mask: Tensor | None, bits: Tensor | None, p: float, is_causal: bool, scale: float
 ) -> tuple[Tensor, Tensor]:
     """The weights and dropout's factors for them. The ops below compute in PyTorch only if they fall back to it."""
@@ -123,7 +123,7 @@ def _attention(
     is_causal: bool,
     scale: float | None,
 ) -> Tensor:
-    weights, factors = _steps(q, k, mask, bits, p, is_causal, _scale(q, scale))
+    weights, factors = _weights_and_dropout(q, k, mask, bits, p, is_causal, _scale(q, scale))
     return (weights * factors @ _for_each_head(v, q)).to(q.dtype).contiguous()
 
 
@@ -149,7 +149,7 @@ def _attention_backward(
         return gradient.reshape(like.shape[0], like.shape[1], -1, *like.shape[2:]).sum(2).to(like.dtype).contiguous()
 
     scale, grad = _scale(q, scale), grad.float()
-    weights, factors = _steps(q, k, mask, bits, p, is_causal, scale)
+    weights, factors = _weights_and_dropout(q, k, mask, bits, p, is_causal, scale)
     weighted = grad @ _for_each_head(v, q).mT * factors * weights
     scores_grad = weighted - weights * weighted.sum(-1, keepdim=True)
     return (
@@ -168,12 +168,12 @@ def _(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *rest: Any) -> tuple
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:5])
-    ctx.numbers = inputs[5:]
+    ctx.settings = inputs[5:]
 
 
 def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     mask_grad = ctx.needs_input_grad[3]
-    *gradients, of_mask = _attention_backward(*ctx.saved_tensors, *ctx.numbers, grad, mask_grad)
+    *gradients, of_mask = _attention_backward(*ctx.saved_tensors, *ctx.settings, grad, mask_grad)
     return *gradients, of_mask if mask_grad else None, None, None, None, None
 
 

@@ -13,11 +13,12 @@ from torch.fx import GraphModule, Node, map_arg
 from jumar._arrivals import Expected, store
 from jumar._errors import Unsupported
 from jumar._layout import Layout
+from jumar._offsets import ADDRESSING_MEMORY
 from jumar._origins import unsupported
 from jumar._program import Context, Program
 from jumar._sizes import UnknownSizeError
 from jumar._specialization import Memo, WholeGraph, second_backward_error
-from jumar._split import ADDRESSING_MEMORY, HostCall, HostStage, Split, shared_with_foreign_views
+from jumar._split import HostCall, HostStage, Split, shared_with_foreign_views
 from jumar._trace import Trace, is_number, is_random, is_tensor
 from jumar._translation import RefusedNodesError
 

@@ -15,8 +15,8 @@ from jumar._trace import view_source
 
 aten = torch.ops.aten
 
-# Each with the position of its argument `storage_offset`.
-_ADDRESSING: dict[object, int] = {
+# The ops that address the storage of their operand, each with the position of its argument `storage_offset`.
+ADDRESSING_MEMORY: dict[object, int] = {
     aten.as_strided.default: 3,
     aten.as_strided_copy.default: 3,
     aten.as_strided_scatter.default: 4,
@@ -67,7 +67,7 @@ def _given_offset(node: Node) -> Any:
 
 
 def _offset_argument(node: Node) -> Any:
-    if (position := _ADDRESSING.get(node.target)) is None:
+    if (position := ADDRESSING_MEMORY.get(node.target)) is None:
         return None
     return node.args[position] if position < len(node.args) else node.kwargs.get("storage_offset")
 

@@ -13,14 +13,13 @@ import torch
 from torch.fx import Node
 
 from jumar._bridge import is_array
+from jumar._offsets import ADDRESSING_MEMORY
 from jumar._origins import op_label
 from jumar._overlap import overlapped
 from jumar._sizes import Sizes
 from jumar._trace import ForeignCommand, Stage, Trace, is_number, is_tensor, view_source
 
 aten = torch.ops.aten
-
-ADDRESSING_MEMORY = {aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default}
 
 
 @dataclass
@@ -67,21 +66,22 @@ class Split:
         members = {node for stage in stages for node in stage.nodes}
         self.foreign: set[Node] = set()
         passed_on = (it for it in (trace.backward.outputs if trace.backward else ()) if isinstance(it, Node))
-        self._made = self._inputs.intersection([*refused, *passed_on])
+        self._host_gives = self._inputs.intersection([*refused, *passed_on])
         """The foreign nodes, the inputs that are only passed on or that the program cannot take, and their views."""
-        self._free = set(self._inputs)
+        self._host_can_get = set(self._inputs)
         """What Python can get without the program."""
         for node in sorted(members):
             if node in refused or (node.target is operator.getitem and node.args[0] in self.foreign):
                 self.foreign.add(node)
-            if node in self.foreign or view_source(node) in self._made:
-                self._made.add(node)
-            if node in self._made or view_source(node) in self._free or is_number(node) or node.op == "get_attr":
-                self._free.add(node)
+            if node in self.foreign or view_source(node) in self._host_gives:
+                self._host_gives.add(node)
+            is_known = is_number(node) or node.op == "get_attr"
+            if node in self._host_gives or view_source(node) in self._host_can_get or is_known:
+                self._host_can_get.add(node)
         delivered = {it for stage in stages for it in [*stage.outputs, *stage.updates.values()] if isinstance(it, Node)}
         self._host_only: set[Node] = set()
         """What the program neither reads nor computes."""
-        for node in sorted(self._free.difference(delivered - self._made), reverse=True):
+        for node in sorted(self._host_can_get.difference(delivered - self._host_gives), reverse=True):
             readers = (user for user in node.users if user in members and not is_number(user))
             if all(user in self.foreign or user in self._host_only for user in readers):
                 self._host_only.add(node)
@@ -90,10 +90,10 @@ class Split:
         read_later: list[Node] = []
         for stage in reversed(stages):
             nodes = stage.nodes if stage is trace.forward else self._without_repeated_effects(stage, trace.forward)
-            programs, hosts = self._split(stage, overlapped(nodes, self.foreign), read_later)
-            own.insert(0, programs)
-            self.stages.insert(0, hosts)
-            read_later = [node for node in hosts.given if node not in stage.inputs]
+            own_share, host_share = self._split(stage, overlapped(nodes, self.foreign), read_later)
+            own.insert(0, own_share)
+            self.stages.insert(0, host_share)
+            read_later = [node for node in host_share.given if node not in stage.inputs]
         self.trace = replace(trace, forward=own[0], backward=own[1] if trace.backward else None)
 
     def _without_repeated_effects(self, backward: Stage, forward: Stage) -> list[Node]:
@@ -110,7 +110,7 @@ class Split:
         # A view that only PyTorch reads must not end a run of foreign nodes.
         placed = (node for node in nodes if node in self.foreign or node not in self._host_only)
         for (is_foreign, is_deferred), group in itertools.groupby(
-            placed, lambda it: (it in self.foreign, _is_last(it))
+            placed, lambda it: (it in self.foreign, _is_deferred(it))
         ):
             run = list(group)
             if not is_foreign:
@@ -123,8 +123,8 @@ class Split:
             commands[run[0]] = ForeignCommand(len(calls), " ".join(labels), call.operands, call.results)
             own.append(run[0])
             calls.append(call)
-        outputs = {at: it for at, it in enumerate(stage.outputs) if isinstance(it, Node) and it in self._made}
-        updates = {target: content for target, content in stage.updates.items() if content in self._made}
+        outputs = {at: it for at, it in enumerate(stage.outputs) if isinstance(it, Node) and it in self._host_gives}
+        updates = {target: content for target, content in stage.updates.items() if content in self._host_gives}
         ending = self._call([], [*outputs.values(), *updates.values()])
         program = replace(
             stage,
@@ -147,7 +147,7 @@ class Split:
             seen.add(node)
             if node in self.foreign or node in self._inputs:
                 call.held.append(node)
-            elif node in self._free or self._is_better_viewed_here(node, exact):
+            elif node in self._host_can_get or self._is_better_viewed_here(node, exact):
                 derived.add(node)
                 pending += [] if is_number(node) else node.all_input_nodes
                 exact.update(node.all_input_nodes if node in exact else ())
@@ -190,7 +190,7 @@ def _memory_source(node: Node) -> Node | None:
     return node.all_input_nodes[0] if node.target is aten.view.dtype else view_source(node)
 
 
-def _is_last(node: Node) -> bool:
+def _is_deferred(node: Node) -> bool:
     """Whether the node overwrites an input, and no other reads its result."""
     target: Any = node.target
     is_mutable = hasattr(target, "_schema") and target._schema.is_mutable

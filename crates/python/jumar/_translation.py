@@ -76,14 +76,14 @@ class Translation:
     def blamed(self) -> dict[str, list[Node]]:
         """The nodes that answer for each name in the graph. An input's strides are the concern of its readers."""
         foreign = {node for stage in self.stages for node in stage.foreign}
-        nodes = {node: [node] for stage in self.stages for node in stage.nodes if node not in foreign}
+        own = dict.fromkeys(node for stage in self.stages for node in stage.nodes if node not in foreign)
         imported = (it for stage in self.stages for command in stage.foreign.values() for it in command.results)
         readers = {
-            name: [user for user in node.users if user in nodes] or [node]
+            name: [user for user in node.users if user in own] or [node]
             for own_name, node in [*self.inputs.items(), *((node.name, node) for node in imported)]
             for name in (own_name, node.name)
         }
-        return readers | {node.name: blamed for node, blamed in nodes.items()}
+        return readers | {node.name: [node] for node in own}
 
     def _translate(self, stage: Stage, trace: Trace) -> Results:
         bridge, boundary = self._bridge, self._boundary

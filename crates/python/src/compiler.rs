@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use jumar::passes::{self, Region};
-use jumar::{Address, Chip, Graph, Pipeline, Report, Stage, Target, ir};
+use jumar::{Chip, Graph, Pipeline, Report, Stage, Target, ir, passes};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::buffers::Buffers;
 use crate::builder::Builder;
 use crate::runtime::Device;
 use crate::{LoweringError, error};
@@ -35,15 +35,12 @@ impl Compiler {
         let asked = chip(soc)?;
         let installed = device.map(|device| device.0.target()).filter(|own| asked.is_none_or(|chip| chip == own.chip));
         let mut target = installed.unwrap_or_else(|| Target::new(asked.unwrap_or_default()));
-        let forced = interface
-            .map(str::parse)
-            .transpose()
-            .map_err(|fault: ir::Error| PyValueError::new_err(fault.to_string()))?;
+        let forced = interface.map(str::parse).transpose().map_err(value_error)?;
         target.interface = forced.or(target.interface);
         target.allow_float16 = allow_float16;
         target.generate_kernels &= generate_kernels;
         let fewer = without.iter().try_fold(Pipeline::default(), |pipeline, pass| pipeline.without(pass));
-        let fewer = fewer.map_err(|fault| PyValueError::new_err(fault.to_string()))?;
+        let fewer = fewer.map_err(value_error)?;
         Ok(Self { pipeline: if optimize { fewer } else { Pipeline::unoptimized() }, target })
     }
 
@@ -73,7 +70,11 @@ impl Compiler {
 }
 
 pub(crate) fn chip(soc: Option<&str>) -> PyResult<Option<Chip>> {
-    soc.map(str::parse).transpose().map_err(|fault: ir::Error| PyValueError::new_err(fault.to_string()))
+    soc.map(str::parse).transpose().map_err(value_error)
+}
+
+fn value_error(fault: impl ToString) -> PyErr {
+    PyValueError::new_err(fault.to_string())
 }
 
 fn compile_error(fault: &passes::Error) -> PyErr {
@@ -170,47 +171,4 @@ impl Program {
 
 pub(crate) fn stage(backward: bool) -> Stage {
     if backward { Stage::Backward } else { Stage::Forward }
-}
-
-/// The positions, among the graph's inputs and outputs, of the caller's buffers that one stage touches.
-#[derive(Default)]
-pub(crate) struct Buffers {
-    pub inputs: Vec<usize>,
-    pub outputs: Vec<usize>,
-}
-
-impl Buffers {
-    pub fn of(program: &jumar::Program, stage: Stage) -> Self {
-        let mut buffers = Self::default();
-        for region in program.stage(stage).regions() {
-            match region {
-                Region::Input(position) => buffers.inputs.push(position),
-                Region::Output(position) => buffers.outputs.push(position),
-                _ => {}
-            }
-        }
-        buffers
-    }
-
-    /// Puts an address for each of these buffers at its position among all of the graph's inputs, and outputs.
-    pub fn scattered(
-        &self,
-        program: &jumar::Program,
-        inputs: impl IntoIterator<Item = usize>,
-        outputs: impl IntoIterator<Item = usize>,
-    ) -> (Vec<Address>, Vec<Address>) {
-        let graph = program.graph();
-        (
-            scattered(inputs, &self.inputs, graph.inputs().len()),
-            scattered(outputs, &self.outputs, graph.outputs().len()),
-        )
-    }
-}
-
-fn scattered(addresses: impl IntoIterator<Item = usize>, positions: &[usize], count: usize) -> Vec<Address> {
-    let mut all = vec![Address(0); count];
-    for (address, &position) in addresses.into_iter().zip(positions) {
-        all[position] = Address(address);
-    }
-    all
 }

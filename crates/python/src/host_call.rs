@@ -7,7 +7,7 @@ use jumar::passes::{Command, Operand, Place, Region};
 use jumar::{Address, Bindings, Executable, Memory, Stage, Stream};
 use pyo3::prelude::*;
 
-use crate::compiler::Buffers;
+use crate::buffers::Buffers;
 use crate::error;
 use crate::foreign::{self, Exchange};
 

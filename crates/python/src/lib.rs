@@ -2,6 +2,7 @@
 //!
 //! `jumar/_native.pyi` is its interface as Python sees it.
 
+mod buffers;
 mod builder;
 mod compiler;
 mod device_call;

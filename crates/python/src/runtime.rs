@@ -13,7 +13,8 @@ use jumar::cli::kernel_progress;
 use jumar::{Address, Bindings, Interface, Stage, Target};
 use pyo3::prelude::*;
 
-use crate::compiler::{Buffers, Program, chip, stage};
+use crate::buffers::Buffers;
+use crate::compiler::{Program, chip, stage};
 use crate::device_call::DeviceCall;
 use crate::host_call::HostCall;
 use crate::{error, foreign};
