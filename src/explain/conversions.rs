@@ -50,6 +50,6 @@ fn hidden_reason(program: &Program, command: &Command) -> String {
         return format!("hidden: {} takes only plain tensors, and its kernel only blocked ones", command.op.op_type());
     }
     let computes_in = program.graph().dtype(program.graph().node(command.node).operand());
-    let blocks = if computes_in == DType::F32 { "a float32 convolution" } else { "a grouped convolution's weight" };
+    let blocks = if computes_in == DType::F32 { "a float32 convolution" } else { "a grouped convolution weight" };
     format!("hidden: CANN converts inside {}, since ACL has no name for the blocks of {blocks}", command.op.op_type())
 }

@@ -95,6 +95,6 @@ fn the_harness_refuses_a_wrong_pass_a_hidden_conversion_and_a_misspelt_setting()
 
     let matmul = "# chip: 910a\njir 1\n%x = input : f16[20,20]\n%y = aten.mm(%x, %x)\noutput %y";
     let unformatted = Pipeline::default().only(["lower"]).unwrap();
-    assert_mentions(snapshot(matmul, &unformatted).unwrap_err(), &["hide 3 conversions"]);
+    assert_mentions(snapshot(matmul, &unformatted).unwrap_err(), &["have 3 hidden conversions"]);
     snapshot(&format!("# hidden-conversions: 3\n{matmul}"), &unformatted).unwrap();
 }

@@ -55,7 +55,7 @@ fn page_data(page: &str) -> Value {
 fn the_page_accounts_for_hidden_conversions() {
     // The input is 1,536 bytes plain, and 8,192 with its channels padded to 16.
     assert_mentions(page(FLOAT32_CONVOLUTION), &["<b>3</b>more inside", "blocks of a float32 convolution", "9.7 kB"]);
-    assert_mentions(page(SEEDNET), &["blocks of a grouped convolution's weight"]);
+    assert_mentions(page(SEEDNET), &["blocks of a grouped convolution weight"]);
 }
 
 #[test]

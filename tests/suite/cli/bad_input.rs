@@ -102,7 +102,7 @@ fn bad_tensors_are_refused_by_name_and_the_old_output_survives() {
         ("--inputs huge", "tensor `count` has 8589934592 bytes, which do not fit in memory"),
         ("--inputs g.jir", "not a whole safetensors file"),
         ("--inputs /dev/zero", "not a regular file"),
-        ("--inputs in --expect in", "tensor `count` is no output"),
+        ("--inputs in --expect in", "tensor `count` is not an output"),
         ("--inputs in --expect other", "MISMATCH: element 1 is 0.0, not NaN"),
     ] {
         desk.expect(&format!("run g.jir --output out {arguments}"), 1, &[message]);

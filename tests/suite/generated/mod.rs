@@ -101,7 +101,7 @@ fn a_malformed_group_is_refused() {
     let negation = "%a = input : f32[4]\n%b = ascend.Neg(%a) : f32[4]\noutput %b";
     assert_mentions(fault(negation, "f16[4]"), &["%y = group", "gives f32[4], not f16[4]"]);
     assert_mentions(fault(&negation.replace('4', "5"), "f32[5]"), &["operands", "must be [f32[5]]"]);
-    assert_mentions(fault(&negation.replace("ascend.Neg", "aten.neg"), "f32[4]"), &["only vendor ops"]);
+    assert_mentions(fault(&negation.replace("ascend.Neg", "aten.neg"), "f32[4]"), &["only CANN operators"]);
     assert_mentions(fault(&negation.replace("(%a)", "(%x)"), "f32[4]"), &["%x is not defined"]);
     assert_mentions(fault("%a = input : f32[4]\n%b = group([%a], body={\n})", "f32[4]"), &["expected a value"]);
     assert_mentions(fault("%a = input : f32[4]", "f32[4]"), &["must have an output"]);
