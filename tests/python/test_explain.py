@@ -376,7 +376,7 @@ def test_the_native_program_gives_a_chrome_trace():
     x = builder.input("x", "input", _native.DType("float32"), [4, 4], "ND")
     builder.set_origin("y", "m.py:1", "head", False)
     builder.output("y", builder.call("aten.mm", [x, x], {})[0], "ND")
-    program = _native.Compiler(None, "910B2", None, False, True, [], True).compile(builder)
+    program, _ = _native.Compiler(None, "910B2", None, False, True, [], True).compile(builder, set())
     [command] = [event for event in json.loads(program.chrome_trace())["traceEvents"] if event.get("cat") == "AI Core"]
     assert (command["name"], command["args"]["module"], command["args"]["source"]) == ("aclnnMm", "head", "m.py:1")
 

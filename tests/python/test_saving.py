@@ -98,7 +98,7 @@ def check_calls(function, calls, **options):
 class TestCache:
     def test_a_hit_gives_what_a_miss_gave(self, cache):
         def function(x, total):
-            total += doubled(x.detach()).sum()
+            total += x.detach().double().sum()
             y = checkpoint(lambda x: F.dropout(x.sin()).cos(), x, use_reentrant=False)
             return y * torch.tensor([1.0, 2, 3]) + x[x > 0].sum()
 
@@ -109,6 +109,11 @@ class TestCache:
             results.append(oracle.step(function, given, wrap=lambda it: oracle.compiled(it, strict=False)))
         torch.testing.assert_close(*results, rtol=0, atol=0)
         assert cache["autograd_cache_hit"] == 1
+
+    @pytest.mark.filterwarnings("ignore::jumar.FallbackWarning")
+    def test_a_custom_op_is_traced_again_since_its_gradient_may_have_changed(self, cache):
+        oracle.check(lambda x: doubled(x).sin(), torch.randn(3, requires_grad=True), strict=False)
+        assert cache["autograd_cache_miss"] == cache["autograd_cache_saved"] == 0
 
     def test_a_float_that_tracing_has_fixed_may_change(self, cache):
         def function(x, rate):
