@@ -76,8 +76,20 @@ impl Expr {
         }
     }
 
-    pub fn operands(mut self) -> SmallVec<[Id; 4]> {
-        self.operands_mut().into_iter().map(|id| *id).collect()
+    /// Planning asks for these very often, so it does not go through `operands_mut`.
+    pub fn operands(self) -> SmallVec<[Id; 4]> {
+        let (ids, count) = match self {
+            Self::Number(_) | Self::Argument(_) | Self::Load(..) | Self::Pieced => ([0; 4], 0),
+            Self::Widen(x)
+            | Self::Bits(x)
+            | Self::Narrow(x, _)
+            | Self::Unary(_, x)
+            | Self::Reduce(_, x, _)
+            | Self::Count(x, _) => ([x; 4], 1),
+            Self::Binary(_, x, y) => ([x, y, 0, 0], 2),
+            Self::Select(_, ids) => return SmallVec::from_slice(&ids),
+        };
+        SmallVec::from_buf_and_len(ids, count)
     }
 
     pub fn map(mut self, mut new: impl FnMut(Id) -> Id) -> Self {

@@ -38,9 +38,10 @@ impl Room {
             .list
             .iter()
             .filter(|it| matches!(it, Expr::Reduce(.., at) if nest.reductions[*at].over == swept));
+        let each_element = taken(row | column);
         // What is the same for every row is loaded once, and so has one buffer.
-        let each_of_one_row = taken(row | column) - 4 * masks.count() as i64 + each_column / 2;
-        Self { each_element: taken(row | column) + 8, each_row, each_column, each_of_one_row, bytes }
+        let each_of_one_row = each_element - 4 * masks.count() as i64 + each_column / 2;
+        Self { each_element: each_element + 8, each_row, each_column, each_of_one_row, bytes }
     }
 
     pub fn holds_one_row(&self, columns: i64) -> bool {
